@@ -1,0 +1,33 @@
+"""Start a fresh, recorded run of an AI agent from a webhook, an MCP channel or a clock.
+
+The names in `__all__` are the public API. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.config.loader import load_config
+    from harness.config.problems import ConfigError
+    from harness.control.client import Client, connect
+    from harness.core.errors import HarnessError
+    from harness.daemon.embedded import EmbeddedDaemon
+
+__version__ = "0.1.0"
+__all__ = ["Client", "ConfigError", "EmbeddedDaemon", "HarnessError", "connect", "load_config"]
+
+# Imported on first use, so that a CLI verb which only talks to the socket starts quickly.
+_HOMES = {
+    "Client": "harness.control.client",
+    "ConfigError": "harness.config.problems",
+    "EmbeddedDaemon": "harness.daemon.embedded",
+    "HarnessError": "harness.core.errors",
+    "connect": "harness.control.client",
+    "load_config": "harness.config.loader",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

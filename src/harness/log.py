@@ -1,0 +1,83 @@
+"""The daemon's log: one line of key=value pairs for each entry."""
+
+import json
+import logging
+import re
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from harness.core.errors import HarnessError
+from harness.places import private_opener
+
+MAX_FILE_BYTES = 10 * 2**20
+KEPT_FILES = 3
+
+_logger = logging.getLogger("harness")
+_logger.addHandler(logging.NullHandler())
+_BARE = re.compile(r"[\w./:@+-]+", re.ASCII)
+
+
+def info(message: str, /, **fields: object) -> None:
+    _write(logging.INFO, message, fields)
+
+
+def warning(message: str, /, **fields: object) -> None:
+    _write(logging.WARNING, message, fields)
+
+
+def error(message: str, /, **fields: object) -> None:
+    _write(logging.ERROR, message, fields)
+
+
+def fault(message: str, cause: BaseException, /, **fields: object) -> None:
+    """Log a failure. Only our own errors are quoted: another's text might hold a payload."""
+    if isinstance(cause, HarnessError):
+        error(message, **fields, error=cause)
+        return
+    frames = traceback.extract_tb(cause.__traceback__)
+    trace = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    error(message, **fields, error=type(cause).__name__, at=trace)
+
+
+@contextmanager
+def contained(message: str, /, **fields: object) -> Iterator[None]:
+    """Log a failure and go on, so that one event cannot take the daemon down."""
+    try:
+        yield
+    except Exception as cause:
+        fault(message, cause, **fields)
+
+
+def configure(level: str, file: Path | None) -> None:
+    """Send the log to a rotating file, or to stderr."""
+    handler: logging.Handler = logging.StreamHandler(sys.stderr)
+    if file:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        open(file, "a", opener=private_opener).close()
+        handler = RotatingFileHandler(file, maxBytes=MAX_FILE_BYTES, backupCount=KEPT_FILES)
+    formatter = logging.Formatter(
+        "time=%(asctime)s.%(msecs)03dZ level=%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"
+    )
+    formatter.converter = time.gmtime
+    handler.setFormatter(formatter)
+    # A full disk must not add a traceback to each entry.
+    logging.raiseExceptions = False
+    for previous in _logger.handlers:
+        previous.close()
+    _logger.handlers = [handler]
+    _logger.setLevel(level.upper())
+
+
+def _write(level: int, message: str, fields: dict[str, object]) -> None:
+    if _logger.isEnabledFor(level):
+        pairs = {"msg": message, **fields}.items()
+        _logger.log(level, " ".join(f"{k}={_quote(str(v))}" for k, v in pairs if v is not None))
+
+
+def _quote(value: str) -> str:
+    return value if _BARE.fullmatch(value) else json.dumps(value)

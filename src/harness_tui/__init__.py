@@ -1,0 +1,1 @@
+"""The cockpit. Internal: `harness tui` is the way in."""
