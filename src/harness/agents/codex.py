@@ -1,0 +1,89 @@
+"""Codex: `codex exec --json`."""
+
+import json
+from typing import Any
+
+from harness.agents.base import Agent, Entry, Options, Report, flag, identifier, total
+from harness.core.records import Json
+
+
+class Codex(Agent):
+    program = "codex"
+    flags = frozenset({"model", "auto_accept"})
+    api_keys = ("OPENAI_API_KEY", "CODEX_API_KEY")
+
+    def one_shot(self, options: Options, prompt: str | None) -> list[str]:
+        return [
+            *(self.program, "exec", "--json"),
+            *flag("--model", options.model),
+            *flag("--sandbox", options.auto_accept and "workspace-write"),
+            *options.args,
+            *("--", "-" if prompt is None else prompt),
+        ]
+
+    def observe(self, message: Json, report: Report) -> None:
+        # A bare "error" event is no verdict: codex prints one for each retry.
+        match message:
+            case {"type": "thread.started", "thread_id": thread_id}:
+                report.session_id = identifier(thread_id)
+            case {"type": "item.completed", "item": {"status": "declined"}}:
+                report.denials = total(report.denials, 1)
+            case {"type": "turn.completed" | "turn.failed" as ending}:
+                report.concluded = True
+                report.turns = total(report.turns, 1)
+                report.failure = "the agent reported an error" if ending == "turn.failed" else None
+                if isinstance(usage := message.get("usage"), dict):
+                    report.input_tokens = total(report.input_tokens, usage.get("input_tokens"))
+                    report.output_tokens = total(report.output_tokens, usage.get("output_tokens"))
+
+    def describe(self, message: Json) -> list[Entry] | None:
+        match message:
+            case {"type": "thread.started"}:
+                return [Entry("note", "started")]
+            case {"type": "turn.started"}:
+                return []
+            case {"type": "turn.completed", "usage": {"input_tokens": read, "output_tokens": made}}:
+                return [Entry("result", f"done, {read} tokens in, {made} out")]
+            case {"type": "turn.failed", "error": {"message": str(text)}}:
+                return [Entry("error", f"the agent reported an error\n{text}")]
+            case {"type": "error", "message": str(text)}:
+                return [Entry("error", text)]
+            case {"type": "item.started" | "item.updated" | "item.completed" as step, "item": item}:
+                return _item(item, done=step == "item.completed")
+        return None
+
+
+def _item(item: Any, *, done: bool) -> list[Entry] | None:
+    match item:
+        case {"type": "agent_message", "text": str(text)}:
+            return [Entry("message", text)] if done else []
+        case {"type": "reasoning", "text": str(text)}:
+            return [Entry("thought", text)] if done else []
+        case {"type": "command_execution", "command": str(command)}:
+            return [_command_result(item, command) if done else Entry("tool", command)]
+        case {"type": "mcp_tool_call", "server": str(server), "tool": str(tool)}:
+            if done:
+                failed = item.get("status") == "failed"
+                return [Entry("error" if failed else "output", f"{tool} {item.get('status')}")]
+            return [Entry("tool", f"{server}.{tool} {json.dumps(item.get('arguments', {}))}")]
+        case {"type": "file_change", "changes": list(changes)}:
+            files = (f"{c.get('kind')} {c.get('path')}" for c in changes if isinstance(c, dict))
+            return [Entry("tool", ", ".join(files))] if done else []
+        case {"type": "web_search", "query": str(query)}:
+            return [Entry("tool", f"search {query}")] if done else []
+        case {"type": "todo_list", "items": list(items)}:
+            steps = (step for step in items if isinstance(step, dict))
+            lines = (f"[{'x' if s.get('completed') else ' '}] {s.get('text')}" for s in steps)
+            return [Entry("note", "\n".join(lines))]
+        case {"type": "error", "message": str(text)}:
+            return [Entry("error", text)]
+    return None
+
+
+def _command_result(item: Json, command: str) -> Entry:
+    output = str(item.get("aggregated_output") or "")
+    if item.get("status") == "declined":
+        return Entry("error", f"denied: {command}")
+    if item.get("exit_code"):
+        return Entry("error", f"exit {item['exit_code']}\n{output}")
+    return Entry("output", output)

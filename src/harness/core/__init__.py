@@ -1,0 +1,1 @@
+"""Decisions and formats. Nothing here does I/O, and time is passed in. Internal."""
