@@ -1,0 +1,73 @@
+"""Declaring a webhook source, binding it and making its secret, as one checked change."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.config.editor import Draft, load_with
+from harness.config.files import read_env, write_atomically
+from harness.config.model import Config
+from harness.config.starter import ENV_FILE, new_secret
+from harness.core.errors import Conflict, Unavailable, UnknownHarness, UsageError, suggestion
+from harness.core.records import Json
+
+
+class Added(NamedTuple):
+    config: Config
+    variable: str
+
+
+def add_webhook(main: Path, name: str, keys: Json, harnesses: Sequence[str]) -> Added:
+    """Nothing is written unless the whole config would then load."""
+    before, reference = load_with(main, []), f"webhook.{name}"
+    if reference in before.origins:
+        raise Conflict(f"[{reference}] is already declared in {before.origins[reference]}")
+    env_file = main.with_name(ENV_FILE)
+    try:
+        known = read_env(env_file) if env_file.exists() else {}
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    variable, secret = _unused_variable(name, known), new_secret(keys["verify"])
+
+    drafts = {main: Draft(main)}
+    drafts[main].set_table(
+        "webhook", name, {**keys, "env_file": ENV_FILE, "secret": f"${{{variable}}}"}
+    )
+    for harness in dict.fromkeys(harnesses):
+        if (path := before.origins.get(f"harness.{harness}")) is None:
+            raise UnknownHarness(
+                f'no harness is named "{harness}"{suggestion(harness, before.harnesses)}'
+            )
+        draft = drafts.setdefault(path, Draft(path))
+        table = draft.table("harness", harness) or {}
+        draft.set_table(
+            "harness", harness, table | {"triggers": [*table.get("triggers", []), reference]}
+        )
+    after = load_with(main, drafts.values(), {env_file: known | {variable: secret}})
+
+    # In this order, each step leaves a config that loads.
+    _append_secret(env_file, variable, secret)
+    for draft in drafts.values():
+        draft.save()
+    return Added(after, variable)
+
+
+def _unused_variable(name: str, known: Json) -> str:
+    variable = re.sub(r"^(?=\d)|[^A-Z0-9]", "_", name.upper()) + "_SECRET"
+    while variable in known:
+        variable += "_NEW"
+    return variable
+
+
+def _append_secret(path: Path, variable: str, secret: str) -> None:
+    try:
+        old = b""
+        if path.exists():
+            path.chmod(0o600)
+            old = path.read_bytes()
+        newline = b"\r\n" if b"\r\n" in old else b"\n"
+        old += newline if old and not old.endswith(b"\n") else b""
+        write_atomically(path, old + f"{variable}={secret}".encode() + newline)
+    except OSError as error:
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from error

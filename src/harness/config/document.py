@@ -1,0 +1,143 @@
+"""One TOML file being read: its tables, and the problems found in them."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from harness.config.daemon_tables import KeyTable
+from harness.config.fields import Reading, Table
+from harness.config.outline import KeyPath, first_lines
+from harness.config.problems import ConfigError, Problem
+from harness.core.errors import suggestion
+from harness.core.records import Json
+
+T = TypeVar("T", bound=Table)
+
+MAX_PROBLEMS = 500
+_HARNESS_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_SOURCE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_REASONS = {
+    "missing": "is required",
+    "string_type": "expected a string, in quotes",
+    "bool_type": "expected true or false, without quotes",
+    "int_type": "expected a whole number, without quotes",
+    "float_type": "expected a number, without quotes",
+    "list_type": "expected a list, in square brackets",
+    "dict_type": "expected a table",
+    "model_type": "expected a table",
+    "too_short": "cannot be empty; list something, or remove the key",
+}
+
+
+class Document:
+    def __init__(self, path: Path, text: str, reading: Reading) -> None:
+        """Raises ConfigError if `text` is not TOML."""
+        self.path = path
+        self.errors: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self._text = text
+        self._reading = reading
+        try:
+            self.data = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ConfigError([_syntax_problem(path, text, error)]) from None
+
+    def allow_only(self, known: Iterable[str], elsewhere: dict[str, str]) -> None:
+        """Refuse other top-level tables. `elsewhere` has a reason for those that are misplaced."""
+        for section, content in self.data.items():
+            if section in elsewhere:
+                is_named = section in ("channel", "webhook", "profile") and isinstance(
+                    content, dict
+                )
+                for where in [(section, name) for name in content] if is_named else [(section,)]:
+                    self.error(where, "", elsewhere[section])
+            elif section not in known:
+                what = "table" if isinstance(content, dict) else "key outside any table"
+                self.error((section,), "", f"unknown {what}{suggestion(section, known)}")
+
+    def named_tables(self, section: str) -> Iterator[tuple[str, Json]]:
+        """Each well-named `[section.<name>]`."""
+        tables = self.data.get(section, {})
+        if not isinstance(tables, dict):
+            self.error((section,), "", f"expected tables such as [{section}.<name>]")
+            return
+        is_source = section in ("channel", "webhook")
+        for name, table in tables.items():
+            if not isinstance(table, dict):
+                self.error((section, name), "", f"expected a table, headed [{section}.<name>]")
+            elif not (_SOURCE_NAME if is_source else _HARNESS_NAME).fullmatch(name):
+                allowed = "letters, digits, _ and -" if is_source else "letters, digits, _, . and -"
+                reason = f"a name is up to 64 {allowed}, and starts with a letter or digit"
+                self.error((section, name), "", reason)
+            else:
+                yield name, table
+
+    def validate(
+        self, model: type[T], where: KeyPath, table: Any, findings: Iterable[tuple[str, str]] = ()
+    ) -> T | None:
+        """The table as a model, or None once its errors and those in `findings` are noted."""
+        refused = set()
+        for key, reason in findings:
+            self.error(where, key, reason)
+            refused.add(key)
+        try:
+            return model.model_validate(table, context=self._reading)
+        except ValidationError as failure:
+            for detail in failure.errors(include_input=False, include_url=False):
+                if not refused.intersection(detail["loc"][:1]):
+                    self._note(model, where, detail)
+            return None
+
+    def error(self, where: KeyPath, key: str, reason: str, index: int = 0) -> None:
+        if len(self.errors) == MAX_PROBLEMS:
+            raise ConfigError([*self.errors, self._problem(where, "", "too many errors", index)])
+        self.errors.append(self._problem(where, key, reason, index))
+
+    def warn(self, where: KeyPath, key: str, reason: str) -> None:
+        self.warnings.append(self._problem(where, key, reason, 0))
+
+    def _note(self, model: type[Table], where: KeyPath, detail: ErrorDetails) -> None:
+        location, index = detail["loc"], 0
+        match location:
+            case ("key", int(index), *rest) if where == ("server",):
+                model, where, location = KeyTable, ("server", "key"), tuple(rest)
+        steps = (f"[{s}]" if isinstance(s, int) else f".{s}" for s in location if s != "[key]")
+        key = "".join(steps).removeprefix(".")
+        if detail["type"] == "extra_forbidden":
+            reason = f"unknown key{suggestion(key, model.model_fields)}"
+        else:
+            reason = _REASONS.get(detail["type"]) or re.sub(
+                "^Input should be", "must be", detail["msg"].removeprefix("Value error, ")
+            )
+        self.error(where, key, reason, index)
+
+    def _problem(self, where: KeyPath, key: str, reason: str, index: int) -> Problem:
+        declared = (self._lines.get(where[:depth]) for depth in range(len(where), 0, -1))
+        lines = next(filter(None, declared), [1])
+        return Problem(
+            str(self.path), lines[min(index, len(lines) - 1)], ".".join(where), key, reason
+        )
+
+    @cached_property
+    def _lines(self) -> dict[KeyPath, list[int]]:
+        return first_lines(self._text)
+
+
+def _syntax_problem(path: Path, text: str, error: Exception) -> Problem:
+    if isinstance(error, RecursionError):
+        return Problem(str(path), 1, "", "", "not valid TOML: nested too deeply")
+    reason, _, position = str(error).partition(" (at ")
+    match = re.match(r"line (\d+), column (\d+)", position)
+    line, column = (int(match[1]), int(match[2])) if match else (text.count("\n") + 1, 0)
+    # What a word processor or a web page leaves behind is hard to see in an editor.
+    found = text.split("\n")[line - 1][column - 1 : column]
+    if found and not (found.isascii() and found.isprintable()):
+        reason += f"; found the character U+{ord(found):04X}, so retype it in plain text"
+    where = f" at column {column}" if column else " at the end of the file"
+    return Problem(str(path), line, "", "", f"not valid TOML{where}: {reason}")

@@ -1,0 +1,137 @@
+"""The kinds of value that config keys hold."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+)
+
+from harness.config.files import read_env
+from harness.core import units
+from harness.core.hours import Hours
+from harness.core.schedule import Schedule
+from harness.core.template import Template
+
+T = TypeVar("T")
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+@dataclass
+class Reading:
+    """What a validator may need besides its value."""
+
+    folder: Path
+    """Where a relative path starts."""
+    env_files: dict[Path, dict[str, str]]
+    read_env: Callable[[Path], dict[str, str]] = read_env
+
+    def expand(self, text: str, env_file: Path | None) -> str:
+        """Replace each ${NAME} from `env_file`, and from nowhere else."""
+        if "${" in _REFERENCE.sub("", text):
+            raise ValueError("a reference is written ${NAME}, in letters, digits and _")
+        return _REFERENCE.sub(lambda match: self._resolve(match[1], env_file), text)
+
+    def _resolve(self, name: str, env_file: Path | None) -> str:
+        if env_file is None:
+            raise ValueError(f"${{{name}}} needs an env_file that defines it")
+        if env_file not in self.env_files:
+            try:
+                self.env_files[env_file] = self.read_env(env_file)
+            except ValueError as error:
+                raise ValueError(f"${{{name}}}: {error}") from None
+        if not (value := self.env_files[env_file].get(name)):
+            raise ValueError(f"${{{name}}} has no value in {env_file}; add a line {name}=...")
+        return value
+
+
+def reading(info: ValidationInfo) -> Reading:
+    assert isinstance(info.context, Reading)
+    return info.context
+
+
+def is_reference(text: str) -> bool:
+    return bool(_REFERENCE.fullmatch(text))
+
+
+def _from_text(parse: Callable[[str], T]) -> PlainValidator:
+    def validate(value: object) -> T:
+        if not isinstance(value, str):
+            raise ValueError("expected a string, in quotes")
+        return parse(value)
+
+    return PlainValidator(validate)
+
+
+def _argument(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL character")
+    return text
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("cannot be empty")
+    return _argument(text)
+
+
+def anchor(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)
+
+
+def _path(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str):
+        raise ValueError("expected a path, in quotes")
+    return anchor(reading(info).folder, _filled(value))
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _command_line(argv: list[str]) -> list[str]:
+    if not argv or not argv[0].strip():
+        raise ValueError('expected a program and its arguments, as in ["make", "test"]')
+    return [os.path.expanduser(argv[0]), *argv[1:]]
+
+
+def anchor_program(argv: list[str], info: ValidationInfo) -> list[str]:
+    """Make a program such as ./notify.sh start at the file that names it."""
+    program = str(anchor(reading(info).folder, argv[0])) if "/" in argv[0] else argv[0]
+    return [program, *argv[1:]]
+
+
+def _header_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", text):
+        raise ValueError('expected a header name, such as "X-Signature"')
+    return text
+
+
+Text = Annotated[str, AfterValidator(_filled)]
+Argument = Annotated[str, AfterValidator(_argument)]
+CommandLine = Annotated[list[Argument], AfterValidator(_command_line)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+FilePath = Annotated[Path, PlainValidator(_path)]
+FilePaths = Annotated[list[FilePath], BeforeValidator(_listed)]
+Duration = Annotated[float, _from_text(units.parse_duration)]
+Size = Annotated[int, _from_text(units.parse_size)]
+RateLimit = Annotated[units.Rate | None, _from_text(units.parse_rate)]
+Listen = Annotated[units.Address, _from_text(units.parse_address)]
+ScheduleText = Annotated[Schedule, _from_text(Schedule.parse)]
+HoursText = Annotated[Hours, _from_text(Hours.parse)]
+TemplateText = Annotated[Template, _from_text(lambda text: Template.parse(_filled(text)))]

@@ -1,0 +1,88 @@
+"""Reading and writing the small text files that make up a config."""
+
+import io
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from harness.core.units import MIB
+
+MAX_FILE = 4 * MIB
+
+Fingerprint = tuple[object, ...] | None
+
+
+def read_text(path: Path) -> str:
+    """A file's text without its BOM. Raises ValueError with the cause, and none of the text."""
+    try:
+        status = path.stat()
+        # Opening a FIFO would hang the daemon. /dev/null is a fair way to say "empty".
+        if not stat.S_ISREG(status.st_mode) and str(path) != os.devnull:
+            raise ValueError(f"{path} is not a regular file")
+        if status.st_size > MAX_FILE:
+            raise ValueError(f"{path} is over the limit of {MAX_FILE // MIB} MiB")
+        text = path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL bytes; save it as UTF-8 text")
+    return text
+
+
+def read_prompt(path: Path) -> str:
+    text = read_text(path)
+    if not text.strip():
+        raise ValueError(f"{path} is empty")
+    return text
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """KEY=VALUE lines. Values are never expanded."""
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
+        if binding.error or (binding.key and (binding.value is None or "=" in binding.key)):
+            text = binding.original.string
+            line = binding.original.line + text[: -len(text.lstrip())].count("\n")
+            raise ValueError(f"{path}:{line} is not a KEY=VALUE line; check its quotes")
+        if binding.key:
+            values[binding.key] = binding.value or ""
+    return values
+
+
+def drop_ins(folder: Path) -> list[Path]:
+    # Editors leave their lock files behind a dot.
+    names = (name for name in os.listdir(folder) if name.endswith(".toml") and name[0] != ".")
+    return [folder / name for name in sorted(names)]
+
+
+def fingerprint(path: Path) -> Fingerprint:
+    """Differs once the file behind `path`, or a drop-in in that folder, is touched in any way."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            return tuple((file, fingerprint(file)) for file in drop_ins(path) if not file.is_dir())
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file's contents at once, keeping its mode and any symlink that leads to it."""
+    target = path.resolve()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            if target.exists():
+                os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)

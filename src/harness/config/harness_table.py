@@ -1,0 +1,154 @@
+"""`[harness.<name>]`: each key by itself. How keys go together is in `rules`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from harness.config.fields import (
+    Argument,
+    CommandLine,
+    Count,
+    Duration,
+    FilePath,
+    FilePaths,
+    HoursText,
+    ScheduleText,
+    Table,
+    TemplateText,
+    Text,
+    anchor,
+    anchor_program,
+    reading,
+)
+from harness.config.files import read_prompt
+from harness.core.overlap import OnOverlap, OverlapPolicy
+from harness.core.template import Placeholder, Template
+from harness.core.units import KIB, MAX_DURATION
+
+MAX_PROMPT_ARGUMENT = 128 * KIB - 1
+"""Linux caps one argument at 128 KiB, its closing NUL included."""
+
+Kind = Literal["claude-code", "codex", "crush", "command"]
+Restart = Literal["no", "on-failure", "always", "unless-stopped"]
+
+
+def fit_in_argument(prompt: str) -> str:
+    if (size := len(prompt.encode())) > MAX_PROMPT_ARGUMENT:
+        raise ValueError(
+            f"the prompt is too long for one argument: {size:,} bytes, where the limit is "
+            f"{MAX_PROMPT_ARGUMENT:,}; shorten it, or use prompt_template_file, which goes on stdin"
+        )
+    return prompt
+
+
+class HarnessTable(Table):
+    harness: Kind
+    description: str | None = None
+
+    prompt: Text | None = None
+    prompt_file: FilePath | None = None
+    prompt_template: TemplateText | None = None
+    prompt_template_file: FilePath | None = None
+    model: Text | None = None
+    auto_accept: bool = False
+    max_turns: Count | None = None
+    quiet: bool = False
+    args: list[Argument] = Field(default_factory=list)
+
+    workdir: FilePath | None = None
+    env_file: FilePaths = Field(default_factory=list)
+    workspace_clone: Text | None = None
+    workspace_files: bool = False
+    workspace_setup: list[CommandLine] = Field(default_factory=list)
+    argv: CommandLine = Field(default_factory=list)  # after the keys that say where it runs
+
+    enabled: bool = False
+    restart: Restart | None = None
+    restart_delay: Annotated[float, Field(ge=0, le=MAX_DURATION)] = 1
+
+    schedule: ScheduleText | None = None
+    triggers: Annotated[list[str], Field(min_length=1)] = Field(default_factory=list)
+    catch_up: bool = False
+    timeout: Duration = 3600
+    on_overlap: OnOverlap | None = None
+    keep_runs: Count = 20
+    queue_key: TemplateText | None = None
+    queue_limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    supersede_on_update: bool = False
+    max_runs_per_day: Count | None = None
+    max_cost_per_day: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+    operating_hours: HoursText | None = None
+    hours_shutdown: Literal["immediate", "graceful"] = "graceful"
+    hours_shutdown_timeout: Duration = 900
+
+    @field_validator("prompt")
+    @classmethod
+    def _prompt_fits(cls, prompt: str) -> str:
+        return fit_in_argument(prompt)
+
+    @field_validator("prompt_file")
+    @classmethod
+    def _prompt_file_is_usable(cls, path: Path) -> Path:
+        fit_in_argument(read_prompt(path))
+        return path
+
+    @field_validator("prompt_template_file")
+    @classmethod
+    def _template_file_is_usable(cls, path: Path) -> Path:
+        Template.parse(read_prompt(path))
+        return path
+
+    @field_validator("argv")
+    @classmethod
+    def _anchor_program(cls, argv: list[str], info: ValidationInfo) -> list[str]:
+        places = ("workdir", "workspace_clone", "workspace_files", "workspace_setup")
+        return argv if any(info.data.get(key) for key in places) else anchor_program(argv, info)
+
+    @field_validator("queue_key")
+    @classmethod
+    def _key_can_vary(cls, key: Template) -> Template:
+        if not any(isinstance(part, Placeholder) for part in key.parts):
+            raise ValueError('needs a placeholder, such as "{{trigger_event.payload.number}}"')
+        return key
+
+    @field_validator("workspace_clone")
+    @classmethod
+    def _anchor_local_repository(cls, origin: str, info: ValidationInfo) -> str:
+        if re.match(r"\w+://[^/]*:[^/]*@|https?://[^/]*@", origin):
+            raise ValueError(
+                "must not hold credentials; give git a credential helper or an SSH key"
+            )
+        # As git reads it: a colon before the first slash makes a URL or an scp-like address.
+        is_remote = re.match(r"[^/]+:", origin)
+        return origin if is_remote else str(anchor(reading(info).folder, origin))
+
+    @property
+    def triggered(self) -> bool:
+        return bool(self.schedule or self.triggers)
+
+    @property
+    def templated(self) -> bool:
+        return bool(self.prompt_template or self.prompt_template_file)
+
+    @property
+    def one_shot(self) -> bool:
+        return bool(self.triggered or self.prompt or self.prompt_file)
+
+    @property
+    def has_workspace(self) -> bool:
+        return bool(self.workspace_clone or self.workspace_files or self.workspace_setup)
+
+    @property
+    def restart_policy(self) -> Restart:
+        return self.restart or ("no" if self.one_shot else "always")
+
+    @property
+    def overlap(self) -> OverlapPolicy:
+        return OverlapPolicy(
+            mode=self.on_overlap or ("queue" if self.triggers else "skip"),
+            capacity=self.queue_limit if self.queue_key else 1,
+            supersede=self.supersede_on_update,
+        )

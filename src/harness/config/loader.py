@@ -1,0 +1,208 @@
+"""From files to a Config, reporting every error at once."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.config import rules
+from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable, TuiTable
+from harness.config.document import Document
+from harness.config.fields import Reading, anchor
+from harness.config.files import Fingerprint, drop_ins, fingerprint, read_env, read_text
+from harness.config.harness_table import HarnessTable
+from harness.config.model import Config
+from harness.config.problems import ConfigError, Problem
+from harness.config.source_tables import ChannelTable, WebhookTable
+from harness.core.records import Json
+from harness.places import Places, StrPath
+
+MAX_TABLES = 20_000
+_ANYWHERE = ("harness", "channel", "webhook")
+_MAIN_ONLY = ("server", "daemon", "profile", "tui")
+_IN_A_DROP_IN = dict.fromkeys(
+    _MAIN_ONLY, "a drop-in holds only harness and source tables; move this to the main file"
+)
+_IN_THE_MAIN_FILE = {"project": "belongs in a repository's own harness.toml, for `harness up`"}
+
+
+def load_config(path: StrPath | None = None) -> Config:
+    """Read and check a config, by default the user's. Raises ConfigError."""
+    places = Places.find(config=path)
+    return Loader(places.config, required=places.config_named).load()
+
+
+class _Declared(NamedTuple):
+    document: Document
+    where: tuple[str, str]
+    table: Json
+
+
+class Loader:
+    """One reading of a config."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        required: bool,
+        drafts: Mapping[Path, str] = {},
+        draft_secrets: Mapping[Path, dict[str, str]] = {},
+    ) -> None:
+        """Drafts stand in for what is on disk, so that a change is checked before it is saved."""
+        self.seen: dict[Path, Fingerprint] = {}
+        """Each file that the outcome depends on, as it was just before it was read."""
+        self._required = required
+        self._drafts = drafts
+        self._env_files = dict(draft_secrets)
+        self._config = Config(path)
+        self._documents: list[Document] = []
+        self._unreadable: list[Problem] = []
+        self._declared: dict[str, _Declared] = {}
+
+    def load(self) -> Config:
+        config = self._config
+        self._watch(config.path)
+        main = self._open(config.path)
+        main.allow_only(_ANYWHERE + _MAIN_ONLY, _IN_THE_MAIN_FILE)
+        self._read_settings(main)
+        self._collect(main, (*_ANYWHERE, "profile"))
+        self._read_drop_ins(main)
+        self._read_sources()
+        self._read_harnesses()
+        self._read_profiles()
+        errors = [p for d in self._documents for p in sorted(d.errors, key=lambda p: p.line)]
+        if errors or self._unreadable:
+            raise ConfigError(self._unreadable + errors)
+        config.warnings = [str(p) for document in self._documents for p in document.warnings]
+        return config
+
+    def _open(self, path: Path) -> Document:
+        try:
+            if path in self._drafts:
+                text = self._drafts[path]
+            elif path == self._config.path and not self._required and not path.exists():
+                text = ""
+            else:
+                text = read_text(path)
+        except ValueError as error:
+            raise ConfigError([Problem(str(path), 1, "", "", str(error))]) from None
+        document = Document(path, text, Reading(path.parent, self._env_files, self._read_env))
+        self._documents.append(document)
+        return document
+
+    def _watch(self, path: Path) -> None:
+        if path not in self.seen:
+            self.seen[path] = fingerprint(path)
+
+    def _read_env(self, path: Path) -> dict[str, str]:
+        self._watch(path)
+        return read_env(path)
+
+    def _read_settings(self, main: Document) -> None:
+        config, server = self._config, main.data.get("server", {})
+        findings = rules.server_errors(server) if isinstance(server, dict) else ()
+        config.server = main.validate(ServerTable, ("server",), server, findings) or config.server
+        daemon, tui = main.data.get("daemon", {}), main.data.get("tui", {})
+        config.daemon = main.validate(DaemonTable, ("daemon",), daemon) or config.daemon
+        config.tui = main.validate(TuiTable, ("tui",), tui) or config.tui
+        if config.server.authorized_keys_file:
+            self._watch(config.server.authorized_keys_file)
+
+    def _read_drop_ins(self, main: Document) -> None:
+        match main.data:
+            case {"server": {"harness_d": str(name)}} if name.strip() and "\0" not in name:
+                folder = anchor(main.path.parent, name)
+            case _:
+                return
+        self._watch(folder)
+        try:
+            files = {*drop_ins(folder), *(path for path in self._drafts if path.parent == folder)}
+        except OSError as error:
+            main.error(
+                ("server",), "harness_d", f"cannot list the folder {folder}: {error.strerror}"
+            )
+            return
+        self._config.drop_ins = sorted(files - {main.path})
+        for path in self._config.drop_ins:
+            try:
+                document = self._open(path)
+            except ConfigError as error:
+                self._unreadable += error.problems
+                continue
+            document.allow_only(_ANYWHERE, _IN_A_DROP_IN | _IN_THE_MAIN_FILE)
+            self._collect(document, _ANYWHERE)
+
+    def _collect(self, document: Document, sections: tuple[str, ...]) -> None:
+        for section in (section for section in document.data if section in sections):
+            for name, table in document.named_tables(section):
+                reference, where = f"{section}.{name}", (section, name)
+                if first := self._config.origins.get(reference):
+                    document.error(where, "", f"is already declared in {first}")
+                    continue
+                self._declared[reference] = _Declared(document, where, table)
+                self._config.origins[reference] = document.path
+        if len(self._declared) > MAX_TABLES:
+            reason = f"a config holds at most {MAX_TABLES:,} tables"
+            raise ConfigError([Problem(str(document.path), 1, "", "", reason)])
+
+    def _of(self, *sections: str) -> dict[str, _Declared]:
+        return {ref: entry for ref, entry in self._declared.items() if entry.where[0] in sections}
+
+    def _read_sources(self) -> None:
+        listeners: dict[object, str] = {}
+        for reference, (document, where, table) in self._of("channel", "webhook").items():
+            source: WebhookTable | ChannelTable | None
+            if where[0] == "webhook":
+                source = document.validate(WebhookTable, where, table, rules.webhook_errors(table))
+            elif source := document.validate(ChannelTable, where, table):
+                first = listeners.setdefault(source.endpoint, reference)
+                if first != reference:
+                    reason = "two sessions would swallow each other's notifications"
+                    document.error(where, "url", f"is the same endpoint as {first}: {reason}")
+            if source:
+                self._config.sources[reference] = source
+                if source.env_file and _is_shared(source.env_file):
+                    reason = f"is readable by group or others; run: chmod 600 {source.env_file}"
+                    document.warn(where, "env_file", reason)
+
+    def _read_harnesses(self) -> None:
+        sources = self._of("channel", "webhook")
+        for document, where, table in self._of("harness").values():
+            findings = rules.harness_errors(table, sources)
+            if harness := document.validate(HarnessTable, where, table, findings):
+                self._config.harnesses[where[1]] = harness
+                for key, reason in [*rules.harness_warnings(table), *_env_warnings(harness)]:
+                    document.warn(where, key, reason)
+                continue
+            # So that mending a prompt file is enough to mend the config.
+            for key in ("prompt_file", "prompt_template_file"):
+                if isinstance(path := table.get(key), str) and "\0" not in path:
+                    self._watch(anchor(document.path.parent, path))
+
+    def _read_profiles(self) -> None:
+        harnesses = {entry.where[1]: entry.table for entry in self._of("harness").values()}
+        autostarts: list[str] = []
+        for reference, (document, where, table) in self._of("profile").items():
+            findings = rules.profile_errors(table, harnesses)
+            if profile := document.validate(ProfileTable, where, table, findings):
+                self._config.profiles[where[1]] = profile
+                if profile.autostart and autostarts:
+                    reason = f"is set on {autostarts[0]} too, and only one profile is active"
+                    document.error(where, "autostart", reason)
+                autostarts += [reference] if profile.autostart else []
+
+
+def _is_shared(path: Path) -> bool:
+    with suppress(OSError):
+        return bool(path.stat().st_mode & 0o044)
+    return False
+
+
+def _env_warnings(harness: HarnessTable) -> rules.Findings:
+    # Not an error: the file is read at each start, and may be put there by then.
+    for path in harness.env_file:
+        try:
+            read_env(path)
+        except ValueError as error:
+            yield "env_file", f"{error}; runs fail until this is mended"

@@ -1,0 +1,34 @@
+"""A whole config: the main file and its drop-ins, checked and resolved."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable, TuiTable
+from harness.config.harness_table import HarnessTable
+from harness.config.source_tables import ChannelTable, WebhookTable
+
+
+@dataclass
+class Config:
+    path: Path
+    server: ServerTable = field(default_factory=ServerTable)
+    daemon: DaemonTable = field(default_factory=DaemonTable)
+    tui: TuiTable = field(default_factory=TuiTable)
+    harnesses: dict[str, HarnessTable] = field(default_factory=dict)
+    sources: dict[str, WebhookTable | ChannelTable] = field(default_factory=dict)
+    """By reference, as in `webhook.gh`."""
+    profiles: dict[str, ProfileTable] = field(default_factory=dict)
+    origins: dict[str, Path] = field(default_factory=dict)
+    """The file that declares each named table, by its path, as in `harness.review`."""
+    drop_ins: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def bindings(self) -> dict[str, list[str]]:
+        """The harnesses that each source fires, in config order."""
+        bound: dict[str, list[str]] = {source: [] for source in self.sources}
+        for name, harness in self.harnesses.items():
+            for source in harness.triggers:
+                bound[source].append(name)
+        return bound

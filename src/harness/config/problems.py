@@ -1,0 +1,30 @@
+"""What can be wrong with a config, and where."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from harness.core.errors import HarnessError
+from harness.core.text import one_line
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    table: str
+    key: str
+    reason: str
+
+    def __str__(self) -> str:
+        parts = (f"{self.file}:{self.line}", self.table, self.key, self.reason)
+        return one_line(": ".join(part for part in parts if part))
+
+
+class ConfigError(HarnessError):
+    """A config was refused. `errors` holds one `FILE:LINE: table: key: reason` for each fault."""
+
+    code = "invalid_config"
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        self.errors = [str(problem) for problem in self.problems]
+        super().__init__("\n".join(self.errors))

@@ -1,0 +1,131 @@
+"""Changing one table of a TOML document, and no other byte.
+
+tomlkit keeps a statement's layout, but moves comments and line ends when it adds to or deletes
+from a whole document. So it is given one statement at a time, and the result is spliced back.
+"""
+
+import tomllib
+from collections.abc import Callable, MutableMapping
+from typing import Any
+
+import tomlkit
+
+from harness.config.outline import KeyPath, Statement, outline
+from harness.core.errors import Conflict
+from harness.core.records import Json
+
+
+def with_table(text: str, section: str, name: str, table: Json | None) -> str:
+    """`text` with `[section.name]` holding exactly `table`, or gone if that is None."""
+    expected = tomllib.loads(text)
+    old = expected.setdefault(section, {}).pop(name, None)
+    if table is None:
+        text = _delete(text, (section, name))
+    elif old is None:
+        text = _append_table(text, section, name, table)
+    else:
+        for key, value in table.items():
+            if key not in old or not _same(old[key], value):
+                text = _assign(text, (section, name, key), value)
+        for key in old.keys() - table.keys():
+            text = _delete(text, (section, name, key))
+    if table is not None:
+        expected[section][name] = table
+    try:
+        actual: Json = {section: {}} | tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        actual = {}
+    if actual != expected:
+        raise Conflict(f"cannot change [{section}.{name}] safely in this layout; edit it by hand")
+    return text
+
+
+def _same(old: object, new: object) -> bool:
+    return old == new and isinstance(old, bool) == isinstance(new, bool)
+
+
+def _assign(text: str, path: KeyPath, value: object) -> str:
+    if holder := _holder(text, path):
+        return _rewrite(text, holder, path, lambda parent: parent.update({path[-1]: _item(value)}))
+    text = _delete(text, path)
+    table = path[:-1]
+    siblings = (s for s in outline(text) if _within(s.path, table) and _within(table, s.section))
+    *_, last = siblings
+    first_line = text[last.start : last.end]
+    indent = first_line[: len(first_line) - len(first_line.lstrip(" \t"))]
+    return _insert(text, last.end, indent + _assignment(path[len(last.section) :], value))
+
+
+def _delete(text: str, path: KeyPath) -> str:
+    holder = _holder(text, path)
+    if holder and holder.path != path:
+        return _rewrite(text, holder, path, lambda parent: parent.pop(path[-1], None))
+    kept, position, in_deleted_section = [], 0, False
+    for statement in outline(text):
+        doomed = _within(statement.path, path)
+        # Comments between a deleted header's keys go with them. All others stay.
+        if not (doomed and in_deleted_section and statement.key):
+            kept.append(text[position : statement.start if doomed else statement.end])
+        position, in_deleted_section = statement.end, _within(statement.section, path)
+    return "".join(kept) + text[position:]
+
+
+def _append_table(text: str, section: str, name: str, table: Json) -> str:
+    path = (section, name)
+    if holder := _holder(text, path):
+        return _rewrite(text, holder, path, lambda parent: parent.update({name: _item(table)}))
+    lines = [f"[{_dotted(path)}]", *(_assignment((key,), value) for key, value in table.items())]
+    gap = "\n" if text.strip() and not text.replace("\r", "").endswith("\n\n") else ""
+    return _insert(text, len(text), gap + "\n".join(lines))
+
+
+def _holder(text: str, path: KeyPath) -> Statement | None:
+    """The assignment that sets `path`, by itself or as part of an inline table."""
+    return next((s for s in outline(text) if s.key and _within(path, s.path)), None)
+
+
+def _rewrite(
+    text: str,
+    statement: Statement,
+    path: KeyPath,
+    change: Callable[[MutableMapping[str, Any]], object],
+) -> str:
+    document = tomlkit.parse(text[statement.start : statement.end])
+    parent: Any = document
+    for step in path[len(statement.section) : -1]:
+        parent = parent[step]
+    change(parent)
+    return text[: statement.start] + document.as_string() + text[statement.end :]
+
+
+def _insert(text: str, position: int, lines: str) -> str:
+    newline = "\r\n" if "\r\n" in text else "\n"
+    before = text[:position]
+    if before and not before.endswith("\n"):
+        before += newline
+    return before + (lines + "\n").replace("\n", newline) + text[position:]
+
+
+def _assignment(key: KeyPath, value: object) -> str:
+    return f"{_dotted(key)} = {_item(value).as_string()}"
+
+
+def _item(value: Any) -> Any:
+    if isinstance(value, str):
+        # tomlkit would spell ESC as \e, which TOML 1.0 does not have.
+        parts = (tomlkit.string(part).as_string()[1:-1] for part in value.split("\x1b"))
+        return tomlkit.value('"' + r"\u001b".join(parts) + '"')
+    if isinstance(value, list):
+        return tomlkit.value("[" + ", ".join(_item(item).as_string() for item in value) + "]")
+    if isinstance(value, dict):
+        pairs = ", ".join(_assignment((key,), item) for key, item in value.items())
+        return tomlkit.value(f"{{ {pairs} }}")
+    return tomlkit.item(value)
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(tomlkit.key(step).as_string() for step in path)
+
+
+def _within(path: KeyPath, ancestor: KeyPath) -> bool:
+    return path[: len(ancestor)] == ancestor
