@@ -1,0 +1,1 @@
+"""From a firing to a process, a log and a record. Internal."""

@@ -1,0 +1,91 @@
+"""What triggered and resident harnesses have in common."""
+
+from abc import ABC, abstractmethod
+
+from harness.config.harness_table import HarnessTable
+from harness.core.clock import Timer
+from harness.core.records import Json, State, present
+from harness.runs.context import Context
+from harness.runs.execution import Execution
+from harness.runs.folder import JobFolder
+
+
+class Unit(ABC):
+    def __init__(self, name: str, spec: HarnessTable, context: Context) -> None:
+        self.name = name
+        self.spec = spec
+        self.state = State.STOPPED
+        self.folder = JobFolder(context.jobs_folder, name)
+        self._context = context
+        self._next_try: Timer | None = None
+        self._retired = False
+
+    @property
+    @abstractmethod
+    def execution(self) -> Execution | None:
+        """The start that is in flight."""
+
+    @abstractmethod
+    def start(self, lease: float | None = None) -> Json: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    def restart(self) -> Json: ...
+
+    @abstractmethod
+    def tick(self) -> None:
+        """Act on whatever the wall clock has changed."""
+
+    @abstractmethod
+    def retire(self) -> None:
+        """The config no longer has this harness."""
+
+    @abstractmethod
+    def shut_down(self) -> None: ...
+
+    def reconfigure(self, spec: HarnessTable) -> None:
+        """Take a new definition, for the next start."""
+        self.spec, self._retired = spec, False
+
+    async def execution_ended(self) -> None:
+        """Return once the start that is now in flight is over."""
+        if execution := self.execution:
+            while not execution.output.closed:
+                await execution.output.changed_from(execution.output.size)
+
+    def view(self) -> Json:
+        spec, process = self.spec, self.execution.process if self.execution else None
+        return present(
+            name=self.name,
+            kind=spec.harness,
+            state=self.state,
+            description=spec.description,
+            triggered=spec.triggered,
+            armed=spec.triggered and not self.execution,
+            pid=process.pid if process else None,
+            restart=spec.restart_policy,
+            workdir=str(spec.workdir) if spec.workdir else None,
+            operating_hours=spec.operating_hours.text if spec.operating_hours else None,
+            in_hours=self._in_hours() if spec.operating_hours else None,
+        )
+
+    def _in_hours(self) -> bool:
+        hours = self.spec.operating_hours
+        return hours is None or hours.contains(self._context.clock.now(), self._context.zone)
+
+    def _enter(self, state: State) -> None:
+        if state is not self.state:
+            change = {"from": self.state, "to": state}
+            self.state = state
+            self._context.bus.publish("harness_state_changed", name=self.name, **change)
+        self._changed()
+
+    def _changed(self) -> None:
+        self._context.on_change(self.name)
+
+    def _cancel_next_try(self) -> None:
+        if self._next_try:
+            self._next_try.cancel()
+            self._next_try = None
