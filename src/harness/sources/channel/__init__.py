@@ -1,0 +1,1 @@
+"""Listen-only MCP sessions over Streamable HTTP."""

@@ -1,0 +1,78 @@
+"""Server-sent events, parsed from bytes in bounded memory."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from harness.core.units import MIB
+from harness.sources.channel.errors import ProtocolViolation
+
+MAX_EVENT = MIB
+"""Room for the largest notification, even with every character escaped."""
+MAX_DISCARDED = 16 * MIB
+
+_LINE_END = re.compile(rb"\r\n|\n|\r")
+_USABLE_ID = re.compile(rb"[!-~]([ -~]{0,1022}[!-~])?")
+
+
+class EventParser:
+    def __init__(self, last_id: str | None = None) -> None:
+        self.last_id = last_id
+        """The ID of the last complete event, for `Last-Event-ID`."""
+        self._id = last_id
+        self._line = bytearray()
+        self._line_is_empty = True
+        self._data = bytearray()
+        self._size = 0
+        self._is_message = True
+        self._after_cr = False
+        self._first_line = True
+
+    def feed(self, chunk: bytes) -> Iterator[bytes | None]:
+        """The data of each message that `chunk` completes, and None for one that is too large."""
+        if not chunk:
+            return
+        start = 1 if self._after_cr and chunk.startswith(b"\n") else 0
+        self._after_cr = chunk.endswith(b"\r")
+        for end in _LINE_END.finditer(chunk, start):
+            yield from self._extend(chunk[start : end.start()])
+            yield from self._end_line()
+            start = end.end()
+        yield from self._extend(chunk[start:])
+
+    def _extend(self, piece: bytes) -> Iterator[None]:
+        was_within = self._size <= MAX_EVENT
+        self._size += len(piece)
+        self._line_is_empty &= not piece
+        if self._size > MAX_DISCARDED:
+            raise ProtocolViolation(f"the server sent an event of over {MAX_DISCARDED // MIB} MiB")
+        if self._size <= MAX_EVENT:
+            self._line += piece
+        elif was_within:
+            self._line.clear()
+            self._data.clear()
+            yield None
+
+    def _end_line(self) -> Iterator[bytes]:
+        line, blank = bytes(self._line), self._line_is_empty
+        if self._first_line and line.startswith(codecs.BOM_UTF8):
+            line = line.removeprefix(codecs.BOM_UTF8)
+        self._line.clear()
+        self._line_is_empty, self._first_line = True, False
+        if blank:
+            data, wanted = bytes(self._data[:-1]), self._is_message
+            self._data.clear()
+            self._size, self._is_message, self.last_id = 0, True, self._id
+            if data and wanted:
+                yield data
+            return
+        field, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if field == b"data":
+            self._data += value + b"\n"
+        elif field == b"event":
+            self._is_message = value in (b"", b"message")
+        elif field == b"id":
+            self._id = value.decode() if _USABLE_ID.fullmatch(value) else None
+        elif not field:
+            self._size -= len(line)  # keep-alive comments need no blank line between them

@@ -1,0 +1,119 @@
+"""Turns the wall clock into firings. It is asked on a short tick, because laptops sleep."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Any, Protocol
+
+from harness import log
+from harness.config.harness_table import HarnessTable
+from harness.core.clock import LATE_GRACE
+from harness.core.errors import Unavailable
+from harness.core.firing import Firing
+from harness.core.records import Trigger
+from harness.core.schedule import Schedule, Windows
+from harness.sources.folded_log import FoldedLog
+from harness.sources.source import Surroundings
+
+_TOPIC = "schedule"
+
+
+class Notes(Protocol):
+    def note(self, topic: str, subject: str) -> Any: ...
+    def notes(self, topic: str) -> dict[str, Any]: ...
+    def set_note(self, topic: str, subject: str, value: object) -> None: ...
+
+
+@dataclass
+class _Entry:
+    schedule: Schedule
+    catch_up: bool
+    decided: datetime
+    """Every window up to this moment has been decided."""
+    upcoming: datetime | None = None
+
+
+class Scheduler:
+    def __init__(
+        self,
+        around: Surroundings,
+        zone: tzinfo,
+        notes: Notes,
+        record_missed: Callable[[str, Windows], None],
+    ) -> None:
+        self._around = around
+        self._zone = zone
+        self._notes = notes
+        self._record_missed = record_missed
+        self._entries: dict[str, _Entry] = {}
+        self._log = FoldedLog(around.clock)
+
+    def next_run_at(self, name: str) -> datetime | None:
+        return entry.upcoming if (entry := self._entries.get(name)) else None
+
+    def apply(self, harnesses: Mapping[str, HarnessTable]) -> None:
+        previous, self._entries = self._entries, {}
+        for name, spec in harnesses.items():
+            if spec.schedule is None:
+                continue
+            entry = previous.pop(name, None)
+            if entry and entry.schedule.text == spec.schedule.text:
+                entry.catch_up = spec.catch_up
+                self._entries[name] = entry
+            else:
+                self._add(name, spec.schedule, catch_up=spec.catch_up)
+        for name in previous:
+            self._around.bus.publish("job_schedule_changed", name=name)
+        # A schedule that comes back later starts afresh, and is owed nothing for the gap.
+        for name in self._notes.notes(_TOPIC).keys() - self._entries.keys():
+            with log.contained("cannot forget a schedule", harness=name):
+                self._notes.set_note(_TOPIC, name, None)
+
+    def tick(self) -> None:
+        now = self._around.clock.now()
+        for name, entry in self._entries.items():
+            if entry.upcoming and entry.upcoming <= now:
+                try:
+                    self._decide(name, entry, now)
+                except Exception as error:
+                    if self._log.admits():
+                        log.fault("cannot decide a schedule window", error, harness=name)
+
+    def _add(self, name: str, schedule: Schedule, *, catch_up: bool) -> None:
+        entry = self._entries[name] = _Entry(schedule, catch_up, self._around.clock.now())
+        stored = self._notes.note(_TOPIC, name)
+        if stored and stored["expression"] == schedule.text:
+            entry.decided = datetime.fromisoformat(stored["decided"])
+        else:
+            with log.contained("cannot store a new schedule", harness=name):
+                self._store(name, entry, entry.decided)
+        self._look_ahead(name, entry)
+
+    def _decide(self, name: str, entry: _Entry, now: datetime) -> None:
+        due = entry.schedule.due(entry.decided, now, self._zone)
+        assert due
+        # Stored first: a crash may then lose a window, but can never fire one twice.
+        self._store(name, entry, due.latest)
+        on_time = now - due.latest <= LATE_GRACE
+        missed = due.earlier if on_time else due.windows
+        try:
+            if missed and now - missed.first > LATE_GRACE and not entry.catch_up:
+                self._record_missed(name, missed)
+                entry.decided = missed.last
+            if on_time or entry.catch_up:
+                trigger = Trigger.SCHEDULE if on_time else Trigger.CATCH_UP
+                self._around.fire(name, Firing(trigger, now))
+        except Unavailable:
+            raise  # nothing came of it, so the next tick decides again
+        except Exception as error:
+            log.fault("a schedule's firing failed", error, harness=name)
+        entry.decided = due.latest
+        self._look_ahead(name, entry)
+
+    def _store(self, name: str, entry: _Entry, decided: datetime) -> None:
+        note = {"expression": entry.schedule.text, "decided": decided.isoformat()}
+        self._notes.set_note(_TOPIC, name, note)
+
+    def _look_ahead(self, name: str, entry: _Entry) -> None:
+        entry.upcoming = next(entry.schedule.after(entry.decided, self._zone), None)
+        self._around.bus.publish("job_schedule_changed", name=name, next_run_at=entry.upcoming)

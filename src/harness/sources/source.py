@@ -1,0 +1,144 @@
+"""What webhooks and channels share: a state, counters, recent deliveries and the fan-out."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from itertools import count
+from typing import Literal, get_args
+
+from harness import log
+from harness.core.bus import Bus
+from harness.core.clock import Clock
+from harness.core.envelope import Event
+from harness.core.errors import Unavailable
+from harness.core.firing import Firing
+from harness.core.records import Decision, Json, Trigger, present
+from harness.sources.folded_log import FoldedLog
+
+KEPT_DELIVERIES = 100
+ACTIVITY_MINUTES = 30
+
+Fire = Callable[[str, Firing], Decision]
+Counted = Literal[
+    "fired", "ignored", "duplicate", "unauthorized", "too_large", "rate_limited", "invalid"
+]
+
+_sequence = count(1)
+
+
+class SourceState(StrEnum):
+    DISABLED = "disabled"
+    UNBOUND = "unbound"
+    CONNECTING = "connecting"
+    CONNECTED = "connected"
+    BACKOFF = "backoff"
+    ERROR = "error"
+    LISTENING = "listening"
+    NO_LISTENER = "no_listener"
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    fire: Fire
+    bus: Bus
+    clock: Clock
+
+
+class Source:
+    """Lives for as long as its name is in the config, across reloads."""
+
+    def __init__(self, reference: str, around: Surroundings) -> None:
+        self.reference = reference
+        self.kind, _, self.name = reference.partition(".")
+        self.harnesses: Sequence[str] = ()
+        self.state: SourceState | None = None
+        self.state_since = around.clock.now()
+        self.last_event_at: datetime | None = None
+        self.last_error: str | None = None
+        self.counters: dict[Counted, int] = dict.fromkeys(get_args(Counted), 0)
+        self.unrecorded = 0
+        """Events that could not start anything because the disk failed."""
+        self.deliveries: deque[Json] = deque(maxlen=KEPT_DELIVERIES)
+        self.log = FoldedLog(around.clock, source=reference)
+        self._around = around
+        self._activity: Counter[int] = Counter()
+
+    def enter(self, state: SourceState, error: str | None = None) -> None:
+        self.last_error = error or self.last_error
+        if state is not self.state:
+            self.state, self.state_since = state, self._around.clock.now()
+            self._around.bus.publish(
+                "trigger_source_changed",
+                source=self.reference,
+                kind=self.kind,
+                state=state,
+                error=error,
+            )
+        self._changed()
+
+    def count(self, outcome: Counted) -> None:
+        self.counters[outcome] += 1
+        self._around.bus.progress("source_counted", self.reference, self._counts)
+        self._changed()
+
+    def fan_out(self, event: Event, harnesses: Sequence[str]) -> list[Json]:
+        """Fire each harness. Raises Unavailable if none of them could take the event."""
+        firing = Firing(Trigger(self.kind), self._around.clock.now(), self.reference, event)
+        firings = []
+        for harness in harnesses:
+            try:
+                firings.append({"harness": harness, **self._around.fire(harness, firing).to_json()})
+            except Exception as error:
+                if self.log.admits():
+                    log.fault("a firing failed", error, source=self.reference, harness=harness)
+                firings.append({"harness": harness, "decision": "skipped", "error": "unavailable"})
+                self.last_error = f"{harness} could not take an event; see the daemon's log"
+        if all("error" in entry for entry in firings):
+            raise Unavailable(f"no harness could take the event from {self.reference}")
+        return firings
+
+    def note_delivery(self, at: datetime, decision: Counted | None, **details: object) -> None:
+        """Count a verified event and keep what became of it. No decision means a failing disk."""
+        if decision:
+            self.count(decision)
+        else:
+            self.unrecorded += 1
+            self._changed()
+        self.last_event_at = at
+        minute = int(at.timestamp() // 60)
+        self._activity[minute] += 1
+        if len(self._activity) > ACTIVITY_MINUTES:
+            del self._activity[next(iter(self._activity))]
+        entry = present(
+            sequence=next(_sequence),
+            received_at=at,
+            source=self.reference,
+            decision=decision or "unavailable",
+            **details,
+        )
+        self.deliveries.append(entry)
+        # Keyed by place in the ring, so that a flood reports no more than the ring holds.
+        place = (self.reference, sum(self.counters.values()) % KEPT_DELIVERIES)
+        self._around.bus.progress("delivery_recorded", place, lambda: entry)
+
+    def view(self) -> Json:
+        return present(
+            **self._counts(),
+            kind=self.kind,
+            state=self.state,
+            state_since=self.state_since,
+            last_error=self.last_error,
+            harnesses=list(self.harnesses),
+            unrecorded=self.unrecorded,
+            activity=[[minute * 60, events] for minute, events in self._activity.items()],
+        )
+
+    def _counts(self) -> Json:
+        return present(
+            source=self.reference, counters=dict(self.counters), last_event_at=self.last_event_at
+        )
+
+    def _changed(self) -> None:
+        self._around.bus.progress("source_updated", self.reference, self.view)

@@ -1,0 +1,186 @@
+"""One webhook source: from a request's headers and body to its answer."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from harness.config.harness_table import HarnessTable
+from harness.config.source_tables import WebhookTable
+from harness.core.envelope import MAX_EVENT_ID, Event, new_event_id
+from harness.core.errors import Unavailable
+from harness.core.payload import MISSING, Body, look_up, parse_or_missing, refusing_filter
+from harness.core.records import Json, present
+from harness.core.schemes import Delivery, Refusal
+from harness.core.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
+from harness.sources.source import Counted, Source, SourceState, Surroundings
+from harness.sources.webhook.admission import SeenDeliveries, TokenBucket
+
+
+class Answer(NamedTuple):
+    status: int
+    body: Json
+    retry_after: int | None = None
+
+
+UNAUTHORIZED = Answer(401, {"error": "unauthorized"})
+TOO_LARGE = Answer(413, {"error": "payload_too_large"})
+UNAVAILABLE = Answer(503, {"error": "unavailable"})
+
+
+class WebhookSource(Source):
+    table: WebhookTable
+
+    def __init__(self, reference: str, around: Surroundings) -> None:
+        super().__init__(reference, around)
+        self.refusals: Counter[Refusal] = Counter()
+        self._seen = SeenDeliveries()
+        self._bucket: TokenBucket | None = None
+
+    def configure(
+        self, table: WebhookTable, bound: Mapping[str, HarnessTable], *, listening: bool
+    ) -> "Route | None":
+        """Take a table, and return the route that serves it if there is to be one."""
+        self.table, self.harnesses = table, list(bound)
+        if table.rate_limit is None:
+            self._bucket = None
+        elif self._bucket is None or self._bucket.rate != table.rate_limit:
+            self._bucket = TokenBucket(table.rate_limit, self._around.clock.monotonic())
+        if not table.enabled or not bound:
+            self.enter(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
+            return None
+        self.enter(SourceState.LISTENING if listening else SourceState.NO_LISTENER)
+        takes_files = any(harness.workspace_files for harness in bound.values())
+        return Route(self, self._around, self._seen, self._bucket, takes_files=takes_files)
+
+    def view(self) -> Json:
+        return super().view() | present(
+            description=self.table.description,
+            path=self.table.path(self.name),
+            verify=self.table.verify,
+            events=self.table.events or [],
+            refusals={refusal: self.refusals[refusal] for refusal in Refusal},
+        )
+
+
+class _Verdict(NamedTuple):
+    decision: Counted | None
+    answer: Answer
+    details: Json = {}  # noqa: RUF012
+
+
+class Route:
+    """A source as one config defined it."""
+
+    def __init__(
+        self,
+        source: WebhookSource,
+        around: Surroundings,
+        seen: SeenDeliveries,
+        bucket: TokenBucket | None,
+        *,
+        takes_files: bool,
+    ) -> None:
+        self.table = source.table
+        self._harnesses: Sequence[str] = source.harnesses
+        self._scheme, self._key = self.table.scheme, self.table.key
+        self._source = source
+        self._clock = around.clock
+        self._seen = seen
+        self._bucket = bucket
+        self._takes_files = takes_files
+
+    def refuse_oversized(self, peer: str) -> Answer:
+        self._source.count("too_large")
+        self._source.log.warning("delivery refused", peer=peer, reason="too_large")
+        return TOO_LARGE
+
+    def deliver(self, delivery: Delivery, peer: str, received_at: datetime) -> Answer:
+        source = self._source
+        if refusal := self._scheme.refusal(self._key, delivery, received_at.timestamp()):
+            source.refusals[refusal] += 1
+            source.count("unauthorized")
+            reason = Refusal.MISSING_HEADER if refusal is Refusal.OTHER_SCHEME else refusal
+            source.log.warning("delivery refused", peer=peer, reason=reason)
+            return UNAUTHORIZED
+        body = Body(_text(delivery, "Content-Type"), delivery.body)
+        name = self._event_name(delivery, body)
+        event_id = _text(delivery, self._scheme.delivery_header)[:MAX_EVENT_ID] or new_event_id()
+        verdict = self._turned_away(delivery, body, name, event_id, received_at)
+        verdict = verdict or self._fire(delivery, body, name, event_id, received_at)
+        if verdict.answer.status != 202:
+            source.log.warning("delivery refused", peer=peer, reason=verdict.answer.body["error"])
+        shown = {"event": name and name[:MAX_EVENT_ID], "event_id": event_id}
+        source.note_delivery(received_at, verdict.decision, **shown, **verdict.details)
+        return verdict.answer
+
+    def _turned_away(
+        self, delivery: Delivery, body: Body, name: str | None, event_id: str, now: datetime
+    ) -> _Verdict | None:
+        if refusing := self._filter(name, body):
+            return _Verdict("ignored", self._accepted(decision="ignored"), {"filter": refusing})
+        if (identity := self._identity(delivery)) and self._seen.has(identity, now):
+            return _Verdict("duplicate", self._accepted(event_id=event_id, decision="duplicate"))
+        try:
+            if self._takes_files:
+                declared_seeds(body.payload)
+        except SeedsTooLarge as error:
+            why = {"message": str(error)}
+            return _Verdict("too_large", Answer(413, TOO_LARGE.body | why), why)
+        except InvalidSeeds as error:
+            why = {"message": str(error)}
+            return _Verdict("invalid", Answer(400, {"error": "invalid_workspace_files"} | why), why)
+        if self._bucket and (wait := self._bucket.seconds_until_token(self._clock.monotonic())):
+            return _Verdict("rate_limited", Answer(429, {"error": "rate_limited"}, wait))
+        return None
+
+    def _fire(
+        self, delivery: Delivery, body: Body, name: str | None, event_id: str, now: datetime
+    ) -> _Verdict:
+        scheme = self._scheme
+        kept = ("Content-Type", "User-Agent", scheme.event_header, scheme.delivery_header)
+        headers = {header: _text(delivery, header) for header in (*kept, scheme.timestamp_header)}
+        about = present(
+            event=name,
+            delivery=headers[scheme.delivery_header] or None,
+            content_type=body.content_type,
+            headers={header: value for header, value in headers.items() if value},
+        )
+        event = Event.from_webhook(self._source.reference, event_id, now, about, body)
+        try:
+            firings = self._source.fan_out(event, self._harnesses)
+        except Unavailable:
+            # Neither remembered nor charged, so the sender's retry starts afresh.
+            return _Verdict(None, UNAVAILABLE)
+        if identity := self._identity(delivery):
+            self._seen.add(identity, now)
+        if self._bucket:
+            self._bucket.spend()
+        answer = self._accepted(event_id=event_id, decision="fired", firings=firings)
+        return _Verdict("fired", answer, {"firings": firings})
+
+    def _event_name(self, delivery: Delivery, body: Body) -> str | None:
+        if self.table.verify != "standard-webhooks":
+            return _text(delivery, self._scheme.event_header) or None
+        value = parse_or_missing(body.raw) if body.json is MISSING else body.json
+        name = look_up(value, ["type"])
+        return name if isinstance(name, str) else None
+
+    def _filter(self, name: str | None, body: Body) -> str | None:
+        table = self.table
+        if table.events and name not in table.events:
+            return "events"
+        if table.match or table.ignore:
+            return refusing_filter(body.payload, table.match, table.ignore)
+        return None
+
+    def _identity(self, delivery: Delivery) -> bytes:
+        scheme = self._scheme
+        return delivery.header(scheme.retry_header) or delivery.header(scheme.delivery_header)
+
+    def _accepted(self, **fields: object) -> Answer:
+        return Answer(202, {"webhook": self._source.name, **fields})
+
+
+def _text(delivery: Delivery, header: str | None) -> str:
+    return delivery.header(header).decode(errors="replace")

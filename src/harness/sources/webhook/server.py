@@ -1,0 +1,126 @@
+"""An HTTP server on the daemon's own loop, for the webhook listener and for metrics."""
+
+import asyncio
+import os
+import socket
+import ssl
+from contextlib import suppress
+from pathlib import Path
+
+from starlette.types import ASGIApp
+from uvicorn.config import Config
+from uvicorn.server import ServerState
+
+from harness.core.clock import Clock
+from harness.core.errors import CannotStart
+from harness.core.units import Address
+from harness.sources.webhook.protocol import HEADER_TIMEOUT, IDLE_TIMEOUT, BoundedProtocol
+
+MAX_CONNECTIONS = 2048
+SHUTDOWN_GRACE = 5
+
+_SECURITY_HEADERS = [
+    (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'"),
+    (b"x-frame-options", b"DENY"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"strict-origin-when-cross-origin"),
+    (b"cache-control", b"no-store"),
+]
+_TLS_ONLY_HEADER = (b"strict-transport-security", b"max-age=31536000")
+
+
+def bind(address: Address, setting: str) -> socket.socket:
+    """A listening socket, or CannotStart naming the `setting` that asked for it."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise CannotStart(f"cannot listen on {address}: {reason}; change {setting}") from error
+    # Connections inherit this. asyncio sets it only on sockets that it made itself.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # Without a password, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(certificate, key, password=b"")
+    except OSError as error:
+        reason = "not a PEM certificate and its unencrypted key"
+        reason = reason if isinstance(error, ssl.SSLError) else str(error.strerror)
+        raise CannotStart(f"cannot use {certificate} and {key} for TLS: {reason}") from error
+    return context
+
+
+class HttpServer:
+    """Drives uvicorn's protocol directly: its own server would poll, and take over signals."""
+
+    def __init__(
+        self, app: ASGIApp, listener: socket.socket, clock: Clock, tls: ssl.SSLContext | None = None
+    ) -> None:
+        self.address = Address(*listener.getsockname()[:2])
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
+        self._listener = listener
+        self._clock = clock
+        self._tls = tls
+        self._server: asyncio.Server | None = None
+        self._config = Config(
+            app,
+            interface="asgi3",
+            http="h11",
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            log_config=None,
+            timeout_keep_alive=IDLE_TIMEOUT,
+        )
+        self._config.load()
+        self._state = ServerState()
+        self._state.default_headers = _SECURITY_HEADERS + ([_TLS_ONLY_HEADER] if tls else [])
+
+    async def start(self) -> None:
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: BoundedProtocol(self._config, self._state, self._clock.monotonic, self._opened),
+            sock=self._listener,
+            backlog=MAX_CONNECTIONS,
+            ssl=self._tls,
+            ssl_handshake_timeout=HEADER_TIMEOUT if self._tls else None,
+        )
+
+    def tick(self) -> None:
+        now = self._clock.monotonic()
+        for connection in self._connections():
+            if connection.overdue(now):
+                connection.transport.abort()
+
+    async def close(self) -> None:
+        """Accept no more, and give the requests in flight a moment to finish."""
+        (self._server or self._listener).close()
+        self._server = None
+        for connection in self._connections():
+            connection.shutdown()
+        with suppress(TimeoutError):
+            async with self._clock.timeout(SHUTDOWN_GRACE):
+                await self._answered()
+        for connection in self._connections():
+            connection.transport.abort()
+        await self._answered()
+
+    async def _answered(self) -> None:
+        while self._state.tasks:
+            await asyncio.wait(self._state.tasks)
+
+    def _opened(self, connection: BoundedProtocol) -> None:
+        if self._server is None:  # a TLS handshake that outlasted us
+            connection.transport.abort()
+        elif len(self._state.connections) > MAX_CONNECTIONS:
+            # Whoever has stalled longest makes way, so that stalling cannot lock a sender out.
+            waiting = (c for c in self._connections() if not c.answering)
+            longest = min(waiting, key=lambda candidate: candidate.conn.since)
+            self._state.connections.discard(longest)
+            longest.transport.abort()
+
+    def _connections(self) -> list[BoundedProtocol]:
+        return [c for c in self._state.connections if isinstance(c, BoundedProtocol)]
