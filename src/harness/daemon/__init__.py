@@ -1,0 +1,1 @@
+"""Wiring the parts together, and the doors to them. Internal."""

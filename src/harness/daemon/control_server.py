@@ -1,0 +1,154 @@
+"""Serves the control protocol: on the Unix socket, and on sockets handed to SSH logins."""
+
+import asyncio
+import os
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from harness import __version__, log
+from harness.config.problems import ConfigError
+from harness.control import frames
+from harness.control.frames import MAX_REQUEST, Frame, ProtocolError
+from harness.core.errors import CannotStart, HarnessError
+from harness.core.records import Json
+from harness.daemon.connection import Connection, Role
+from harness.daemon.host import AlreadyRunning
+from harness.daemon.operations import perform
+from harness.tasks import Tasks
+
+if TYPE_CHECKING:
+    from harness.daemon.daemon import Daemon
+
+MAX_CLIENTS = 1024
+MAX_CALLS_IN_FLIGHT = 64
+HELLO_TIMEOUT = 10
+FLUSH_TIMEOUT = 1
+
+
+class ControlServer:
+    def __init__(self, daemon: "Daemon") -> None:
+        self._daemon = daemon
+        self._path = daemon.settings.places.socket
+        self._listener: socket.socket | None = None
+        self._server: asyncio.Server | None = None
+        self._clients = Tasks()
+
+    def bind(self) -> None:
+        path, listener = self._path, socket.socket(socket.AF_UNIX)
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if path.is_socket():
+                self._remove_if_stale()
+            listener.bind(str(path))
+            path.chmod(0o600)  # before it listens, so nobody else can have connected
+        except BaseException as error:
+            listener.close()
+            if isinstance(error, OSError):
+                reason = f"{error.strerror or error}; choose another with --socket"
+                raise CannotStart(f"cannot create the socket {path}: {reason}") from error
+            raise
+        self._listener = listener
+
+    async def start(self) -> None:
+        self._server = await asyncio.start_unix_server(
+            self._accept, sock=self._listener, backlog=MAX_CLIENTS
+        )
+
+    def serve(self, connected: socket.socket, role: Role) -> None:
+        async def adopt() -> None:
+            await self._talk(*await asyncio.open_unix_connection(sock=connected), role)
+
+        self._clients.spawn("control client", adopt())
+
+    async def close(self) -> None:
+        if closable := self._server or self._listener:
+            closable.close()
+        with suppress(OSError):  # the next daemon clears a stale socket
+            self._path.unlink()
+        await asyncio.sleep(0)  # for the answers to those who waited on an interrupted run
+        await self._clients.cancel()
+
+    def _remove_if_stale(self) -> None:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            try:
+                probe.connect(str(self._path))
+            except ConnectionRefusedError:
+                os.unlink(self._path)
+                return
+        raise AlreadyRunning(f"another daemon is already listening on {self._path}")
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._clients) < MAX_CLIENTS:
+            self._clients.spawn("control client", self._talk(reader, writer, "full"))
+        else:
+            writer.close()
+
+    async def _talk(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, role: Role
+    ) -> None:
+        connection = Connection(self._daemon, writer, role)
+        try:
+            hello = {"version": frames.VERSION, "harness": __version__, "role": role}
+            connection.send(Frame.HELLO, hello)
+            async with self._daemon.engine.clock.timeout(HELLO_TIMEOUT):
+                frames.check_hello(*await frames.read(reader, MAX_REQUEST))
+            await _take_requests(connection, reader, writer)
+        except ProtocolError as error:
+            connection.send(Frame.REPLY, {"error": _describe(error)})
+        except (OSError, EOFError):
+            pass  # the client left, or never spoke
+        finally:
+            await connection.close()
+            await _hang_up(writer)
+
+
+async def _take_requests(
+    connection: Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    envelope = None
+    while True:
+        kind, data = await frames.read(reader, MAX_REQUEST)
+        if kind is Frame.TERMINAL:
+            connection.type(data)
+        elif kind is Frame.ENVELOPE:
+            envelope = data
+        elif kind is not Frame.REQUEST:
+            raise ProtocolError(f"a client cannot send a {kind.name} frame")
+        elif len(connection.tasks) >= MAX_CALLS_IN_FLIGHT:
+            raise ProtocolError(f"more than {MAX_CALLS_IN_FLIGHT} operations are waiting")
+        else:
+            connection.tasks.spawn("operation", _answer(connection, frames.decode(data), envelope))
+            envelope = None
+            await asyncio.sleep(0)  # most finish in this one step
+            if connection.backed_up:
+                await writer.drain()
+
+
+async def _answer(connection: Connection, request: Json, envelope: bytes | None) -> None:
+    try:
+        reply = {"result": await perform(connection, request, envelope)}
+    except HarnessError as error:
+        reply = {"error": _describe(error)}
+    except Exception as error:
+        log.fault("an operation failed", error)
+        reply = {
+            "error": {"code": "internal", "message": "an internal error; see the daemon's log"}
+        }
+    connection.send(Frame.REPLY, {"id": request.get("id"), **reply})
+
+
+def _describe(error: HarnessError) -> Json:
+    details = {"errors": error.errors} if isinstance(error, ConfigError) else {}
+    return {"code": error.code, "message": str(error), **details}
+
+
+async def _hang_up(writer: asyncio.StreamWriter) -> None:
+    writer.close()
+    try:
+        with suppress(OSError):
+            await asyncio.wait_for(writer.wait_closed(), FLUSH_TIMEOUT)
+    finally:
+        if writer.transport.get_write_buffer_size():
+            writer.transport.abort()

@@ -1,0 +1,141 @@
+"""The daemon: the order in which its parts start, and the reverse in which they stop."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+
+from harness import __version__, log
+from harness.config.loader import Loader
+from harness.config.model import Config
+from harness.config.problems import ConfigError
+from harness.control.frames import VERSION
+from harness.core.records import Json, present
+from harness.daemon import host
+from harness.daemon.control_server import ControlServer
+from harness.daemon.doors import Doors
+from harness.daemon.engine import Engine
+from harness.daemon.notifier import Notifier
+from harness.daemon.reloader import Reloader
+from harness.daemon.settings import Settings
+from harness.runs.database import open_database
+from harness.tasks import Tasks
+
+TICK_SECONDS = 0.5
+SNAPSHOT_RUNS = 200
+SNAPSHOT_DELIVERIES = 200
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator["Daemon"]:
+    """A daemon that serves for as long as the block lasts. Raises HarnessError if it cannot."""
+    places = settings.places
+    loader = Loader(places.config, required=places.config_named)
+    config, zone = loader.load(), settings.zone or host.local_zone()
+    host.raise_descriptor_limit()
+    with (
+        host.owning(places.state),
+        closing(open_database(places.state / "state.db", settings.clock.now())) as database,
+    ):
+        daemon = Daemon(settings, Engine(settings, config, database, zone), loader)
+        async with AsyncExitStack() as late, AsyncExitStack() as early:
+            await daemon._start(early, late)
+            yield daemon
+            log.info("shutting down")
+    log.info("stopped")
+
+
+class Daemon:
+    def __init__(self, settings: Settings, engine: Engine, loader: Loader) -> None:
+        self.settings = settings
+        self.engine = engine
+        self.doors = Doors(settings, engine)
+        self.reloader = Reloader(settings.places, engine, loader.seen, self._apply)
+        self.stop_requested = asyncio.Event()
+        self._notifier = Notifier(engine, settings.environ)
+        self._started_at = engine.clock.now()
+        self._tasks = Tasks()
+
+    def request_reload(self) -> None:
+        async def reload() -> None:
+            with suppress(ConfigError):  # reported by the reloader
+                await self.reloader.reload()
+
+        if not self.stop_requested.is_set():
+            self._tasks.spawn("reload", reload())
+
+    def resend_snapshot(self) -> None:
+        """For clients that follow progress, after a change that no other event describes."""
+        self.engine.bus.progress("snapshot", None, self.snapshot)
+
+    def status(self) -> Json:
+        places, engine = self.settings.places, self.engine
+        return self.doors.view() | present(
+            running=True,
+            pid=os.getpid(),
+            version=__version__,
+            protocol=VERSION,
+            embedded=self.settings.embedded,
+            started_at=self._started_at,
+            config=str(places.config),
+            state=str(places.state),
+            socket=str(places.socket),
+            zone=str(engine.zone),
+            harnesses=len(engine.supervisor.units),
+            sources=len(engine.config.sources),
+            config_errors=self.reloader.errors,
+            config_warnings=engine.config.warnings,
+        )
+
+    def snapshot(self) -> Json:
+        engine = self.engine
+        return {
+            "type": "snapshot",
+            "daemon": self.status(),
+            "harnesses": engine.harness_views(),
+            "sources": engine.source_views(),
+            "runs": [{"name": r.harness, **r.record} for r in engine.store.recent(SNAPSHOT_RUNS)],
+            "deliveries": engine.sources.deliveries(None, SNAPSHOT_DELIVERIES),
+            "profiles": engine.supervisor.profiles(),
+            "tui": engine.config.tui.model_dump(),
+        }
+
+    async def _start(self, early: AsyncExitStack, late: AsyncExitStack) -> None:
+        engine, control = self.engine, ControlServer(self)
+        self.doors.bind(late, control.serve)
+        control.bind()
+        late.push_async_callback(control.close)
+        await engine.supervisor.recover()
+        late.push_async_callback(self._notifier.close)
+        early.push_async_callback(engine.supervisor.shut_down)
+        early.push_async_callback(engine.sources.close)
+        self._apply(engine.config)
+        self._tick()
+        await self.doors.open(early, late)
+        await control.start()
+        self._tasks.spawn("tick", self._keep_time())
+        self._tasks.spawn("watch", self.reloader.watch())
+        early.push_async_callback(self._tasks.cancel)
+        early.callback(self.stop_requested.set)
+        log.info(
+            "ready", socket=self.settings.places.socket, webhooks=self.status().get("webhook_url")
+        )
+
+    def _apply(self, config: Config) -> None:
+        if self.stop_requested.is_set():
+            return
+        for warning in config.warnings:
+            log.warning("config warning", warning=warning)
+        self.engine.apply(config, listening=self.doors.webhooks is not None)
+        self.doors.reconfigure(config.server)
+        self.resend_snapshot()
+
+    async def _keep_time(self) -> None:
+        while True:
+            await self.engine.clock.sleep(TICK_SECONDS)
+            self._tick()
+
+    def _tick(self) -> None:
+        for part in (self.engine, self.doors, self._notifier):
+            with log.contained("a tick failed"):
+                part.tick()

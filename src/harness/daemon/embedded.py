@@ -1,0 +1,88 @@
+"""A daemon inside another program."""
+
+import asyncio
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from harness import log
+from harness.daemon.daemon import Daemon, running
+from harness.daemon.settings import Settings
+from harness.places import Places, StrPath
+
+
+class EmbeddedDaemon:
+    """A daemon on a thread and loop of its own, which serves the usual socket.
+
+    Use it as a context manager, or call `start` and `stop`. With no arguments it takes the
+    user's config, state folder and socket. Given `state`, its socket lies there by default.
+    `environ` is what runs inherit, by default this process's environment.
+    """
+
+    def __init__(
+        self,
+        config: StrPath | None = None,
+        *,
+        state: StrPath | None = None,
+        socket: StrPath | None = None,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        self._settings = Settings(Places.find(config, socket, state), embedded=True)
+        if environ is not None:
+            self._settings = replace(self._settings, environ=dict(environ))
+        self._thread: threading.Thread | None = None
+        self._ready: Future[tuple[asyncio.AbstractEventLoop, Daemon]] = Future()
+
+    @classmethod
+    def _from_settings(cls, settings: Settings) -> Self:
+        embedded = cls()
+        embedded._settings = replace(settings, embedded=True)
+        return embedded
+
+    @property
+    def socket(self) -> Path:
+        """What to pass to `connect`."""
+        return self._settings.places.socket
+
+    def start(self) -> None:
+        """Return once the daemon is serving. Raises HarnessError if it cannot."""
+        if self._thread and self._thread.is_alive():
+            return
+        self._ready = Future()
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(self._serve()), name="harness daemon", daemon=True
+        )
+        self._thread.start()
+        self._ready.result()
+
+    def stop(self) -> None:
+        """Shut down in order, interrupting the runs in flight, and wait until that is done."""
+        if self._thread is None:
+            return
+        if not self._ready.exception():
+            loop, daemon = self._ready.result()
+            with suppress(RuntimeError):  # a client has stopped it already
+                loop.call_soon_threadsafe(daemon.stop_requested.set)
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    async def _serve(self) -> None:
+        try:
+            async with running(self._settings) as daemon:
+                self._ready.set_result((asyncio.get_running_loop(), daemon))
+                await daemon.stop_requested.wait()
+        except Exception as error:
+            if self._ready.done():
+                log.fault("the embedded daemon failed", error)
+            else:
+                self._ready.set_exception(error)

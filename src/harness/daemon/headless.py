@@ -1,0 +1,27 @@
+"""A daemon that has a process to itself."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable
+
+from harness.daemon.daemon import running
+from harness.daemon.settings import Settings
+
+
+async def serve(settings: Settings, on_ready: Callable[[], None]) -> None:
+    """Until SIGTERM, SIGINT or a client's request. SIGHUP reloads."""
+    loop, stop_early = asyncio.get_running_loop(), asyncio.Event()
+    stops = (signal.SIGTERM, signal.SIGINT)
+    # A start that has begun is finished, so that the shutdown is an orderly one.
+    for number in stops:
+        loop.add_signal_handler(number, stop_early.set)
+    loop.add_signal_handler(signal.SIGHUP, lambda: None)
+    async with running(settings) as daemon:
+        for number in stops:
+            loop.add_signal_handler(number, daemon.stop_requested.set)
+        loop.add_signal_handler(signal.SIGHUP, daemon.request_reload)
+        gc.freeze()  # what the imports made is here for good, and need not be scanned again
+        on_ready()
+        if not stop_early.is_set():
+            await daemon.stop_requested.wait()

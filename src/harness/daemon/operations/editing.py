@@ -1,0 +1,106 @@
+"""Operations that write the config, for the cockpit's editor."""
+
+import asyncio
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from harness.config.editor import Draft, load_with
+from harness.config.problems import ConfigError
+from harness.config.starter import write_starter
+from harness.core.errors import Conflict, UnknownHarness, UsageError
+from harness.core.records import Json
+from harness.core.schedule import Schedule
+from harness.core.units import rfc3339
+from harness.daemon.connection import Connection
+
+PREVIEWED_WINDOWS = 3
+
+
+async def init(connection: Connection) -> Json:
+    created = write_starter(connection.daemon.settings.places.config)
+    await connection.daemon.reloader.reload()
+    return {"created": [str(path) for path in created]}
+
+
+def open_harness(connection: Connection, name: str | None = None) -> Json:
+    """A harness's table as its file has it; with no name, only the files that could take one."""
+    files = _editable_files(connection)
+    if name is None:
+        return {"files": {str(path): Draft(path).revision for path in files}}
+    path = connection.engine.config.origins.get(f"harness.{name}")
+    draft = Draft(path) if path else None
+    if draft is None or (table := draft.table("harness", name)) is None:
+        raise UnknownHarness(f"{name} is not in the config or its drop-ins, so it cannot be edited")
+    return {"file": str(path), "revision": draft.revision, "table": table}
+
+
+async def preview_harness(
+    connection: Connection, name: str, file: str, table: Json | None, create: bool = False
+) -> Json:
+    """What saving `table` would do. None for `table` deletes the harness."""
+    windows = _next_windows(connection, (table or {}).get("schedule"))
+    draft = await asyncio.to_thread(_draft, connection, name, file, table, create)
+    errors, warnings = [], []
+    try:
+        config = await asyncio.to_thread(load_with, connection.engine.config.path, [draft])
+        warnings = [warning for warning in config.warnings if f": harness.{name}: " in warning]
+    except ConfigError as error:
+        errors = [problem._asdict() for problem in error.problems]
+    return {
+        "errors": errors,
+        "warnings": warnings,
+        "diff": draft.diff(),
+        "revision": draft.revision,
+        "next_windows": windows,
+    }
+
+
+async def save_harness(
+    connection: Connection,
+    name: str,
+    file: str,
+    revision: str,
+    table: Json | None,
+    create: bool = False,
+) -> Json:
+    draft = await asyncio.to_thread(_draft, connection, name, file, table, create, revision)
+    await asyncio.to_thread(load_with, connection.engine.config.path, [draft])
+    draft.save()
+    await connection.daemon.reloader.reload()
+    return {"file": file}
+
+
+def _editable_files(connection: Connection) -> list[Path]:
+    return [connection.engine.config.path, *connection.engine.config.drop_ins]
+
+
+def _draft(
+    connection: Connection,
+    name: str,
+    file: str,
+    table: Json | None,
+    create: bool,
+    revision: str | None = None,
+) -> Draft:
+    if Path(file) not in _editable_files(connection):
+        raise UsageError(f"{file} is not the config or one of its drop-ins")
+    draft = Draft(Path(file))
+    if revision is not None:
+        draft.require_revision(revision)
+    if create and draft.table("harness", name) is not None:
+        raise Conflict(f"a harness named {name} exists already")
+    try:
+        draft.set_table("harness", name, table)
+    except (TypeError, ValueError):
+        raise UsageError("the table holds a value that TOML cannot express") from None
+    return draft
+
+
+def _next_windows(connection: Connection, schedule: object) -> list[str]:
+    engine = connection.engine
+    with suppress(ValueError):  # the errors say what is wrong with it
+        if isinstance(schedule, str):
+            windows = Schedule.parse(schedule).after(engine.clock.now(), engine.zone)
+            return [rfc3339(window) for window in islice(windows, PREVIEWED_WINDOWS)]
+    return []
