@@ -1,0 +1,120 @@
+"""Verbs for the daemon itself."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import click
+
+from harness.cli.options import Options, verb
+from harness.cli.output import answer, fields, print_json, say, warn
+from harness.cli.remote import call, with_client
+from harness.control.client import Client, Refused
+from harness.core.errors import CannotStart
+from harness.core.records import Json
+
+
+@verb("daemon", runs_daemon=True)
+@click.argument("action", type=click.Choice(["run", "stop", "status"]), default="run")
+@click.option("--detach", "-d", is_flag=True, help="Run in the background.")
+@click.option("--detached", is_flag=True, hidden=True)
+def daemon(options: Options, action: str, detach: bool, detached: bool) -> None:
+    """Run the headless daemon, stop it, or ask how it is.
+
+    SIGHUP reloads the config. SIGTERM and SIGINT shut it down.
+    """
+    if action == "status":
+        _print_status(options, call(options, "status"))
+    elif action == "stop":
+        with_client(options, _shut_down)
+        answer(options, {"running": False}, "The daemon has stopped.")
+    elif detach:
+        _detach(options)
+    else:
+        from harness.daemon.headless import serve
+
+        options.start_logging(options.places.daemon_log if detached else None)
+        asyncio.run(serve(options.settings(), _let_go if detached else lambda: None))
+
+
+@verb("reload")
+def reload(options: Options) -> None:
+    """Have the daemon read its config again."""
+    status = call(options, "reload")
+    for warning in status["config_warnings"]:
+        warn(f"warning: {warning}")
+    if keys := status["restart_needed"]:
+        warn(f"restart the daemon to apply the change to {', '.join(keys)}")
+    answer(options, status, f"Reloaded {status['config']}.")
+
+
+async def _shut_down(client: Client) -> None:
+    """Returns when the daemon hangs up, which is the last thing that it does."""
+    await client.call("shutdown")
+    await client.wait_closed()
+
+
+def _detach(options: Options) -> None:
+    given = {
+        "--config": options.config,
+        "--socket": options.socket,
+        "--log-level": options.log_level,
+        "--log-file": options.log_file,
+        "--webhook-listen": options.webhook_listen,
+        "--ssh-listen": options.ssh_listen,
+    }
+    argv = [sys.executable, "-P", "-m", "harness", "daemon", "--detached", "--json"]
+    argv += [f"{flag}={value}" for flag, value in given.items() if value]
+    argv += {True: ["--ssh"], False: ["--no-ssh"], None: []}[options.ssh]
+    child = subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    assert child.stdout
+    with child.stdout:
+        # It prints why it cannot start, or lets go of the pipe once it is serving.
+        report = json.loads(child.stdout.read() or "{}")
+    if "error" in report:
+        raise Refused(report | {"code": report["error"]})
+    if not report:
+        raise CannotStart("the daemon died as it started; run `harness daemon` to see why")
+    status = call(options, "status")
+    answer(
+        options,
+        status,
+        f"The daemon is running (pid {status['pid']}).",
+        *([f"Webhooks: {status['webhook_url']}"] if "webhook_url" in status else []),
+        f"Log: {options.log_file or options.places.daemon_log}",
+    )
+
+
+def _let_go() -> None:
+    print_json({"running": True})
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+    os.chdir("/")
+
+
+def _print_status(options: Options, status: Json) -> None:
+    if options.json:
+        print_json(status)
+        return
+    where = "embedded in another program" if status["embedded"] else "headless"
+    shown = ("version", "started_at", "config", "state", "socket", "zone")
+    doors = ("webhook_url", "metrics_url", "ssh_listen")
+    fields(
+        [
+            ("daemon", f"running, {where}, pid {status['pid']}"),
+            *((key, status.get(key)) for key in (*shown, *doors)),
+            ("harnesses", status["harnesses"]),
+            ("sources", status["sources"]),
+            ("restart needed for", ", ".join(status["restart_needed"])),
+        ]
+    )
+    if errors := status["config_errors"]:
+        say("", "The config was rejected, so the last good one is in force:", *errors)

@@ -1,0 +1,62 @@
+"""Verbs for sets of resident harnesses: profiles and projects."""
+
+from pathlib import Path
+
+import click
+
+from harness.cli.options import Options, verb
+from harness.cli.output import answer, print_json, table
+from harness.cli.remote import call, profile_name
+from harness.core.errors import UsageError
+from harness.core.records import Json
+
+
+@verb("profiles")
+def profiles(options: Options) -> None:
+    """Show the profiles, and which is active."""
+    found = call(options, "profiles")
+    if options.json:
+        print_json(found)
+        return
+    rows = (
+        (
+            p["name"],
+            "active" if p["active"] else "",
+            ", ".join(p["harnesses"]),
+            p.get("description"),
+        )
+        for p in found
+    )
+    table(("NAME", "STATE", "HARNESSES", "DESCRIPTION"), rows, "No [profile.<name>] is declared.")
+
+
+@verb("use-profile")
+@profile_name
+def use_profile(options: Options, name: str) -> None:
+    """Stop the active profile's harnesses and start this one's."""
+    answer(options, call(options, "use_profile", name=name), f"Profile {name} is active.")
+
+
+@verb("up")
+def up(options: Options) -> None:
+    """Start the harnesses of the project that holds this folder."""
+    _report(options, call(options, "up", path=_project_file(options)))
+
+
+@verb("down")
+@click.argument("project", required=False)
+def down(options: Options, project: str | None) -> None:
+    """Stop and forget a project's harnesses; by default, this folder's."""
+    _report(options, call(options, "down", project=project or _project_file(options)))
+
+
+def _report(options: Options, harnesses: list[Json]) -> None:
+    answer(options, harnesses, *(f"{h['name']} is {h['state']}" for h in harnesses))
+
+
+def _project_file(options: Options) -> str:
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (file := folder / "harness.toml").is_file() and file != options.places.config:
+            return str(file)
+    raise UsageError(f"there is no project's harness.toml in {here} or above it")

@@ -1,0 +1,181 @@
+"""Verbs that show how things stand."""
+
+from datetime import UTC, datetime
+
+import click
+
+from harness.cli.options import Options, verb
+from harness.cli.output import fields, print_json, say, table
+from harness.cli.remote import call, call_listing, harness_name, source_name
+from harness.core import phrases
+from harness.core.records import Json
+from harness.core.schemes import REFUSAL_HINTS
+
+_LIMIT = click.IntRange(1, 100_000)
+
+
+@verb("list")
+def list_harnesses(options: Options) -> None:
+    """Show every harness."""
+    harnesses = call_listing(options, "list")
+    if options.json:
+        return print_json(harnesses)
+    rows = (
+        (
+            *(h["name"], h["kind"], phrases.state(h), phrases.closed_gate(h), phrases.fired_by(h)),
+            *(_when(h.get("next_run_at")), _last(h), h.get("description")),
+        )
+        for h in harnesses
+    )
+    headings = ("NAME", "KIND", "STATE", "GATE", "FIRED BY", "NEXT", "LAST RUN", "DESCRIPTION")
+    return table(headings, rows, "No harnesses yet. `harness init` writes a starter config.")
+
+
+@verb("jobs")
+def jobs(options: Options) -> None:
+    """Show triggered harnesses, with their last run and spend."""
+    harnesses = call_listing(options, "jobs")
+    if options.json:
+        return print_json(harnesses)
+    rows = (
+        (
+            *(h["name"], phrases.state(h), phrases.closed_gate(h), phrases.fired_by(h)),
+            *(_when(h.get("next_run_at")), len(h["held"]) or "", _last(h)),
+            *(h["consecutive_failures"] or "", phrases.spend(h)),
+            phrases.dollars(h.get("total_cost_usd")),
+        )
+        for h in harnesses
+    )
+    headings = (
+        *("NAME", "STATE", "GATE", "FIRED BY", "NEXT", "HELD", "LAST RUN", "FAILURES"),
+        *("LAST 24H", "TOTAL"),
+    )
+    return table(headings, rows, "No harness has a schedule or triggers.")
+
+
+@verb("describe")
+@harness_name
+def describe(options: Options, name: str) -> None:
+    """Show one harness in full."""
+    h = call(options, "describe", name=name)
+    if options.json:
+        return print_json(h)
+    plain = (
+        *("description", "file", "workdir", "pid", "enabled", "error", "restart", "schedule"),
+        *("operating_hours", "until", "catch_up", "timeout", "on_overlap", "keep_runs"),
+    )
+    return fields(
+        [
+            *(("name", h["name"]), ("kind", h["kind"]), ("state", phrases.state(h))),
+            ("gate", phrases.closed_gate(h)),
+            *(("trigger", f"{t['source']} ({t['state']})") for t in h["triggers"]),
+            *((key, h.get(key)) for key in plain),
+            (
+                "next run",
+                f"{upcoming} ({_when(upcoming)})" if (upcoming := h.get("next_run_at")) else "",
+            ),
+            *(("held", " ".join(map(str, held.values()))) for held in h.get("held", [])),
+            ("last run", _last(h)),
+            ("last 24h", phrases.spend(h)),
+            ("total cost", phrases.dollars(h.get("total_cost_usd"))),
+        ]
+    )
+
+
+@verb("triggers")
+def triggers(options: Options) -> None:
+    """Show each webhook and channel source."""
+    sources = call_listing(options, "triggers")
+    if options.json:
+        return print_json(sources)
+    rows = (
+        (
+            *(s["source"], s["state"], _when(s["state_since"]), s.get("path") or s["url"]),
+            *(", ".join(s["harnesses"]), _when(s.get("last_event_at"))),
+            ", ".join(f"{count} {outcome}" for outcome, count in s["counters"].items() if count),
+        )
+        for s in sources
+    )
+    headings = ("SOURCE", "STATE", "SINCE", "WHERE", "FIRES", "LAST EVENT", "COUNTS")
+    table(
+        headings, rows, "No sources yet. Add one with `harness webhook add NAME --verify SCHEME`."
+    )
+    notes = [f"{source['source']}: {note}" for source in sources for note in _troubles(source)]
+    return say("", *notes) if notes else None
+
+
+@verb("deliveries")
+@source_name
+@click.option("--limit", type=_LIMIT, default=100, show_default=True, help="How many to show.")
+def deliveries(options: Options, source: str | None, limit: int) -> None:
+    """Show what became of recent deliveries and notifications."""
+    entries = call(options, "deliveries", source=source, limit=limit)
+    if options.json:
+        return print_json(entries)
+    rows = (
+        (
+            *(_when(d["received_at"]), d["source"], d.get("event"), d.get("event_id")),
+            *(d["decision"], phrases.fate(d)),
+        )
+        for d in entries
+    )
+    nothing = (
+        "Nothing verified has arrived since the daemon started. `harness triggers` counts the rest."
+    )
+    return table(("RECEIVED", "SOURCE", "EVENT", "EVENT ID", "DECISION", "WHY"), rows, nothing)
+
+
+@verb("runs")
+@harness_name
+@click.option("--limit", type=_LIMIT, default=20, show_default=True, help="How many to show.")
+def runs(options: Options, name: str, limit: int) -> None:
+    """Show a harness's history, newest first."""
+    records = call(options, "runs", name=name, limit=limit)
+    if options.json:
+        return print_json(records)
+    return print_runs(records, f"{name} has no runs yet.")
+
+
+def print_runs(records: list[Json], if_empty: str) -> None:
+    rows = (
+        (
+            *(r["run_id"], phrases.outcome(r), _when(r["started_at"]), phrases.took(r)),
+            *(r["trigger"], r.get("source"), phrases.dollars(r.get("agent", {}).get("cost_usd"))),
+            *(r.get("event_id"), phrases.detail(r)),
+        )
+        for r in records
+    )
+    headings = (
+        "RUN",
+        "OUTCOME",
+        "STARTED",
+        "TOOK",
+        "TRIGGER",
+        "SOURCE",
+        "COST",
+        "EVENT ID",
+        "DETAIL",
+    )
+    table(headings, rows, if_empty)
+
+
+def _troubles(source: Json) -> list[str]:
+    notes = [
+        f"{n} refused for {REFUSAL_HINTS[why]}"
+        for why, n in source.get("refusals", {}).items()
+        if n
+    ]
+    if source["state"] == "no_listener":
+        notes.append("set webhook_listen under [server], and restart the daemon")
+    if source["state"] == "unbound":
+        notes.append("no harness lists it in triggers")
+    return notes + ([f"last error: {source['last_error']}"] if "last_error" in source else [])
+
+
+def _last(harness: Json) -> str:
+    run = harness.get("last_run")
+    return f"#{run['run_id']} {phrases.outcome(run)}, {_when(run['started_at'])}" if run else ""
+
+
+def _when(moment: str | None) -> str:
+    return phrases.relative(moment, datetime.now(UTC))

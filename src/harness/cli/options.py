@@ -1,0 +1,115 @@
+"""Options that work before or after the verb. Each has a `HARNESS_*` variable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+from click.core import ParameterSource
+
+from harness.core.units import Address, parse_address
+from harness.places import Places
+
+if TYPE_CHECKING:
+    from harness.daemon.settings import Settings
+
+
+@dataclass
+class Options:
+    config: str | None = None
+    socket: str | None = None
+    json: bool = False
+    log_level: str = "info"
+    log_file: str | None = None
+    webhook_listen: Address | None = None
+    ssh: bool | None = None
+    ssh_listen: Address | None = None
+
+    def __post_init__(self) -> None:
+        self._from_flags: set[str] = set()
+
+    @property
+    def places(self) -> Places:
+        return Places.find(self.config, self.socket)
+
+    def settings(self, places: Places | None = None) -> "Settings":
+        from harness.daemon.settings import Settings
+
+        return Settings(places or self.places, self.webhook_listen, self.ssh, self.ssh_listen)
+
+    def start_logging(self, default_file: Path | None) -> None:
+        from harness import log
+
+        file = Path(self.log_file).expanduser() if self.log_file else default_file
+        log.configure(self.log_level, file)
+
+    def take(self, context: click.Context, parameter: click.Parameter, value: object) -> None:
+        """A flag beats its variable, on whichever side of the verb it stands."""
+        name = str(parameter.name)
+        source = context.get_parameter_source(name)
+        if source is ParameterSource.COMMANDLINE:
+            self._from_flags.add(name)
+        elif source is not ParameterSource.ENVIRONMENT or name in self._from_flags:
+            return
+        setattr(self, name, value)
+
+
+class _Shared(NamedTuple):
+    flags: str
+    help: str
+    metavar: str | None = None
+    type: Any = None
+
+    def build(self) -> click.Option:
+        name = self.flags.partition("/")[0].removeprefix("--")
+        return click.Option(
+            [self.flags],
+            help=self.help,
+            metavar=self.metavar,
+            type=self.type,
+            is_flag=True if self.metavar is None else None,
+            envvar=f"HARNESS_{name.replace('-', '_').upper()}",
+            expose_value=False,
+            callback=lambda context, *rest: context.ensure_object(Options).take(context, *rest),
+        )
+
+
+def checked(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """A parameter type from a parser, whose ValueError says what was expected."""
+
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return convert
+
+
+_ADDRESS = checked(parse_address)
+_LEVELS = click.Choice(["debug", "info", "warning", "warn", "error"], case_sensitive=False)
+SHARED_OPTIONS = (
+    _Shared("--config", "The config file.", "FILE", click.Path(readable=False)),
+    _Shared("--socket", "The daemon's control socket.", "PATH", click.Path(readable=False)),
+    _Shared("--json", "Print JSON, for programs."),
+)
+DAEMON_OPTIONS = (
+    _Shared("--log-level", "debug, info (the default), warning or error.", "LEVEL", _LEVELS),
+    _Shared("--log-file", "Write the daemon's log here.", "FILE", click.Path(readable=False)),
+    _Shared("--webhook-listen", "Take webhooks on this address.", "HOST:PORT", _ADDRESS),
+    _Shared("--ssh/--no-ssh", "Serve the cockpit over SSH."),
+    _Shared("--ssh-listen", "The address for SSH.", "HOST:PORT", _ADDRESS),
+)
+
+
+def verb(name: str, *, runs_daemon: bool = False) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command that takes the shared options, and is given them as its first argument."""
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        command = click.command(name)(click.make_pass_decorator(Options, ensure=True)(function))
+        shared = (*SHARED_OPTIONS, *DAEMON_OPTIONS) if runs_daemon else SHARED_OPTIONS
+        command.params += [option.build() for option in shared]
+        return command
+
+    return decorate

@@ -1,0 +1,57 @@
+"""Asking the daemon."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import click
+
+from harness.cli.options import Options
+from harness.cli.output import warn
+from harness.control.client import Client, connect
+from harness.core.errors import HarnessError
+
+T = TypeVar("T")
+
+
+def with_client(options: Options, work: Callable[[Client], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        async with connect(options.places.socket) as client:
+            return await work(client)
+
+    return asyncio.run(connected())
+
+
+def call(options: Options, operation: str, /, **args: Any) -> Any:
+    return with_client(options, lambda client: client.call(operation, **args))
+
+
+def call_listing(options: Options, operation: str) -> Any:
+    """Like `call`, and says so if what it lists is not what the config on disk says."""
+
+    async def listing(client: Client) -> Any:
+        if errors := (await client.call("status"))["config_errors"]:
+            warn("the config was rejected, so the last good one is in force:", *errors)
+        return await client.call(operation)
+
+    return with_client(options, listing)
+
+
+def _complete(
+    operation: str, field: str
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+        try:
+            entries = call(context.ensure_object(Options), operation)
+        except HarnessError:
+            return []
+        return [entry[field] for entry in entries if entry[field].startswith(typed)]
+
+    return complete
+
+
+harness_name = click.argument("name", shell_complete=_complete("list", "name"))
+profile_name = click.argument("name", shell_complete=_complete("profiles", "name"))
+source_name = click.argument(
+    "source", required=False, shell_complete=_complete("triggers", "source")
+)

@@ -1,0 +1,85 @@
+"""`harness service`: keeping the daemon running under systemd or launchd."""
+
+import os
+import plistlib
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from harness.cli.options import Options, verb
+from harness.cli.output import answer, print_json
+from harness.places import Places
+
+_KEPT_VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "TZ", "LANG")
+_LABEL = "local.harness.daemon"
+
+
+class Service(NamedTuple):
+    path: Path
+    content: str
+    next_steps: list[str]
+
+
+@verb("service")
+@click.option("--install", is_flag=True, help="Write it to where the system looks for it.")
+def service(options: Options, install: bool) -> None:
+    """Print a systemd user unit, or on macOS a launchd plist, with the present PATH and config."""
+    environment = {name: value for name in _KEPT_VARIABLES if (value := os.environ.get(name))}
+    build = launchd_agent if sys.platform == "darwin" else systemd_unit
+    path, content, next_steps = build(options.places, environment)
+    result = {"path": str(path), "content": content, "installed": install}
+    if not install:
+        print_json(result) if options.json else click.echo(content, nl=False)
+        return
+    told = [f"Wrote {path}"]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and path.read_bytes() != content.encode():
+        told.append(f"Kept the one that was there as {path.replace(f'{path}.bak')}")
+    path.write_bytes(content.encode())
+    answer(options, result, *told, "", "Next:", *(f"  {step}" for step in next_steps))
+
+
+def systemd_unit(places: Places, environment: dict[str, str]) -> Service:
+    command = " ".join(_quoted(word).replace("$", "$$") for word in _command(places))
+    lines = [
+        *("[Unit]", "Description=Harness: event-triggered agent runs", ""),
+        *("[Service]", f"ExecStart={command}", "ExecReload=/bin/kill -HUP $MAINPID"),
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()),
+        "# Only the daemon gets SIGTERM, so that it can stop its runs and record them.",
+        *("KillMode=mixed", "TimeoutStopSec=30", "Restart=on-failure", "RestartSec=5", ""),
+        *("[Install]", "WantedBy=default.target", ""),
+    ]
+    config_home = Path(environment.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    steps = [
+        "systemctl --user daemon-reload",
+        "systemctl --user enable --now harness",
+        "loginctl enable-linger  # to keep it running after you log out",
+    ]
+    return Service(config_home / "systemd/user/harness.service", "\n".join(lines), steps)
+
+
+def launchd_agent(places: Places, environment: dict[str, str]) -> Service:
+    agent = {
+        "Label": _LABEL,
+        "ProgramArguments": [*_command(places), "--log-file", str(places.daemon_log)],
+        "EnvironmentVariables": environment,
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ExitTimeOut": 30,
+    }
+    path = Path.home() / f"Library/LaunchAgents/{_LABEL}.plist"
+    steps = [f'launchctl bootstrap gui/{os.getuid()} "{path}"']
+    return Service(path, plistlib.dumps(agent).decode(), steps)
+
+
+def _command(places: Places) -> list[str]:
+    # The socket is named, as a service may not see the XDG_RUNTIME_DIR that this shell does.
+    where = ["--config", str(places.config), "--socket", str(places.socket)]
+    return [sys.executable, "-P", "-m", "harness", "daemon", "run", *where]
+
+
+def _quoted(word: str) -> str:
+    escapes = {"\\": "\\\\", '"': '\\"', "%": "%%", "\n": "\\n", "\r": "\\r"}
+    return f'"{word.translate(str.maketrans(escapes))}"'

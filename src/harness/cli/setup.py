@@ -1,0 +1,86 @@
+"""Verbs for getting a config right. None needs a daemon."""
+
+import sys
+
+import click
+from click.shell_completion import get_completion_class
+
+from harness.cli.options import Options, verb
+from harness.cli.output import answer, print_json, say, styled, warn
+from harness.cli.remote import call
+from harness.control.client import NoDaemon
+from harness.core.text import one_line, plural
+
+
+@verb("init")
+def init(options: Options) -> None:
+    """Write a starter config, and an env file with a fresh secret."""
+    from harness.config.starter import ENV_FILE, write_starter
+
+    config = options.places.config
+    created = write_starter(config)
+    lines = [f"Created {path}" for path in created] or [f"{config} exists, and was left alone."]
+    if created and (env_file := config.with_name(ENV_FILE)) not in created:
+        lines.append(f"{env_file} exists, and was left alone. It needs a HELLO_SECRET line.")
+    steps = {
+        "harness daemon --detach": "start the daemon",
+        "harness webhook send hello": "send it a signed delivery",
+        "harness logs hello": "read what the run printed",
+        "harness": "open the cockpit",
+    }
+    steps = steps if created else {"harness check": "see whether it loads"}
+    lines += ["", "Next:", *(f"  {command:<28}# {purpose}" for command, purpose in steps.items())]
+    answer(options, {"config": str(config), "created": list(map(str, created))}, *lines)
+
+
+@verb("check")
+def check(options: Options) -> None:
+    """Validate the config, and report every error in it."""
+    from harness.config.loader import Loader
+
+    places = options.places
+    config = Loader(places.config, required=places.config_named).load()
+    counts = {"harnesses": len(config.harnesses), "sources": len(config.sources)}
+    if options.json:
+        print_json({"ok": True, "config": str(config.path), **counts, "warnings": config.warnings})
+        return
+    for warning in config.warnings:
+        warn(f"warning: {warning}")
+    if config.path.exists():
+        found = f"{plural(counts['harnesses'], 'harness')}, {plural(counts['sources'], 'source')}"
+        say(f"{config.path} is valid: {found}.")
+    else:
+        say(f"There is no {config.path}, so no harnesses. `harness init` writes a starter config.")
+
+
+@verb("doctor", runs_daemon=True)
+def doctor(options: Options) -> None:
+    """Find what would keep a run from starting, and say how to mend it.
+
+    Exits 1 if it finds an error; warnings alone leave it 0.
+    """
+    try:
+        findings = call(options, "doctor")
+    except NoDaemon:
+        from harness.daemon.doctor import diagnose_stopped
+
+        findings = [finding._asdict() for finding in diagnose_stopped(options.settings())]
+    if options.json:
+        print_json(findings)
+    else:
+        for finding in findings:
+            about = one_line(f"{finding['subject']}: {finding['message']}")
+            click.echo(f"{styled(finding['severity'])}: {about}")
+            say(f"  fix: {finding['fix']}")
+        say(f"{plural(len(findings), 'finding')}." if findings else "Nothing to mend.")
+    sys.exit(any(finding["severity"] == "error" for finding in findings))
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script, as in: eval "$(harness completion bash)"."""
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(context.find_root().command, {}, "harness", "_HARNESS_COMPLETE").source())

@@ -1,0 +1,89 @@
+"""Verbs that show things as they happen."""
+
+import os
+import sys
+
+import click
+
+from harness.agents.stream import MAX_LINE, transcript
+from harness.cli.options import Options, verb
+from harness.cli.output import print_json, warn
+from harness.cli.remote import harness_name, with_client
+from harness.control import attach as terminal
+from harness.control.client import Client, NoDaemon
+from harness.control.logs import read_log
+from harness.core.lines import LineBuffer
+from harness.core.records import Json
+
+
+@verb("logs")
+@harness_name
+@click.option(
+    "--run", "run_id", type=click.IntRange(0, 2**62), metavar="ID", help="Not the latest."
+)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the process ends.")
+@click.option("--lines", "-n", type=click.IntRange(0), metavar="N", help="Only the last N lines.")
+@click.option("--raw", is_flag=True, help="The bytes, and not an agent's transcript.")
+def logs(
+    options: Options, name: str, run_id: int | None, follow: bool, lines: int | None, raw: bool
+) -> None:
+    """Print a run's log, or a resident's."""
+
+    async def show(client: Client) -> None:
+        place = await client.call("logs", name=name, run_id=run_id)
+        await print_log(client, place, lines=lines, follow=follow, raw=raw, as_json=options.json)
+
+    with_client(options, show)
+
+
+async def print_log(
+    client: Client,
+    place: Json,
+    *,
+    lines: int | None = None,
+    follow: bool = False,
+    raw: bool = False,
+    as_json: bool = False,
+) -> None:
+    kind, buffer = "command" if raw else place["kind"], LineBuffer(MAX_LINE)
+
+    def show(complete: list[bytes]) -> None:
+        shown = [text for line in complete if line for text in transcript(kind, line)]
+        if as_json:
+            for text in shown:
+                print_json({"line": click.unstyle(text)}, indent=None)
+        elif shown:
+            click.echo("\n".join(shown), color=False if os.environ.get("NO_COLOR") else None)
+
+    async for chunk in read_log(client, place, lines=lines, follow=follow):
+        # Even raw output may not take hold of a terminal; a pipe gets every byte.
+        if raw and not as_json and not sys.stdout.isatty():
+            click.echo(chunk, nl=False)
+        else:
+            show(buffer.feed(chunk))
+    show([buffer.flush()])
+
+
+@verb("attach")
+@harness_name
+@click.option("--ro", "read_only", is_flag=True, help="Watch without typing.")
+def attach(options: Options, name: str, read_only: bool) -> None:
+    """Join a running harness's terminal. Ctrl-b d detaches."""
+    detached = with_client(
+        options, lambda client: terminal.attach(client, name, read_only=read_only)
+    )
+    click.echo(err=True)
+    warn(f"detached; {name} runs on" if detached else f"{name} has ended")
+
+
+@verb("events")
+@click.option("--progress", is_flag=True, help="Also report counts and views as they change.")
+def events(options: Options, progress: bool) -> None:
+    """Print a snapshot and then each event, one JSON object a line."""
+
+    async def show(client: Client) -> None:
+        async for event in client.events(progress=progress):
+            print_json(event, indent=None)
+        raise NoDaemon("the daemon has stopped")
+
+    with_client(options, show)

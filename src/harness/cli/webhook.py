@@ -1,0 +1,169 @@
+"""`harness webhook add` and `harness webhook send`."""
+
+import json
+import ssl
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from harness.cli.options import Options, verb
+from harness.cli.output import answer
+from harness.cli.remote import call
+from harness.control.client import NoDaemon, Refused
+from harness.core import phrases
+from harness.core.envelope import MAX_BODY
+from harness.core.errors import HarnessError, UnknownSource, UsageError, suggestion
+from harness.core.records import Json, present
+from harness.core.schemes import SCHEMES
+
+if TYPE_CHECKING:
+    from harness.config.model import Config
+    from harness.config.source_tables import WebhookTable
+
+_WHERE_THE_SECRET_GOES = {
+    "github": 'Settings > Webhooks: "Payload URL" and "Secret"; content type application/json',
+    "gitea": 'Settings > Webhooks > Gitea: "Target URL" and "Secret"',
+    "gitlab": 'Settings > Webhooks: "URL" and "Secret token"',
+    "standard-webhooks": "the endpoint's URL and its signing secret",
+    "bearer": "POST to the URL with the header Authorization: Bearer <secret>",
+    "hmac-sha256": "POST to the URL with the body's hex HMAC-SHA256 in the signature header",
+    "url-secret": "POST to the URL, with the secret in place of <secret>",
+}
+_REFUSALS = {
+    401: "the daemon holds another secret or scheme; run `harness reload`",
+    404: "the source is disabled, no harness binds it, or the daemon has not loaded it",
+    413: "the body is over max_body",
+    429: "the route is over its rate_limit; try again shortly",
+    503: "the daemon is overloaded, or cannot write to its disk",
+}
+
+
+class SendFailed(HarnessError):
+    code = "unreachable"
+
+
+@verb("add")
+@click.argument("name")
+@click.option("--verify", required=True, type=click.Choice(list(SCHEMES)), help="How it signs.")
+@click.option("--harness", "harnesses", multiple=True, metavar="NAME", help="Bind it; repeatable.")
+@click.option("--events", "--event", multiple=True, metavar="TYPE", help="Allow only these events.")
+@click.option("--signature-header", metavar="HEADER", help="Required for hmac-sha256.")
+@click.option("--signature-prefix", metavar="TEXT", help="For hmac-sha256, as in sha256=.")
+@click.option("--event-header", metavar="HEADER", help="Where a scheme with no preset names it.")
+@click.option("--delivery-header", metavar="HEADER", help="Where it puts a unique delivery ID.")
+def add(
+    options: Options, name: str, harnesses: list[str], events: list[str], **keys: str | None
+) -> None:
+    """Declare a webhook source, bind it, and generate its secret."""
+    from harness.config.add_webhook import add_webhook
+
+    allowed = [event.strip() for listed in events for event in listed.split(",")]
+    table_keys = present(verify=keys.pop("verify"), events=allowed or None, **keys)
+    config, variable = add_webhook(options.places.config, name, table_keys, harnesses)
+    table, status = _table(config, name), {}
+    with suppress(NoDaemon, Refused):  # a daemon that is running need not wait for its watch
+        if call(options, "status")["config"] == str(config.path):
+            status = call(options, "reload")
+    base = _base_url(options, config, status)
+    # A pipe may lead to a log, and a URL's secret is never shown at all.
+    shown = sys.stdout.isatty() and table.verify != "url-secret"
+    secret = table.secret.get_secret_value() if shown else f"the value of {variable}"
+    url = f"{base or 'http://HOST:PORT'}{table.path(name)}"
+    lines = [
+        *(f"Added [webhook.{name}] to {config.path}", ""),
+        f"In the sender: {_WHERE_THE_SECRET_GOES[table.verify]}",
+        f"  URL     {url}  (or the same path on your proxy)",
+        *(f"  Secret  {secret}  (kept in {table.env_file})", ""),
+    ]
+    if not harnesses:
+        lines.append(
+            f'It is unbound, so it answers 404: add "webhook.{name}" to a harness\'s triggers.'
+        )
+    if not base:
+        lines.append(
+            "There is no listener: set webhook_listen under [server], and restart the daemon."
+        )
+    result = present(
+        source=f"webhook.{name}",
+        path=table.path(name),
+        url=url if base else None,
+        verify=table.verify,
+        env_file=str(table.env_file),
+        secret_variable=variable,
+        harnesses=list(harnesses),
+    )
+    answer(options, result, *lines, f"Try it with `harness webhook send {name}`.")
+
+
+@verb("send")
+@click.argument("name")
+@click.option("--event", metavar="TYPE", help="By default the first allowed event, or ping.")
+@click.option("--body", type=click.File("rb"), metavar="FILE", help="The payload, or - for stdin.")
+def send(options: Options, name: str, event: str | None, body: BinaryIO | None) -> None:
+    """Sign a delivery as the source's sender would, post it, and explain the answer."""
+    import httpx
+
+    from harness.config.loader import load_config
+    from harness.sources.webhook.sender import signed_delivery
+
+    status, name = call(options, "status"), name.removeprefix("webhook.")
+    config = load_config(status["config"])
+    table, base = _table(config, name), _base_url(options, config, status)
+    if base is None:
+        raise UsageError(
+            "the daemon has no listener: set webhook_listen under [server], and restart it"
+        )
+    event = event or (table.events[0] if table.events else "ping")
+    sample = json.dumps({"type": event, "message": "a test from harness webhook send"}).encode()
+    request = signed_delivery(base, name, table, body.read(MAX_BODY + 1) if body else sample, event)
+    try:
+        with httpx.Client(verify=_trusting(config), trust_env=False, timeout=35) as client:
+            response = client.send(request)
+        reply = response.json()
+    except (httpx.HTTPError, ValueError) as error:
+        raise SendFailed(f"cannot deliver to {base}: {type(error).__name__}") from None
+    explanation = _explain(options, name, response.status_code, reply)
+    result = {**reply, "status": response.status_code, "explanation": explanation}
+    answer(options, result, f"{response.status_code} {explanation}")
+    sys.exit(response.status_code != 202)
+
+
+webhook = click.Group("webhook", [add, send], help="Add a webhook source, or send one a delivery.")
+
+
+def _table(config: "Config", name: str) -> "WebhookTable":
+    from harness.config.source_tables import WebhookTable
+
+    table = config.sources.get(reference := f"webhook.{name}")
+    if not isinstance(table, WebhookTable):
+        raise UnknownSource(f"no [{reference}] is declared{suggestion(reference, config.sources)}")
+    return table
+
+
+def _base_url(options: Options, config: "Config", status: Json) -> str | None:
+    """Where the running daemon listens, or with none, where it would."""
+    address = options.webhook_listen or config.server.webhook_listen
+    scheme = "https" if config.server.webhook_tls_cert_file else "http"
+    url = status.get("webhook_url") if status else address and f"{scheme}://{address}"
+    return url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:") if url else None
+
+
+def _trusting(config: "Config") -> ssl.SSLContext:
+    """The listener's own certificate, whatever name is on it."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if certificate := config.server.webhook_tls_cert_file:
+        context.load_verify_locations(certificate)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def _explain(options: Options, name: str, status: int, reply: Json) -> str:
+    if status != 202:
+        return f"{reply.get('error')}: {reply.get('message') or _REFUSALS.get(status)}"
+    if reply["decision"] == "ignored":  # the answer does not say by which filter
+        recent = call(options, "deliveries", source=f"webhook.{name}")
+        reply = next((entry for entry in recent if "filter" in entry), reply)
+    return f"{reply['decision']}: {phrases.fate(reply)}"

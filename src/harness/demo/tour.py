@@ -1,0 +1,80 @@
+"""The printed demo: a few deliveries, and what each became."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import httpx
+
+from harness.control.client import Client, connect
+from harness.core import phrases
+from harness.core.errors import HarnessError
+from harness.core.records import Json
+from harness.daemon.daemon import running
+from harness.demo.stage import Forge, staged
+
+BURST = 20
+
+
+class Tour(NamedTuple):
+    url: str
+    steps: list[Json]
+    runs: list[Json]
+    log: str
+    event: Json
+
+
+async def take_tour() -> Tour:
+    with staged() as settings:
+        async with (
+            running(settings) as daemon,
+            connect(settings.places.socket) as client,
+            httpx.AsyncClient(trust_env=False) as http,
+        ):
+            url, hold = daemon.status()["webhook_url"], settings.places.config.with_name("hold")
+            hold.touch()
+            steps = await _deliver(Forge(settings.places, url, http))
+            hold.unlink()
+            await _until_idle(client)
+            runs = await client.call("runs", name="review")
+            first = await client.call("logs", name="review", run_id=1)
+            if first["record"]["outcome"] != "success":
+                raise HarnessError(f"the demo's run failed: {phrases.detail(first['record'])}")
+            log, event = (Path(first[key]).read_bytes() for key in ("path", "event_file"))
+            return Tour(
+                f"{url}/hooks/forge", steps, runs, click.unstyle(log.decode()), json.loads(event)
+            )
+
+
+async def _deliver(forge: Forge) -> list[Json]:
+    singles = {
+        "a signed pull request": await forge.send(1, delivery_id="delivery-1"),
+        "the same delivery, repeated": await forge.send(1, delivery_id="delivery-1"),
+        "a forged signature": await forge.send(2, forged=True),
+        "a signed ping, which events leaves out": await forge.send(0, "ping"),
+    }
+    burst = [await forge.send(n, delivery_id=f"delivery-{n}") for n in range(2, 2 + BURST)]
+    decisions = Counter(answer.json()["firings"][0]["decision"] for answer in burst)
+    became = ", ".join(f"{count} {decision}" for decision, count in decisions.items())
+    return [
+        *(_step(sent, answer, _became(answer.json())) for sent, answer in singles.items()),
+        _step(f"a burst of {BURST} during the run", burst[-1], became),
+    ]
+
+
+def _step(sent: str, answer: httpx.Response, became: str) -> Json:
+    return {"sent": sent, "status": answer.status_code, "became": became}
+
+
+def _became(reply: Json) -> str:
+    if "error" in reply:
+        return str(reply["error"])
+    return ": ".join(filter(None, (reply["decision"], phrases.fate(reply))))
+
+
+async def _until_idle(client: Client) -> None:
+    async for _ in client.events():
+        if (await client.call("describe", name="review"))["armed"]:
+            return
