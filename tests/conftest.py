@@ -1,0 +1,49 @@
+import logging
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.home import Home
+from tests.support.rig import Rig
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home():
+    # Not tmp_path, which can be too long for a Unix socket.
+    with tempfile.TemporaryDirectory(prefix="h-") as path:
+        yield Home(os.path.realpath(path))
+
+
+@pytest.fixture
+def daemon_log(caplog):
+    """`daemon_log.text` is what a daemon in this process has logged."""
+    caplog.set_level(logging.INFO, logger="harness")
+    return caplog
+
+
+@pytest.fixture
+async def rig(home, daemon_log):
+    rig = Rig(home)
+    yield rig
+    await rig.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("FAIL_ON_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure here: {report.longrepr}"
+    return report
