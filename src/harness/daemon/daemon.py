@@ -110,6 +110,7 @@ class Daemon:
         early.push_async_callback(engine.supervisor.shut_down)
         early.push_async_callback(engine.sources.close)
         self._apply(engine.config)
+        self._notifier.started()
         self._tick()
         await self.doors.open(early, late)
         await control.start()

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from subprocess import DEVNULL, PIPE
 
 from harness import log
+from harness.core.errors import Unavailable
 from harness.core.records import Json, Outcome, Reason, State, present
 from harness.daemon.engine import Engine
 from harness.runs.job import Job
@@ -42,10 +43,19 @@ class Notifier:
     def __init__(self, engine: Engine, environ: Mapping[str, str]) -> None:
         self._engine = engine
         self._environ = environ
-        self._troubles: dict[tuple[str, str], _Trouble] = {}
+        self._troubles = {
+            (kind, subject): _Trouble(datetime.fromisoformat(note["told_at"]), note["count"])
+            for kind in _RECOVERIES
+            for subject, note in engine.store.notes(kind).items()
+        }
+        """Stored as well, so that a recovery is told though the daemon has restarted."""
         self._tasks = Tasks()
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
         engine.bus.subscribe(self._hear)
+
+    def started(self) -> None:
+        """A daemon starts only on a config that loads."""
+        self._hear({"type": "config_reloaded"})
 
     def tick(self) -> None:
         engine = self._engine
@@ -116,12 +126,18 @@ class Notifier:
             trouble.told_at = now
         else:
             trouble = self._troubles[kind, subject] = _Trouble(now)
+        self._remember(kind, subject, {"told_at": now.isoformat(), "count": trouble.count})
         self._tell(present(type=kind, at=now, message=message, count=trouble.count, **facts))
 
     def _end(self, kind: str, subject: str, message: str, **facts: object) -> None:
         if trouble := self._troubles.pop((kind, subject), None):
+            self._remember(kind, subject, None)
             about = present(type=_RECOVERIES[kind], at=self._engine.clock.now(), message=message)
             self._tell(about | present(count=trouble.count, **facts))
+
+    def _remember(self, kind: str, subject: str, note: Json | None) -> None:
+        with suppress(Unavailable):  # a failing disk is no reason to say nothing
+            self._engine.store.set_note(kind, subject, note)
 
     def _tell(self, notice: Json) -> None:
         argv = self._engine.config.daemon.notify

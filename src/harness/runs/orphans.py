@@ -15,7 +15,7 @@ from harness import log
 from harness.core.records import Outcome
 from harness.runs.context import Context
 from harness.runs.folder import JobFolder
-from harness.runs.process import STOP_GRACE
+from harness.runs.process import STOP_GRACE, SWEEP_INTERVAL, living_members
 from harness.runs.store import Store
 
 _TOPIC = "process"
@@ -77,22 +77,13 @@ def _groups_of(marks: set[Mark], births: Mapping[int, list[float]]) -> set[int]:
     return groups - {os.getpgrp()}
 
 
-def _members(groups: set[int]) -> list[psutil.Process]:
-    members = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if os.getpgid(pid) in groups and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                members.append(psutil.Process(pid))
-    return members
-
-
 async def _stop(groups: set[int], context: Context) -> None:
     if not groups:
         return
     log.warning("stopping processes that a crashed daemon left behind", groups=len(groups))
     deadline = context.clock.monotonic() + STOP_GRACE
     asked: set[psutil.Process] = set()
-    while members := _members(groups):
+    while members := living_members(groups):
         overdue = context.clock.monotonic() >= deadline
         groups = set()  # one that has emptied is dropped, as its ID is free for reuse
         for process in members:
@@ -105,4 +96,4 @@ async def _stop(groups: set[int], context: Context) -> None:
         if overdue:
             return
         asked.update(members)
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(SWEEP_INTERVAL)

@@ -6,15 +6,19 @@ import os
 import shutil
 import signal
 import termios
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
+
+import psutil
 
 from harness.core.clock import Clock, Timer
 from harness.core.errors import CannotStart
 
 STOP_GRACE = 10
+SWEEP_INTERVAL = 0.05
+"""What a process leaves behind are not our children, so nothing tells us when they end."""
 _READ_SIZE = 65536
 # A session leader gets its controlling terminal by opening it, and `preexec_fn` is unsafe here.
 _OPEN_TERMINAL = ("/bin/sh", "-c", 'exec "$@" <>"$0"')
@@ -41,6 +45,16 @@ def find_program(command: Command) -> str:
     elif not (found := shutil.which(program, path=search_path)):
         raise CannotStart(f"{program} was not found on the daemon's PATH")
     return os.path.abspath(found)
+
+
+def living_members(groups: Container[int]) -> list[psutil.Process]:
+    """Not zombies, which linger for good in a container that has no init to reap them."""
+    members = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if os.getpgid(pid) in groups and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                members.append(psutil.Process(pid))
+    return members
 
 
 class Process:
@@ -107,9 +121,8 @@ class Process:
     async def sweep(self) -> None:
         """Stop what the process left behind in its group, and wait until it is gone."""
         self.stop()
-        while self._signal(0):
-            # They are not our children, so nothing tells us when they end.
-            await asyncio.sleep(0.02)
+        while self._signal(0) and living_members([self.pid]):
+            await asyncio.sleep(SWEEP_INTERVAL)
         if self._kill_timer:
             self._kill_timer.cancel()
 

@@ -1,0 +1,119 @@
+"""`[daemon] notify`."""
+
+import json
+import socket
+
+import pytest
+
+from harness.core.errors import HarnessError
+from tests.support.home import SECRET, until
+from tests.support.processes import is_alive
+from tests.support.tables import LISTEN, job, table, webhook
+
+NOTIFY = '[daemon]\nnotify = ["sh", "-c", "cat >> $HOME/notices"]\n'
+
+
+async def notices(home, count):
+    file = home.path / "notices"
+    await until(lambda: file.exists() and file.read_text().count("\n") >= count)
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+async def test_failures_are_folded_into_an_hourly_reminder_and_a_recovery(rig, home):
+    home.write("~/exit", "2")
+    await rig.start(LISTEN, NOTIFY, webhook(), job())
+    for run_id in (1, 2, 3):
+        await rig.fire({"title": "MARKED"})
+        await rig.ended(run_id)
+    await notices(home, 1)
+    await rig.clock.advance(3600)
+    await rig.fire()
+    await notices(home, 2)
+    home.write("~/exit", "0")
+    await rig.fire()
+
+    first, reminder, recovery = await notices(home, 3)
+    assert first == {
+        "type": "run_failed",
+        "at": "2030-01-07T12:00:00.000Z",
+        "message": "run 1 of review failed",
+        "count": 1,
+        "harness": "review",
+        "run_id": 1,
+        "outcome": "failed",
+        "exit_code": 2,
+        "source": "webhook.gh",
+    }
+    assert (reminder["type"], reminder["count"]) == ("run_failed", 4)
+    assert (recovery["type"], recovery["count"], recovery["run_id"]) == ("run_recovered", 4, 5)
+
+
+async def test_a_timeout_is_told(rig, home):
+    home.hold()
+    await rig.start(LISTEN, NOTIFY, webhook(), job(timeout="1m"))
+    await rig.fire()
+    await rig.clock.advance(60)
+    assert (await notices(home, 1))[0]["message"] == "run 1 of review timed out"
+
+
+async def test_a_failure_from_before_a_restart_is_told_when_it_recovers(rig, home):
+    home.write("~/exit", "2")
+    await rig.start(LISTEN, NOTIFY, webhook(), job())
+    await rig.fire()
+    await notices(home, 1)
+    await rig.restart()
+    home.write("~/exit", "0")
+    await rig.fire()
+    assert [n["type"] for n in await notices(home, 2)] == ["run_failed", "run_recovered"]
+
+
+async def test_a_budget_is_told_when_reached_and_when_time_frees_it(rig, home):
+    await rig.start(LISTEN, NOTIFY, webhook(), job(max_runs_per_day=1))
+    for _ in range(3):
+        await rig.fire()
+    await notices(home, 1)
+    await rig.clock.advance(86400)
+    assert [n["type"] for n in await notices(home, 2)] == ["budget_reached", "budget_recovered"]
+
+
+async def test_a_rejected_reload_is_told_without_its_secret_and_so_is_its_mending(rig, home):
+    await rig.start(LISTEN, NOTIFY, webhook(), job())
+    with pytest.raises(HarnessError):
+        await rig.reload(LISTEN, NOTIFY, webhook(secret=SECRET), job())
+    await notices(home, 1)
+    await rig.reload(LISTEN, NOTIFY, webhook(), job())
+
+    told = await notices(home, 2)
+    assert [notice["type"] for notice in told] == ["reload_rejected", "reload_recovered"]
+    assert SECRET not in json.dumps(told)
+
+
+async def test_a_source_is_told_of_once_it_has_stayed_down(rig, home):
+    with socket.socket() as nobody_listens:
+        nobody_listens.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{nobody_listens.getsockname()[1]}/mcp"
+        await rig.start(NOTIFY, table("channel", "sb", url=url), job(triggers=["channel.sb"]))
+
+        async def backing_off():
+            return (await rig.source("channel.sb"))["state"] == "backoff"
+
+        await until(backing_off)
+        await rig.clock.advance(299)
+        await rig.clock.advance(1)
+        [notice] = await notices(home, 1)
+    assert (notice["type"], notice["at"]) == ("source_down", "2030-01-07T12:05:00.000Z")
+    assert notice["message"] == "channel.sb is down: initialize failed: connection refused"
+
+
+async def test_a_notifier_that_hangs_holds_nothing_up_and_is_killed(rig, home, daemon_log):
+    home.write("~/exit", "1")
+    hangs = '[daemon]\nnotify = ["sh", "-c", "echo $$ > $HOME/pid; exec sleep 600"]\n'
+    await rig.start(LISTEN, hangs, webhook(), job())
+    await rig.fire()
+    file = home.path / "pid"
+    pid = int(await until(lambda: file.exists() and file.read_text().strip()))
+    await rig.ended((await rig.fire())["run_id"])
+
+    await rig.clock.advance(30)
+    await until(lambda: "killed after 30 s" in daemon_log.text)
+    assert not is_alive(pid)
