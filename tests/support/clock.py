@@ -26,6 +26,11 @@ class FakeClock(Clock):
         self.elapsed = 0.0
         self.timers = []
 
+    @classmethod
+    def at_real_time(cls):
+        """For a test in which another process signs a timestamp."""
+        return cls(datetime.now(UTC))
+
     def now(self):
         return self.wall
 

@@ -70,6 +70,7 @@ class _Shared(NamedTuple):
             type=self.type,
             is_flag=True if self.metavar is None else None,
             envvar=f"HARNESS_{name.replace('-', '_').upper()}",
+            show_envvar=True,
             expose_value=False,
             callback=lambda context, *rest: context.ensure_object(Options).take(context, *rest),
         )

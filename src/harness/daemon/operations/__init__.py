@@ -71,4 +71,6 @@ async def perform(connection: Connection, request: Json, envelope: bytes | None)
 
 @cache
 def _checked(operation: Operation) -> Operation:
-    return validate_call(config=ConfigDict(strict=True, arbitrary_types_allowed=True))(operation)
+    # With a maximum length pydantic also refuses lone surrogates, which SQLite cannot take.
+    config = ConfigDict(strict=True, arbitrary_types_allowed=True, str_max_length=4096)
+    return validate_call(config=config)(operation)

@@ -1,0 +1,77 @@
+"""Starting and stopping a daemon process."""
+
+import signal
+import socket
+
+import pytest
+
+from tests.support.daemon_process import daemon_process
+from tests.support.processes import is_alive
+from tests.support.tables import LISTEN, job, webhook
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+async def test_a_signal_shuts_it_down_in_order(rig, home, number):
+    home.hold()
+    home.configure(webhook(), job())
+    async with daemon_process(home) as daemon:
+        await daemon.client.call("trigger", name="review")
+        pid = (await home.seen("review", 1))["pid"]
+        daemon.process.send_signal(number)
+        assert await daemon.process.wait() == 0
+
+    assert not is_alive(pid)
+    await rig.start()
+    assert "ended_at" in await rig.ended()
+
+
+@pytest.mark.parametrize("detach", [[], ["--detach"]])
+async def test_a_second_daemon_says_so_and_leaves_the_first_serving(rig, home, detach):
+    await rig.serve()
+    second = await home.cli("daemon", *detach, "--socket", home.path / "other.sock")
+    assert (second.returncode, "a daemon is already running" in second.stderr) == (1, True)
+
+    elsewhere = {"XDG_STATE_HOME": str(home.path / "other")}
+    third = await home.cli("daemon", *detach, "--socket", home.places.socket, env=elsewhere)
+    assert "another daemon is already listening" in third.stderr
+    assert (await home.json("daemon", "status"))["webhook_url"] == rig.url
+
+
+async def test_a_port_in_use_is_named_and_nothing_starts(home):
+    home.configure(LISTEN, job("resident", triggers=None, enabled=True))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        failed = await home.cli("daemon", "--webhook-listen", address)
+    assert failed.stderr.startswith(f"harness: cannot listen on {address}: Address already in use")
+    assert not list((home.path / "seen").iterdir())
+
+
+async def test_a_broken_config_stops_a_detached_start_with_its_errors(home):
+    home.configure(job())
+    failed = await home.cli("daemon", "--detach")
+    assert failed.stderr.startswith(f"{home.config}:1: harness.review: triggers:")
+
+
+async def test_a_stale_socket_never_blocks_a_start_and_another_file_is_never_removed(rig, home):
+    home.places.state.mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(home.places.socket))
+    await rig.serve()
+    await rig.stop()
+
+    precious = home.write("notes.txt", "mine")
+    assert "cannot create the socket" in (await home.cli("daemon", "--socket", precious)).stderr
+    assert precious.read_text() == "mine"
+
+
+async def test_the_socket_lies_in_the_runtime_folder_if_there_is_one(home):
+    home.environ["XDG_RUNTIME_DIR"] = str(home.path)
+    assert str(home.path / "harness.sock") in (await home.cli("list")).stderr
+
+
+async def test_no_value_can_forge_a_line_in_the_log(home):
+    home.configure(webhook(), job(argv=["gone\ntime=0 level=INFO msg=forged"]))
+    async with daemon_process(home) as daemon:
+        await home.cli("trigger", "review", "--wait")
+    assert "msg=forged" in daemon.log()
+    assert all(line.startswith("time=20") for line in daemon.log().splitlines())

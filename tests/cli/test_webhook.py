@@ -1,0 +1,86 @@
+"""`harness webhook add` and `harness webhook send`."""
+
+import stat
+
+import pytest
+
+from harness import load_config
+from harness.core.schemes import SCHEMES
+from tests.support.clock import FakeClock
+from tests.support.home import SECRET
+from tests.support.tables import LISTEN, job, webhook
+from tests.support.tls import tls_listener
+
+
+@pytest.mark.parametrize("verify", SCHEMES)
+async def test_a_source_that_was_just_added_takes_what_is_sent_to_it(rig, home, verify):
+    rig.clock = FakeClock.at_real_time()
+    await rig.start(LISTEN, webhook(), job())
+    flags = ["--signature-header", "X-Sig"] if verify == "hmac-sha256" else []
+    added = await home.cli(
+        "webhook", "add", "new-1", "--verify", verify, "--harness", "review", *flags
+    )
+
+    table = load_config(home.config).sources["webhook.new-1"]
+    assert rig.url + table.path("new-1") in added.stdout
+    assert table.secret.get_secret_value() not in added.stdout + home.config.read_text()
+    body = home.write("body.json", '{"number": 5}')
+    sent = await home.cli("webhook", "send", "new-1", "--body", body)
+    assert (sent.returncode, sent.stdout) == (0, "202 fired: review started run 1\n")
+    assert home.event("review", 1)["webhook"]["body"] == {"number": 5}
+
+
+async def test_add_changes_only_what_it_must_and_binds_a_harness_in_a_drop_in(home):
+    main = home.configure('# mine\r\n[server]\r\nharness_d = "d"\r\n').read_bytes()
+    drop_in = home.write("d/a.toml", text := job(schedule="@daily") + "# the end\n")
+    env_file = home.write("hooks.env", f"GH_SECRET={SECRET}", mode=0o644)
+    added = await home.cli(
+        "webhook", "add", "gh", "--verify", "gitea", "--harness", "review", "--events", "a,b"
+    )
+
+    assert home.config.read_bytes() == main + (
+        b'\r\n[webhook.gh]\r\nverify = "gitea"\r\nevents = ["a", "b"]\r\n'
+        b'env_file = "hooks.env"\r\nsecret = "${GH_SECRET_NEW}"\r\n'
+    )
+    assert drop_in.read_text() == text.replace("# the end", 'triggers = ["webhook.gh"]\n# the end')
+    assert env_file.read_text().startswith(f"GH_SECRET={SECRET}\nGH_SECRET_NEW=")
+    assert stat.S_IMODE(env_file.stat().st_mode) == 0o600
+    assert "There is no listener" in added.stdout
+
+
+async def test_add_says_when_the_route_is_unbound(home):
+    assert "It is unbound" in (await home.cli("webhook", "add", "gh", "--verify", "github")).stdout
+    assert list(load_config(home.config).sources) == ["webhook.gh"]
+
+
+@pytest.mark.parametrize(
+    ("args", "reason"),
+    [
+        (["gh", "--verify", "github"], "is already declared"),
+        (["new", "--verify", "hmac-sha256"], "signature_header: is required"),
+        (["a b", "--verify", "github"], "a name is up to 64"),
+        (["new", "--verify", "github", "--harness", "nope"], 'no harness is named "nope"'),
+    ],
+)
+async def test_a_refused_add_writes_nothing(home, args, reason):
+    home.configure(webhook(), job())
+    before = {file: file.read_bytes() for file in home.config.parent.iterdir()}
+    failed = await home.cli("webhook", "add", *args)
+    assert (failed.returncode, reason in failed.stderr) == (1, True)
+    assert {file: file.read_bytes() for file in home.config.parent.iterdir()} == before
+
+
+async def test_send_explains_each_answer(rig, home):
+    sources = webhook(events=["push"], rate_limit="1/h"), webhook("unbound")
+    await rig.start(tls_listener(home), *sources, job())
+
+    async def send(*args):
+        sent = await home.cli("webhook", "send", *args)
+        return sent.returncode, sent.stdout.strip()
+
+    assert await send("gh", "--event", "ping") == (0, "202 ignored: refused by events")
+    assert await send("gh") == (0, "202 fired: review started run 1")
+    assert (await send("gh"))[1].startswith("429 rate_limited: the route is over its rate_limit")
+    status, told = await send("unbound")
+    assert (status, "no harness binds it" in told) == (1, True)
+    assert (await home.json("webhook", "send", "nope"))["error"] == "unknown_source"
