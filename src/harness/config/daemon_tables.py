@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from harness.config.fields import CommandLine, FilePath, Listen, Table, Text, anchor_program
+from harness.core.actions import keymap_faults
 from harness.core.units import Address
 
 
@@ -64,3 +65,10 @@ class ProjectTable(Table):
 class TuiTable(Table):
     theme: Literal["dark", "light"] = "dark"
     keys: dict[str, Text] = Field(default_factory=dict)
+
+    @field_validator("keys")
+    @classmethod
+    def _keys_can_be_bound(cls, keys: dict[str, str]) -> dict[str, str]:
+        if faults := list(keymap_faults(keys)):
+            raise ValueError("; and ".join(faults))
+        return keys

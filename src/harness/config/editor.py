@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import hashlib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,10 +23,13 @@ class Draft:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.original = self.text = read_text(path) if path.exists() else ""
+            if path.exists():
+                read_text(path)  # refuses what is no text file, or too large
+            # From one reading, or a change between two would be overwritten unnoticed.
             self._bytes = self._on_disk()
+            self.original = self.text = self._bytes.decode("utf-8-sig")
             tomllib.loads(self.text)
-        except (ValueError, RecursionError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             reason = f"mend this file before changing it from here: {error}"
             raise ConfigError([Problem(str(path), 1, "", "", reason)]) from None
 
@@ -43,7 +47,7 @@ class Draft:
 
     def diff(self) -> str:
         # No context: a neighbouring line may be a channel's header value.
-        before, after = self.original.splitlines(), self.text.splitlines()
+        before, after = (re.split("\r?\n", text) for text in (self.original, self.text))
         name = self.path.name
         return "\n".join(difflib.unified_diff(before, after, name, name, n=0, lineterm=""))
 

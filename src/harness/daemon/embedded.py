@@ -14,6 +14,8 @@ from harness.daemon.daemon import Daemon, running
 from harness.daemon.settings import Settings
 from harness.places import Places, StrPath
 
+_Ready = Future[tuple[asyncio.AbstractEventLoop, Daemon]]
+
 
 class EmbeddedDaemon:
     """A daemon on a thread and loop of its own, which serves the usual socket.
@@ -35,7 +37,7 @@ class EmbeddedDaemon:
         if environ is not None:
             self._settings = replace(self._settings, environ=dict(environ))
         self._thread: threading.Thread | None = None
-        self._ready: Future[tuple[asyncio.AbstractEventLoop, Daemon]] = Future()
+        self._ready: _Ready = Future()
 
     @classmethod
     def _from_settings(cls, settings: Settings) -> Self:
@@ -48,26 +50,32 @@ class EmbeddedDaemon:
         """What to pass to `connect`."""
         return self._settings.places.socket
 
+    @property
+    def running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
     def start(self) -> None:
         """Return once the daemon is serving. Raises HarnessError if it cannot."""
-        if self._thread and self._thread.is_alive():
+        if self.running:
             return
         self._ready = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._serve()), name="harness daemon", daemon=True
         )
         self._thread.start()
+        if self._ready.exception():
+            self._thread.join()  # so that a start which follows is not taken for this one
         self._ready.result()
+
+    def request_stop(self) -> None:
+        """Begin the shutdown, and return at once. Safe in a signal handler."""
+        self._ready.add_done_callback(_ask_to_stop)
 
     def stop(self) -> None:
         """Shut down in order, interrupting the runs in flight, and wait until that is done."""
-        if self._thread is None:
-            return
-        if not self._ready.exception():
-            loop, daemon = self._ready.result()
-            with suppress(RuntimeError):  # a client has stopped it already
-                loop.call_soon_threadsafe(daemon.stop_requested.set)
-        self._thread.join()
+        if self._thread:
+            self.request_stop()
+            self._thread.join()
 
     def __enter__(self) -> Self:
         self.start()
@@ -86,3 +94,10 @@ class EmbeddedDaemon:
                 log.fault("the embedded daemon failed", error)
             else:
                 self._ready.set_exception(error)
+
+
+def _ask_to_stop(ready: _Ready) -> None:
+    if not ready.exception():
+        loop, daemon = ready.result()
+        with suppress(RuntimeError):  # a client has stopped it already
+            loop.call_soon_threadsafe(daemon.stop_requested.set)

@@ -73,13 +73,13 @@ class SshServer:
         self.roles = roles
         for visitor in list(self.visitors):
             if visitor.key and roles.get(visitor.key) != visitor.role:
-                visitor.connection.abort()
+                visitor.dismiss("this key's access has changed")
 
     async def close(self) -> None:
         if self._acceptor:
             self._acceptor.close()
         for visitor in list(self.visitors):
-            visitor.connection.close()
+            visitor.dismiss("the daemon has stopped")
         await self.cockpits.join()
 
 
@@ -93,6 +93,20 @@ class _Visitor(asyncssh.SSHServer):
         self.role: Role = "read_only"
         self._server = server
         self._logged_in = False
+        self.sessions: set[_Cockpit] = set()
+        self.farewell: str | None = None
+        """Why the connection is being ended, once it is."""
+
+    def dismiss(self, reason: str) -> None:
+        """Take no more keys from it, but let its cockpits put their terminals back first."""
+        self.farewell = reason
+        for session in self.sessions:
+            session.stop()
+        self.hang_up_if_done()
+
+    def hang_up_if_done(self) -> None:
+        if self.farewell and not self.sessions:
+            self.connection.close()
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self.connection = conn
@@ -121,7 +135,7 @@ class _Visitor(asyncssh.SSHServer):
         log.info("ssh login", peer=self._peer(), role=self.role)
 
     def session_requested(self) -> "_Cockpit":
-        return _Cockpit(self._server, self.role)
+        return _Cockpit(self._server, self)
 
     def _peer(self) -> str:
         return str(self.connection.get_extra_info("peername", ["unknown"])[0])
@@ -132,9 +146,9 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
 
     _channel: asyncssh.SSHServerChannel[bytes]
 
-    def __init__(self, server: SshServer, role: Role) -> None:
+    def __init__(self, server: SshServer, visitor: _Visitor) -> None:
         self._server = server
-        self._role: Role = role
+        self._visitor = visitor
         self._process: Process | None = None
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
@@ -144,15 +158,18 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
         return True
 
     def session_started(self) -> None:
-        if self._channel.get_terminal_type() is None:
+        if self._visitor.farewell:
+            self._refuse(self._visitor.farewell)
+        elif self._channel.get_terminal_type() is None:
             self._refuse("the cockpit needs a terminal; use ssh -t")
         elif len(self._server.cockpits) >= MAX_LOGINS:
             self._refuse(f"{MAX_LOGINS} operators are logged in already")
         else:
+            self._visitor.sessions.add(self)
             self._server.cockpits.spawn("ssh cockpit", self._run())
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if self._process:
+        if self._process and not self._visitor.farewell:
             self._process.type(data)
 
     def eof_received(self) -> bool:
@@ -163,12 +180,22 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
             self._process.resize(min(height, 1000), min(width, 1000))
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         if self._process:
             self._process.stop()
 
     async def _run(self) -> None:
+        try:
+            await self._host_cockpit()
+        finally:
+            self._visitor.sessions.discard(self)
+            self._visitor.hang_up_if_done()
+
+    async def _host_cockpit(self) -> None:
         ours, theirs = socket.socketpair()
-        self._server.serve(ours, self._role)
+        self._server.serve(ours, self._visitor.role)
         try:
             with theirs:
                 command = self._command(theirs.fileno())
@@ -179,10 +206,13 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
             self._refuse(str(error))
             return
         self.terminal_size_changed(*self._channel.get_terminal_size())
-        if self._channel.is_closing():
-            self._process.stop()
+        if self._channel.is_closing() or self._visitor.farewell:
+            self.stop()
         status = await self._process.wait()
-        self._channel.exit(max(status, 0))
+        if self._visitor.farewell:
+            self._refuse(self._visitor.farewell)
+        elif not self._channel.is_closing():
+            self._channel.exit(status if status >= 0 else 128 - status)
         await self._process.sweep()
 
     def _command(self, descriptor: int) -> Command:

@@ -21,7 +21,7 @@ from harness.core.errors import HarnessError
 from harness.daemon.settings import Settings
 from harness.demo.stage import Forge, staged
 from harness.places import Places
-from harness.sources.channel.session import CAPABILITY, VERSIONS
+from harness.sources.channel.messages import CAPABILITY, VERSIONS
 from harness.sources.webhook.server import HttpServer
 
 _CONFIG = """

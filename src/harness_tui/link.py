@@ -1,0 +1,121 @@
+"""The cockpit's one connection: finding a daemon, embedding one, and finding it again."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from harness.control.client import Client, NoDaemon
+from harness.core.errors import HarnessError
+from harness.core.records import Json
+
+if TYPE_CHECKING:
+    from harness.daemon.embedded import EmbeddedDaemon
+
+RETRY_SECONDS = 0.5
+
+Embed = Callable[[], "EmbeddedDaemon"]
+Phase = Literal["connecting", "live", "lost", "failed"]
+
+
+class Link:
+    def __init__(self, address: Path, embed: Embed, handed: socket.socket | None = None) -> None:
+        self.phase: Phase = "connecting"
+        self.failure: HarnessError | None = None
+        """Why no daemon could be reached or started."""
+        self.read_only = False
+        self.remote = handed is not None
+        self._address = handed or address
+        self._embed = embed
+        self._client: Client | None = None
+        self._daemon: EmbeddedDaemon | None = None
+        # Only at first, or when asked: a service that is restarting must find its place free.
+        self._may_embed = not self.remote
+        self._waits: dict[tuple[str, int | None, int], asyncio.Task[Any]] = {}
+
+    @property
+    def embedded(self) -> bool:
+        return self._daemon is not None and self._daemon.running
+
+    @property
+    def client(self) -> Client:
+        if self._client is None:
+            raise NoDaemon("the daemon is not there")
+        return self._client
+
+    async def follow(self, on_event: Callable[[Json], None], on_phase: Callable[[], None]) -> None:
+        """Pass on events, from one daemon after another. A handed connection has no successor."""
+        while True:
+            try:
+                await self._relay(await self._connect(), on_event)
+            except NoDaemon:
+                self.phase = "lost"
+            except HarnessError as error:
+                self.phase, self.failure = "failed", error
+            on_phase()
+            if self.remote:
+                return
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def call(self, operation: str, /, **args: Any) -> Any:
+        return await self.client.call(operation, **args)
+
+    async def await_output(self, name: str, run_id: int | None, size: int) -> Json:
+        """The daemon bounds its waiting calls and cannot drop one, so a repeat shares the first."""
+        key = (name, run_id, size)
+
+        async def wait() -> Any:
+            try:
+                return await self.call("await_output", name=name, run_id=run_id, size=size)
+            except HarnessError:
+                return {"live": False}
+            finally:
+                del self._waits[key]
+
+        if key not in self._waits:
+            self._waits[key] = asyncio.create_task(wait())
+        return dict(await asyncio.shield(self._waits[key]))
+
+    def embed(self) -> None:
+        """Start a daemon at the next try, unless one has turned up by then."""
+        self._may_embed = not self.remote
+
+    def stop_embedded(self, *, wait: bool = True) -> None:
+        self._may_embed = False
+        if self._daemon:
+            (self._daemon.stop if wait else self._daemon.request_stop)()
+
+    def restart_embedded(self) -> None:
+        self.stop_embedded()
+        self.embed()
+
+    async def _connect(self) -> Client:
+        try:
+            return await Client.open(self._address)
+        except NoDaemon:
+            if not self._may_embed:
+                raise
+        await asyncio.to_thread(self._start_daemon)
+        return await Client.open(self._address)
+
+    def _start_daemon(self) -> None:
+        try:
+            self._daemon = self._daemon or self._embed()
+        except OSError as error:
+            raise HarnessError(f"cannot write {error.filename}: {error.strerror}") from error
+        self._daemon.stop()  # the last one may still be on its way out
+        self._daemon.start()
+
+    async def _relay(self, client: Client, on_event: Callable[[Json], None]) -> None:
+        self._client, self._may_embed = client, False
+        self.read_only = client.role != "full"
+        try:
+            with suppress(NoDaemon):
+                async for event in client.events(progress=True):
+                    self.phase, self.failure = "live", None
+                    on_event(event)
+        finally:
+            self._client, self.phase = None, "lost"
+            await client.close()

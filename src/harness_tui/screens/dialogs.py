@@ -1,0 +1,109 @@
+"""Questions and lists that lie over a screen."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Button, OptionList, Static
+from textual.widgets.option_list import Option
+
+from harness.core.actions import GROUPS
+from harness_tui import looks
+from harness_tui.looks import KEY, QUIET, text
+
+T = TypeVar("T")
+
+
+class Dialog(ModalScreen[T]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
+
+    def frame(self, title: str, *children: Widget, hint: str = "esc closes") -> Vertical:
+        frame = Vertical(*children, classes="dialog")
+        frame.border_title, frame.border_subtitle = text(title), hint
+        return frame
+
+
+class Confirm(Dialog[bool]):
+    """Enter alone never agrees to something that cannot be undone."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)"),
+        Binding("n", "dismiss(False)"),
+        Binding("left,right", "app.focus_next"),
+    ]
+    AUTO_FOCUS = ""
+
+    def __init__(
+        self, question: str, *details: Content | str, yes: str, safe: bool = False
+    ) -> None:
+        super().__init__(classes="" if safe else "-grave")
+        self._question, self._details, self._yes, self._safe = question, details, yes, safe
+
+    def compose(self) -> ComposeResult:
+        buttons = Horizontal(
+            Button(f"y  {self._yes}", id="yes", compact=True),
+            Button("n  Cancel", id="no", compact=True),
+        )
+        details = VerticalScroll(Static(looks.lines(*self._details)), can_focus=False)
+        yield self.frame(self._question, details, buttons, hint="")
+
+    def on_mount(self) -> None:
+        self.query_one("#yes" if self._safe else "#no").focus()
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+class Choose(Dialog[str]):
+    def __init__(self, title: str, choices: Mapping[str, Content]) -> None:
+        super().__init__()
+        self._heading, self._choices = title, choices
+
+    def compose(self) -> ComposeResult:
+        options = (Option(shown, id=name) for name, shown in self._choices.items())
+        yield self.frame(self._heading, OptionList(*options, compact=True))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(event.option.id)
+
+
+class Problems(Dialog[None]):
+    def __init__(self, errors: Sequence[str], warnings: Sequence[str]) -> None:
+        super().__init__()
+        self._lines = [text(f"✗ {looks.tilde(error)}", looks.BAD) for error in errors]
+        self._lines += [text(f"▲ {looks.tilde(warning)}", looks.WARY) for warning in warnings]
+
+    def compose(self) -> ComposeResult:
+        yield self.frame(
+            "Problems in the config", VerticalScroll(Static(looks.lines(*self._lines)))
+        )
+
+
+class Help(Dialog[None]):
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        """`keys` has the actions that this operator may take."""
+        super().__init__()
+        self._keys = keys
+
+    def compose(self) -> ComposeResult:
+        sides = (("Look", "In a run", "Cockpit"), ("Act", "Config"))
+        columns = (Static(looks.lines(*self._list(groups)[:-1])) for groups in sides)
+        hint = "↑ ↓ j k g G move · [tui.keys] remaps · esc closes".replace("[", r"\[")
+        yield self.frame("Keys", VerticalScroll(Horizontal(*columns)), hint=hint)
+
+    def _list(self, groups: Sequence[str]) -> list[Content | str]:
+        listed: list[Content | str] = []
+        for group in groups:
+            listed.append(text(group, f"bold {QUIET}"))
+            listed += [
+                text(f"{self._keys[name]:7}", KEY) + action.help
+                for name, action in GROUPS[group].items()
+                if name in self._keys
+            ]
+            listed.append("")
+        return listed

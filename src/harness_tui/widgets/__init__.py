@@ -1,0 +1,1 @@
+"""Parts of screens. They draw what they are given, and know nothing of the daemon."""

@@ -1,0 +1,45 @@
+"""Labels down the left, and their values wrapped beside them."""
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from harness_tui import looks
+from harness_tui.facts import Facts
+
+LABEL_WIDTH = 11
+MAX_LINES_EACH = 6
+
+
+class FactSheet(VerticalScroll):
+    def __init__(self, *, focusable: bool = False, classes: str = "") -> None:
+        super().__init__(classes=classes, can_focus=focusable)
+        self._facts: list[tuple[str, Content]] = []
+        self._body = Static()
+
+    def compose(self) -> ComposeResult:
+        yield self._body
+
+    def show(self, title: str, facts: Facts) -> None:
+        self.border_title = looks.text(title)
+        self._facts = [(label, looks.joined(value)) for label, value in facts if value]
+        self._lay_out()
+
+    def as_text(self) -> str:
+        return "\n".join(f"{label:{LABEL_WIDTH}}{value.plain}" for label, value in self._facts)
+
+    def on_resize(self) -> None:
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        width, rows = max(10, self.size.width - LABEL_WIDTH - 1), []
+        for label, value in self._facts:
+            wrapped = value.truncate(width * MAX_LINES_EACH, ellipsis=True).wrap(width)
+            for index, line in enumerate(wrapped):
+                margin = looks.text(("" if index else label).ljust(LABEL_WIDTH), looks.QUIET)
+                rows.append(margin + line)
+        sheet = looks.lines(*rows)
+        # An update lays the screen out again, which most events give no cause for.
+        if not (isinstance(self._body.content, Content) and sheet.is_same(self._body.content)):
+            self._body.update(sheet)
