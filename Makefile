@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint format
+.PHONY: run test lint format bench soak
 
 run: $(VENV)/.runtime
 	$(BIN)/harness demo
@@ -20,6 +20,12 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+bench: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks
+
+soak: $(VENV)/.dev
+	SOAK=1 HYPOTHESIS_EXAMPLES=5000 $(BIN)/pytest -n auto -m "soak or hypothesis" --timeout 900
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
