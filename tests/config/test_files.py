@@ -27,7 +27,7 @@ def test_all_errors_come_together_each_with_its_file_and_line(home):
     found = errors(
         home,
         DROP_INS,
-        'daemon.watch_config = 1\n[profile.p]\ndescription = """\n[harness.review]\n"""\nharnesses = []',
+        'daemon = 1\n[profile.p]\ndescription = """\n[harness.review]\n"""\nharnesses = []',
         job(enabled=True, keep_runs=0),
     )
     assert [error.split(": ")[:3] for error in found] == [

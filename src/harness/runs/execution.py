@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from harness import log
 from harness.config.harness_table import HarnessTable
+from harness.core.clock import Timer
 from harness.core.errors import CannotStart, HarnessError
 from harness.runs import orphans
 from harness.runs.command import build_command
 from harness.runs.context import Context
 from harness.runs.output import Output
 from harness.runs.process import Command, Process
+
+REMEMBER_AFTER = 0.05
+"""Storing a process's ID waits this long, so as not to compete with its start."""
 
 
 class Exit(NamedTuple):
@@ -36,6 +40,7 @@ class Execution:
         self.process: Process | None = None
         self.stopping = False
         self._context = context
+        self._remembering: Timer | None = None
         self._variables = {"HARNESS_JOB_DIR": str(output.path.parent)}
 
     def begin(self, on_spawn: Callable[[], None], on_exit: Callable[[Exit], None]) -> None:
@@ -70,8 +75,7 @@ class Execution:
         if self.stopping:
             return Exit()
         self.process = await Process.spawn(command, self.output.write, self._context.clock)
-        with suppress(HarnessError):  # recovery can still find it by its environment
-            orphans.remember(self._context.store, self.name, self.process.pid, self._variables)
+        self._remembering = self._context.clock.call_later(REMEMBER_AFTER, self._remember)
         if self.stopping:
             self.process.stop()
         else:
@@ -79,10 +83,20 @@ class Execution:
         status = await self.process.wait()
         return Exit(status) if status >= 0 else Exit(signal=_signal_name(-status))
 
+    def _remember(self) -> None:
+        assert self.process
+        self._remembering = None
+        with suppress(HarnessError):  # recovery can still find it by its environment
+            orphans.remember(self._context.store, self.name, self.process.pid, self._variables)
+
     async def _sweep(self) -> None:
-        if self.process:
-            await self.process.sweep()
-            self.process = None
+        if self.process is None:
+            return
+        await self.process.sweep()
+        self.process = None
+        if self._remembering:
+            self._remembering.cancel()
+        else:
             with suppress(HarnessError):  # a stale entry is harmless: recovery checks each
                 orphans.forget(self._context.store, self.name)
 

@@ -1,5 +1,6 @@
 """The listener's routes, as an ASGI application."""
 
+import asyncio
 import json
 from collections.abc import Callable, Mapping
 
@@ -12,7 +13,7 @@ from harness.core.clock import Clock
 from harness.core.schemes import Delivery
 from harness.core.strict_json import utf8
 from harness.sources.folded_log import FoldedLog
-from harness.sources.webhook.route import UNAVAILABLE, Answer, Route
+from harness.sources.webhook.route import UNAUTHORIZED, UNAVAILABLE, Answer, Route
 
 MAX_REQUESTS = 64
 
@@ -28,6 +29,7 @@ def json_response(answer: Answer, **headers: str) -> Response:
 
 NOT_FOUND = json_response(Answer(404, {"error": "not_found"}))
 _NOT_ALLOWED = json_response(Answer(405, {"error": "method_not_allowed"}), Allow="POST")
+_REFUSED = json_response(UNAUTHORIZED)
 _HEALTHY = PlainTextResponse("ok")
 
 
@@ -75,15 +77,16 @@ class WebhookApp:
             return NOT_FOUND
         received_at = self._clock.now()
         headers = dict(reversed(request.scope["headers"]))  # the first of a repeated name wins
-        declared = int(headers.get(b"content-length", 0))
-        body = (
-            await _read(request, route.table.max_body) if declared <= route.table.max_body else None
-        )
-        if body is None:
+        limit = route.table.max_body
+        if (
+            int(headers.get(b"content-length", 0)) > limit
+            or (body := await _read(request, limit)) is None
+        ):
             return json_response(route.refuse_oversized(peer))
-        return json_response(
-            route.deliver(Delivery(headers, body, utf8(secret)), peer, received_at)
-        )
+        answer = route.deliver(Delivery(headers, body, utf8(secret)), peer, received_at)
+        if "firings" in answer.body:
+            await asyncio.sleep(0)  # the process goes first; the answer is just behind it
+        return _REFUSED if answer is UNAUTHORIZED else json_response(answer)
 
 
 def _has_url_secret(route: Route) -> bool:

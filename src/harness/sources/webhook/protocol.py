@@ -27,12 +27,14 @@ IDLE_TIMEOUT = 60
 _silent = logging.Logger("harness.uvicorn", logging.CRITICAL)
 
 
-class _Connection(h11.Connection):
+class Connection(h11.Connection):
     """Caps a request's head exactly, and notes when each request began."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self, now: Callable[[], float], fixed_headers: bytes) -> None:
         super().__init__(h11.SERVER, max_incomplete_event_size=MAX_HEADER_BYTES)
         self._now = now
+        self._fixed_headers = fixed_headers
+        self._held_head = b""
         self.since = now()
         """When the request began, or when the last one ended if there is none."""
         self.between_requests = False
@@ -42,6 +44,17 @@ class _Connection(h11.Connection):
         if self.between_requests:
             self.since, self.between_requests = self._now(), False
         super().receive_data(data)
+
+    def send(self, event: h11.Event) -> bytes:  # type: ignore[override]
+        """Put the fixed headers on every response, and send a head with its body in one write."""
+        data = super().send(event) or b""
+        if type(event) is h11.Response:
+            data = data.removesuffix(b"\r\n") + self._fixed_headers + b"\r\n"
+            if b"\r\ncontent-length:" in data:  # so the body is ready, and follows at once
+                self._held_head = data
+                return b""
+        head, self._held_head = self._held_head, b""
+        return head + data
 
     def start_next_cycle(self) -> None:
         super().start_next_cycle()
@@ -65,17 +78,17 @@ class _Connection(h11.Connection):
 
 
 class BoundedProtocol(H11Protocol):
-    conn: _Connection
+    conn: Connection
 
     def __init__(
         self,
         config: Config,
         state: ServerState,
-        now: Callable[[], float],
+        connection: Connection,
         on_open: Callable[["BoundedProtocol"], None],
     ) -> None:
         super().__init__(config, state, {})
-        self.conn = _Connection(now)
+        self.conn = connection
         self.logger, self.access_log = _silent, False
         self._on_open = on_open
         self._unsent_since: float | None = None
@@ -114,7 +127,6 @@ class BoundedProtocol(H11Protocol):
             {"error": "bad_request" if status == 400 else "headers_too_large"}
         ).encode()
         headers = [
-            *self.server_state.default_headers,
             (b"content-type", b"application/json"),
             (b"content-length", b"%d" % len(body)),
             (b"connection", b"close"),

@@ -14,19 +14,24 @@ from uvicorn.server import ServerState
 from harness.core.clock import Clock
 from harness.core.errors import CannotStart
 from harness.core.units import Address
-from harness.sources.webhook.protocol import HEADER_TIMEOUT, IDLE_TIMEOUT, BoundedProtocol
+from harness.sources.webhook.protocol import (
+    HEADER_TIMEOUT,
+    IDLE_TIMEOUT,
+    BoundedProtocol,
+    Connection,
+)
 
 MAX_CONNECTIONS = 2048
 SHUTDOWN_GRACE = 5
 
-_SECURITY_HEADERS = [
-    (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'"),
-    (b"x-frame-options", b"DENY"),
-    (b"x-content-type-options", b"nosniff"),
-    (b"referrer-policy", b"strict-origin-when-cross-origin"),
-    (b"cache-control", b"no-store"),
-]
-_TLS_ONLY_HEADER = (b"strict-transport-security", b"max-age=31536000")
+_SECURITY_HEADERS = (
+    b"content-security-policy: default-src 'none'; frame-ancestors 'none'\r\n"
+    b"x-frame-options: DENY\r\n"
+    b"x-content-type-options: nosniff\r\n"
+    b"referrer-policy: strict-origin-when-cross-origin\r\n"
+    b"cache-control: no-store\r\n"
+)
+_TLS_ONLY_HEADER = b"strict-transport-security: max-age=31536000\r\n"
 
 
 def bind(address: Address, setting: str) -> socket.socket:
@@ -78,11 +83,10 @@ class HttpServer:
         )
         self._config.load()
         self._state = ServerState()
-        self._state.default_headers = _SECURITY_HEADERS + ([_TLS_ONLY_HEADER] if tls else [])
 
     async def start(self) -> None:
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: BoundedProtocol(self._config, self._state, self._clock.monotonic, self._opened),
+            self._new_protocol,
             sock=self._listener,
             backlog=MAX_CONNECTIONS,
             ssl=self._tls,
@@ -111,6 +115,11 @@ class HttpServer:
     async def _answered(self) -> None:
         while self._state.tasks:
             await asyncio.wait(self._state.tasks)
+
+    def _new_protocol(self) -> BoundedProtocol:
+        headers = _SECURITY_HEADERS + (_TLS_ONLY_HEADER if self._tls else b"")
+        connection = Connection(self._clock.monotonic, headers)
+        return BoundedProtocol(self._config, self._state, connection, self._opened)
 
     def _opened(self, connection: BoundedProtocol) -> None:
         if self._server is None:  # a TLS handshake that outlasted us
