@@ -37,6 +37,16 @@ def test_claudes_stream():
     ]
 
 
+def test_claudes_notices():
+    notices = lines(
+        {"type": "system", "subtype": "permission_denied", "tool_name": "Bash"},
+        {"type": "system", "subtype": "model_fallback", "content": "Switched models"},
+        {"type": "system", "subtype": "api_retry", "attempt": 2},
+    )
+    expected = ["· Bash was denied", "· Switched models", "· the API call failed; retry 2"]
+    assert read("claude-code", notices) == expected
+
+
 def test_codexs_stream():
     assert read("codex", codex(failure="out of quota")) == [
         *("· started", "✘ Reconnecting... 1/5", "→ ls", "  a.py", "● AGENT TEXT"),

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.daemon_process import daemon_process
 from tests.support.processes import is_alive
-from tests.support.tables import LISTEN, job, webhook
+from tests.support.tables import LISTEN, agent, job, webhook
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -75,3 +75,12 @@ async def test_no_value_can_forge_a_line_in_the_log(home):
         await home.cli("trigger", "review", "--wait")
     assert "msg=forged" in daemon.log()
     assert all(line.startswith("time=20") for line in daemon.log().splitlines())
+
+
+async def test_a_locale_that_is_not_utf8_changes_no_prompt_and_breaks_no_listing(home):
+    env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    home.configure(webhook(), agent(prompt="Révise 日本", description="日本"))
+    async with daemon_process(home, env=env):
+        await home.cli("trigger", "review")
+        assert (await home.seen("review", 1))["argv"][-1] == "Révise 日本"
+        assert "\\u65e5" in (await home.cli("list", env={"PYTHONIOENCODING": "latin-1"})).stdout

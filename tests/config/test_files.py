@@ -115,6 +115,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(home, save):
         ("[server]\nlisten = \u201cx\u201d".encode(), ":2: not valid TOML at column 10"),
         ("[server]\n\u00a0listen = 'x'".encode(), "U+00A0"),
         (f'[webhook.gh]\nsecret = "{SECRET}'.encode(), "not valid TOML"),
+        (b"```toml\n[server]\n```", "Invalid statement; found `"),
         (b"a = " + b"[" * 5000, "nested too deeply"),
         (b"#" * (4 * 2**20 + 1), "over the limit of 4 MiB"),
     ],

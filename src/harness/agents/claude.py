@@ -62,6 +62,10 @@ class Claude(Agent):
                 return [Entry("note", f"started with {model}" if model else "started")]
             case {"type": "system", "subtype": "api_retry", "attempt": int(attempt)}:
                 return [Entry("note", f"the API call failed; retry {attempt}")]
+            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)}:
+                return [Entry("note", f"{tool} was denied")]
+            case {"type": "system", "subtype": "model_fallback", "content": str(text)}:
+                return [Entry("note", text)]
             case {"type": "assistant" | "user", "message": {"content": str(text)}}:
                 return [Entry("message", text)]
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:

@@ -1,5 +1,6 @@
 """The `harness` command. Internal: its verbs, flags and JSON are the public surface."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -56,6 +57,8 @@ def harness(context: click.Context) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Known before parsing, so that a mistake in the arguments is reported as JSON too.
     options = Options(json="--json" in sys.argv[1:])
     try:

@@ -104,7 +104,7 @@ def _fire(options: Options, operation: str, name: str, *, wait: bool, **args: An
     if options.json:
         print_json(record)
     elif phrases.outcome(record) != "success":
-        ending = " ".join(filter(None, (phrases.outcome(record), phrases.detail(record))))
+        ending = ", ".join(filter(None, (phrases.outcome(record), phrases.detail(record))))
         warn(f"run {record['run_id']} of {name}: {ending}")
     sys.exit(_EXIT_STATUS.get(record["outcome"], record.get("exit_code") or 1))
 

@@ -1,6 +1,7 @@
 """One TOML file being read: its tables, and the problems found in them."""
 
 import re
+import string
 import tomllib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -139,5 +140,7 @@ def _syntax_problem(path: Path, text: str, error: Exception) -> Problem:
     found = text.split("\n")[line - 1][column - 1 : column]
     if found and not (found.isascii() and found.isprintable()):
         reason += f"; found the character U+{ord(found):04X}, so retype it in plain text"
+    elif found and found in string.punctuation:  # never a letter, which may be a secret's
+        reason += f"; found {found}"
     where = f" at column {column}" if column else " at the end of the file"
     return Problem(str(path), line, "", "", f"not valid TOML{where}: {reason}")

@@ -90,10 +90,10 @@ class Process:
                 if command.interactive:
                     argv = [*_OPEN_TERMINAL, os.ttyname(theirs), program, *argv[1:]]
                 child = await asyncio.create_subprocess_exec(
-                    *argv,
+                    *map(_utf8, argv),
                     executable=argv[0] if command.interactive else program,
                     cwd=command.cwd,
-                    env=command.env,
+                    env={_utf8(name): _utf8(value) for name, value in command.env.items()},
                     stdin=childs_ends.enter_context(open(command.stdin or os.devnull, "rb")),
                     stdout=theirs,
                     stderr=theirs,
@@ -171,6 +171,11 @@ class Process:
         asyncio.get_running_loop().remove_reader(self._terminal)
         os.close(self._terminal)
         self._terminal = None
+
+
+def _utf8(text: str) -> bytes:
+    """Prompts and env files are UTF-8, and are passed on as such whatever the daemon's locale."""
+    return text.encode(errors="surrogateescape")
 
 
 def _configure(terminal: int, *, interactive: bool) -> None:
