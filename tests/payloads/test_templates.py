@@ -3,6 +3,7 @@
 import json
 import stat
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -180,3 +181,9 @@ async def test_the_template_file_is_read_at_each_start_and_the_prompt_is_pruned(
 
     assert (await rig.ended(2))["error"].startswith("prompt_template_file: bad placeholder")
     assert not home.job_file("review", "1.prompt.txt").exists()
+
+
+def test_the_documented_recipe_loads_without_a_warning(home):
+    home.write("hooks.env", "FORGE_SECRET=x")
+    config = home.load((Path(__file__).parents[2] / "docs/examples/review.toml").read_text())
+    assert (list(config.harnesses), config.warnings) == (["review"], [])
