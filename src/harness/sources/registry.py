@@ -1,8 +1,10 @@
 """Every declared source, kept in step with the config."""
 
+import asyncio
 import heapq
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from harness.config.model import Config
 from harness.config.source_tables import WebhookTable
@@ -25,6 +27,8 @@ class Sources:
         self._webhooks: dict[str, WebhookSource] = {}
         self._channels: dict[str, ChannelSource] = {}
         self._tasks = Tasks()
+        self._turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        """By endpoint. A session ends before the next begins, whatever their sources are called."""
 
     def apply(self, config: Config, *, listening: bool) -> None:
         webhooks, channels, routes = {}, {}, {}
@@ -72,4 +76,4 @@ class Sources:
         # A daemon with no channels need not pay for httpx.
         from harness.sources.channel.source import ChannelSource
 
-        return ChannelSource(reference, self._around, self._tasks)
+        return ChannelSource(reference, self._around, self._tasks, self._turns)

@@ -17,6 +17,10 @@ class PeerDead(Unreachable):
     """TCP keepalive gave up on the other end."""
 
 
+class ServerBusy(ChannelError):
+    """It, or a proxy before it, asks to be tried later."""
+
+
 class StreamEnded(ChannelError):
     """The server closed the stream."""
 
@@ -27,6 +31,12 @@ class RequestRefused(ChannelError):
 
 class SessionExpired(RequestRefused):
     """The server no longer knows the session."""
+
+
+class CannotConnect(ChannelError):
+    """The URL, or the daemon's proxy or certificate settings, cannot be used at all."""
+
+    needs_operator = True
 
 
 class AuthenticationFailed(ChannelError):

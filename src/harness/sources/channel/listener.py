@@ -8,24 +8,31 @@ from harness import log
 from harness.config.source_tables import ChannelTable
 from harness.core.clock import Clock
 from harness.core.pacing import RECONNECT_CEILING, reconnect_backoff
-from harness.sources.channel.errors import ChannelError, RequestRefused, StreamEnded, Unreachable
-from harness.sources.channel.session import Session
-from harness.sources.channel.transport import Transport
+from harness.sources.channel.errors import (
+    ChannelError,
+    RequestRefused,
+    ServerBusy,
+    StreamEnded,
+    Unreachable,
+)
+from harness.sources.channel.session import Hearer, Session
 
 IDLE_CUT_SECONDS = 30
 """A stream that lasted this long was probably cut by a proxy, and is reopened at once."""
 STABLE_SECONDS = 300
+BUSY_TRIES = 5
+"""A session is kept through this many busy answers; after that, it may be what they are about."""
 
 
-class Audience(Protocol):
+class Audience(Hearer, Protocol):
+    table: ChannelTable
+
     def opened(self) -> None: ...
-    def heard(self, data: bytes | None, session: Session) -> None: ...
     def lost(self, error: ChannelError, *, reopening: bool) -> None: ...
 
 
 class Listener:
-    def __init__(self, table: ChannelTable, audience: Audience, clock: Clock) -> None:
-        self._table = table
+    def __init__(self, audience: Audience, clock: Clock) -> None:
         self._audience = audience
         self._clock = clock
         self._session: Session | None = None
@@ -39,23 +46,21 @@ class Listener:
 
     async def run(self) -> None:
         """Until cancelled."""
-        transport = Transport(self._table)
         try:
             while True:
                 try:
                     async with asyncio.timeout(None) as self._interruption:
-                        await self._keep_listening(transport)
+                        await self._keep_listening()
                 except TimeoutError:
                     self._opened_at = None
         finally:
             self._interruption = None
             await self._end_session()
-            await transport.close()
 
-    async def _keep_listening(self, transport: Transport) -> None:
+    async def _keep_listening(self) -> None:
         failures, uptime = 0, 0.0
         while True:
-            error = await self._attempt(transport)
+            error = await self._attempt()
             lasted = 0 if self._opened_at is None else self._clock.monotonic() - self._opened_at
             self._opened_at = None
             # Streams joined by idle cuts count as one.
@@ -63,33 +68,31 @@ class Listener:
                 failures = 0
             reopening = lasted >= IDLE_CUT_SECONDS and not error.needs_operator
             self._audience.lost(error, reopening=reopening)
-            if reopening:
-                continue
-            failures, uptime = failures + 1, 0
-            if not isinstance(error, Unreachable | StreamEnded):
+            if not _spares_session(error, failures):
                 await self._end_session()
-            patient = RECONNECT_CEILING * random.uniform(1, 1.1)
-            await self._clock.sleep(
-                patient if error.needs_operator else reconnect_backoff(failures)
-            )
+            if not reopening:
+                failures, uptime = failures + 1, 0
+                await self._clock.sleep(_delay(error, failures))
 
-    async def _attempt(self, transport: Transport) -> ChannelError:
+    async def _attempt(self) -> ChannelError:
         try:
             if self._session:
                 try:
-                    await self._listen(self._session)
+                    await self._session.listen(self._opened)
                 except RequestRefused:
+                    if self._opened_at is not None:
+                        raise
                     # Expired, or still holding a stream that died unnoticed: start a new one.
                     await self._end_session()
-            await self._listen(await self._new_session(transport))
+            await (await self._new_session()).listen(self._opened)
         except ChannelError as error:
             return error
         except Exception as error:
             log.fault("a channel's session failed", error)
         return ChannelError("an internal error; see the daemon's log")
 
-    async def _new_session(self, transport: Transport) -> Session:
-        session = Session(transport, self._clock)
+    async def _new_session(self) -> Session:
+        session = Session(self._audience.table, self._audience, self._clock)
         try:
             await session.initialize()
         except BaseException:
@@ -98,14 +101,24 @@ class Listener:
         self._session = session
         return session
 
-    async def _listen(self, session: Session) -> None:
-        def opened() -> None:
-            self._opened_at = self._clock.monotonic()
-            self._audience.opened()
-
-        await session.listen(opened, lambda data: self._audience.heard(data, session))
+    def _opened(self) -> None:
+        self._opened_at = self._clock.monotonic()
+        self._audience.opened()
 
     async def _end_session(self) -> None:
         session, self._session = self._session, None
         if session:
             await session.end()
+
+
+def _spares_session(error: ChannelError, failures: int) -> bool:
+    """Whether the session may still be alive, with events to resume."""
+    if isinstance(error, ServerBusy):
+        return failures < BUSY_TRIES
+    return isinstance(error, Unreachable | StreamEnded)
+
+
+def _delay(error: ChannelError, failures: int) -> float:
+    if error.needs_operator:
+        return RECONNECT_CEILING * random.uniform(1, 1.1)
+    return reconnect_backoff(failures)

@@ -1,9 +1,8 @@
 """One channel source: what its messages fire, and what an outage leaves to catch up on."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from datetime import datetime, timedelta
-from typing import Any
 
 from harness import log
 from harness.config.harness_table import HarnessTable
@@ -12,66 +11,63 @@ from harness.core.clock import LATE_GRACE
 from harness.core.envelope import Event
 from harness.core.errors import InvalidEvent, Unavailable
 from harness.core.firing import Firing
-from harness.core.payload import parse_or_missing
 from harness.core.records import Json, Trigger, present
 from harness.sources.channel.errors import ChannelError, PeerDead
 from harness.sources.channel.listener import Listener
-from harness.sources.channel.session import CAPABILITY, Session
 from harness.sources.channel.transport import DEAD_PEER_SECONDS
 from harness.sources.source import Source, SourceState, Surroundings
 from harness.tasks import Tasks
 
-MAX_PENDING_REPLIES = 16
 SLEEP_SECONDS = 10
 """The wall clock runs on through sleep and the monotonic one does not: a gap this wide is one."""
-
-_NOTIFICATION = f"notifications/{CAPABILITY}"
 
 
 class ChannelSource(Source):
     table: ChannelTable
 
-    def __init__(self, reference: str, around: Surroundings, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        reference: str,
+        around: Surroundings,
+        tasks: Tasks,
+        turns: MutableMapping[object, asyncio.Lock],
+    ) -> None:
         super().__init__(reference, around)
         self.reconnects = 0
         self._tasks = tasks
-        self._replies = Tasks()
-        self._identity: object = None
+        self._turns = turns
         self._listener: Listener | None = None
         self._task: asyncio.Task[None] | None = None
         self._catching_up: list[str] = []
         self._ever_connected = False
         self._down_since: datetime | None = None
-        self._last_tick = around.clock.now(), around.clock.monotonic()
+        self._last_awake = around.clock.now(), around.clock.monotonic()
 
     def configure(self, table: ChannelTable, bound: Mapping[str, HarnessTable]) -> None:
+        undisturbed = self._listener is not None and self._can_go_on_as(table)
         self.table, self.harnesses = table, list(bound)
         self._catching_up = [name for name, harness in bound.items() if harness.catch_up]
-        headers = {name.lower(): value for name, value in table.headers.items()}
         if not table.enabled or not bound:
             self.disconnect()
             self._down_since = None
             self.enter(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
-        elif self._identity != (table.endpoint, headers):
+        elif not undisturbed:
             self.disconnect()
-            self._identity = (table.endpoint, headers)
-            self._listener = Listener(table, self, self._around.clock)
-            self._task = self._tasks.spawn(self.reference, self._listen(self._listener, self._task))
+            self._listener = Listener(self, self._around.clock)
+            self._task = self._tasks.spawn(self.reference, self._listen(self._listener))
             self.enter(SourceState.CONNECTING)
 
     def disconnect(self) -> None:
-        if self._task and self._listener:
+        if self._task:
             self._task.cancel()
-        self._identity = self._listener = None
+        self._task = self._listener = None
 
     def tick(self) -> None:
-        clock, (wall, monotonic) = self._around.clock, self._last_tick
-        self._last_tick = clock.now(), clock.monotonic()
-        slept = (self._last_tick[0] - wall).total_seconds() - (self._last_tick[1] - monotonic)
-        if slept >= SLEEP_SECONDS and self._listener and self.state is not SourceState.ERROR:
-            self._down_since = min(self._down_since or wall, wall)
-            self.reconnects += 1
-            self.enter(SourceState.CONNECTING)
+        # Waking does not mend credentials, and they may be tried only so often.
+        if self._has_slept() and self._listener and self.state is not SourceState.ERROR:
+            if self.state is SourceState.CONNECTED:
+                self.reconnects += 1
+                self.enter(SourceState.CONNECTING)
             self._listener.interrupt()
 
     def view(self) -> Json:
@@ -84,6 +80,7 @@ class ChannelSource(Source):
         )
 
     def opened(self) -> None:
+        self._has_slept()  # or the next tick would take the same sleep for a second outage
         now = self._around.clock.now()
         outage = now - (self._down_since or now)
         owes_catch_up = not self._ever_connected or outage > LATE_GRACE
@@ -100,67 +97,48 @@ class ChannelSource(Source):
         self.reconnects += 1
         if reopening:
             self.enter(SourceState.CONNECTING)
+            log.info("channel reopening", source=self.reference, reason=error)
             return
         # It stays so while it retries, and `state_since` keeps saying when the trouble began.
         self.enter(SourceState.ERROR if error.needs_operator else SourceState.BACKOFF, str(error))
-        self.log.warning("channel down", state=self.state, error=error)
+        log.warning("channel down", source=self.reference, state=self.state, error=error)
 
-    def heard(self, data: bytes | None, session: Session) -> None:
-        with log.contained("handling a message failed", source=self.reference):
-            if data is None:
-                self._drop("it is over 1 MiB")
-                return
-            parsed = parse_or_missing(data)
-            # The oldest revision that we accept lets a server send a batch.
-            for message in parsed if isinstance(parsed, list) else [parsed]:
-                self._handle(message, session)
-
-    def _handle(self, message: Any, session: Session) -> None:
-        match message:
-            case {"method": str(method), "id": int() | str() as request_id}:
-                if len(self._replies) < MAX_PENDING_REPLIES:
-                    self._replies.spawn(self.reference, self._reply(session, request_id, method))
-                else:
-                    self.log.warning("a server request went unanswered: too many at once")
-            case {"method": str(method)}:
-                if method == _NOTIFICATION:
-                    self._fire(message.get("params"))
-            case {"result": _} | {"error": _}:
-                pass  # an answer to nothing that we asked
-            case _:
-                self._drop("it is not a JSON-RPC message")
-
-    def _fire(self, params: object) -> None:
+    def notified(self, params: object) -> None:
         now = self._around.clock.now()
-        try:
-            event = Event.from_channel(self.reference, now, params)
-        except InvalidEvent as error:
-            self._drop(str(error))
-            return
-        try:
-            firings = self.fan_out(event, self.harnesses)
-        except Unavailable:
-            self.note_delivery(now, None, event_id=event.event_id)
-        else:
-            self.note_delivery(now, "fired", event_id=event.event_id, firings=firings)
+        with log.contained("handling a notification failed", source=self.reference):
+            try:
+                event = Event.from_channel(self.reference, now, params)
+                firings = self.fan_out(event, self.harnesses)
+            except InvalidEvent as error:
+                self.dropped(str(error))
+            except Unavailable:
+                self.note_delivery(now, None, event_id=event.event_id)
+            else:
+                self.note_delivery(now, "fired", event_id=event.event_id, firings=firings)
 
-    def _drop(self, reason: str) -> None:
+    def dropped(self, reason: str) -> None:
         self.last_error = f"dropped a message: {reason}"
         self.log.warning("notification dropped", outcome="invalid", reason=reason)
         self.note_delivery(self._around.clock.now(), "invalid", message=reason)
 
-    async def _reply(self, session: Session, request_id: object, method: str) -> None:
-        try:
-            await session.reply(request_id, method)
-        except ChannelError as error:
-            self.log.warning("a server request went unanswered", error=error)
+    def _can_go_on_as(self, table: ChannelTable) -> bool:
+        # Another spelling of the URL leaves a stream alone, but may be the mend for having none.
+        respelled = table.url != self.table.url and self.state is not SourceState.CONNECTED
+        return _identity(table) == _identity(self.table) and not respelled
 
-    async def _listen(self, listener: Listener, previous: asyncio.Task[None] | None) -> None:
-        # One consumer for each endpoint: the old session ends before the new one begins.
-        if previous:
-            await asyncio.wait([previous])
-        del previous
-        try:
+    def _has_slept(self) -> bool:
+        """Whether the machine has slept since the last call. If so, the outage began then."""
+        clock, (wall, monotonic) = self._around.clock, self._last_awake
+        self._last_awake = now, elapsed = clock.now(), clock.monotonic()
+        slept = (now - wall).total_seconds() - (elapsed - monotonic) >= SLEEP_SECONDS
+        if slept and self._listener:
+            self._down_since = min(self._down_since or wall, wall)
+        return slept
+
+    async def _listen(self, listener: Listener) -> None:
+        async with self._turns.setdefault(self.table.endpoint, asyncio.Lock()):
             await listener.run()
-        finally:
-            await self._replies.cancel()
+
+
+def _identity(table: ChannelTable) -> object:
+    return table.endpoint, {name.lower(): value for name, value in table.headers.items()}

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from harness.core.units import MIB
 from harness.sources.channel.errors import ProtocolViolation
@@ -15,6 +16,10 @@ _LINE_END = re.compile(rb"\r\n|\n|\r")
 _USABLE_ID = re.compile(rb"[!-~]([ -~]{0,1022}[!-~])?")
 
 
+class Dropped(NamedTuple):
+    reason: str
+
+
 class EventParser:
     def __init__(self, last_id: str | None = None) -> None:
         self.last_id = last_id
@@ -25,11 +30,12 @@ class EventParser:
         self._data = bytearray()
         self._size = 0
         self._is_message = True
+        self._has_junk = False
         self._after_cr = False
         self._first_line = True
 
-    def feed(self, chunk: bytes) -> Iterator[bytes | None]:
-        """The data of each message that `chunk` completes, and None for one that is too large."""
+    def feed(self, chunk: bytes) -> Iterator[bytes | Dropped]:
+        """The data of each message that `chunk` completes, or why one was dropped."""
         if not chunk:
             return
         start = 1 if self._after_cr and chunk.startswith(b"\n") else 0
@@ -40,7 +46,7 @@ class EventParser:
             start = end.end()
         yield from self._extend(chunk[start:])
 
-    def _extend(self, piece: bytes) -> Iterator[None]:
+    def _extend(self, piece: bytes) -> Iterator[Dropped]:
         was_within = self._size <= MAX_EVENT
         self._size += len(piece)
         self._line_is_empty &= not piece
@@ -51,20 +57,16 @@ class EventParser:
         elif was_within:
             self._line.clear()
             self._data.clear()
-            yield None
+            yield Dropped(f"it is over {MAX_EVENT // MIB} MiB")
 
-    def _end_line(self) -> Iterator[bytes]:
+    def _end_line(self) -> Iterator[bytes | Dropped]:
         line, blank = bytes(self._line), self._line_is_empty
-        if self._first_line and line.startswith(codecs.BOM_UTF8):
+        if self._first_line:
             line = line.removeprefix(codecs.BOM_UTF8)
         self._line.clear()
         self._line_is_empty, self._first_line = True, False
         if blank:
-            data, wanted = bytes(self._data[:-1]), self._is_message
-            self._data.clear()
-            self._size, self._is_message, self.last_id = 0, True, self._id
-            if data and wanted:
-                yield data
+            yield from self._end_event()
             return
         field, _, value = line.partition(b":")
         value = value.removeprefix(b" ")
@@ -76,3 +78,15 @@ class EventParser:
             self._id = value.decode() if _USABLE_ID.fullmatch(value) else None
         elif not field:
             self._size -= len(line)  # keep-alive comments need no blank line between them
+        elif field != b"retry":
+            self._has_junk = True
+
+    def _end_event(self) -> Iterator[bytes | Dropped]:
+        data, wanted = bytes(self._data[:-1]), self._is_message
+        only_junk = self._has_junk and not self._data and self._size <= MAX_EVENT
+        self._data.clear()
+        self._size, self._is_message, self._has_junk, self.last_id = 0, True, False, self._id
+        if data and wanted:
+            yield data
+        elif only_junk:
+            yield Dropped("it is not a server-sent event")

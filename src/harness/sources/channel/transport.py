@@ -1,20 +1,23 @@
 """HTTP for a channel: its headers, the redirect rule, and failures in the operator's terms."""
 
+import errno
 import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
 from harness import __version__
 from harness.config.source_tables import ChannelTable
 from harness.core.records import Json
+from harness.core.strict_json import compact, utf8
 from harness.core.units import is_loopback
 from harness.sources.channel.errors import (
-    AuthenticationFailed,
+    CannotConnect,
     PeerDead,
     RedirectRefused,
     Unreachable,
@@ -33,19 +36,19 @@ def _shared_tls() -> ssl.SSLContext:
 
 class Transport:
     def __init__(self, table: ChannelTable) -> None:
-        self._url = httpx.URL(table.url)
-        self._client = httpx.AsyncClient(
-            headers={
-                "User-Agent": f"harness/{__version__}",
-                # Nothing is decompressed, so no small body can grow into a large one.
-                "Accept-Encoding": "identity",
-                "Accept": "application/json, text/event-stream",
-            },
-            verify=_shared_tls(),
-            # A proxy would see the credentials of a plain loopback session.
-            trust_env=not is_loopback(self._url.host),
-            timeout=None,
-        )
+        try:
+            self._url = httpx.URL(table.url)
+            is_local = is_loopback(self._url.host)
+        except (httpx.InvalidURL, ValueError):
+            raise CannotConnect("the host in url is not a valid name or address") from None
+        try:
+            self._client = _client(is_local=is_local)
+        except OSError:
+            raise CannotConnect("cannot read the daemon's SSL_CERT_FILE or SSL_CERT_DIR") from None
+        except (httpx.InvalidURL, ValueError, ImportError):
+            raise CannotConnect(
+                "cannot use the daemon's HTTPS_PROXY, ALL_PROXY or NO_PROXY; a proxy must be HTTP"
+            ) from None
         self._client.headers.update({k: v.get_secret_value() for k, v in table.headers.items()})
 
     async def close(self) -> None:
@@ -56,14 +59,15 @@ class Transport:
         self, step: str, method: str, headers: Mapping[str, str], message: Json | None = None
     ) -> AsyncIterator[httpx.Response]:
         """A streamed response. `step` names what we were doing, for the errors."""
-        url = self._url
+        url, body = self._url, utf8(compact(message)) if message else None
+        if body:
+            headers = {**headers, "Content-Type": "application/json"}
         with _explained(step):
             for _ in range(MAX_REDIRECTS + 1):
                 async with self._client.stream(
-                    method, url, headers=headers, json=message
+                    method, url, headers=headers, content=body
                 ) as answer:
                     if answer.next_request is None:
-                        _require_access(step, answer)
                         yield answer
                         return
                     url = answer.next_request.url
@@ -78,49 +82,66 @@ class Transport:
 def keep_alive(response: httpx.Response) -> None:
     """Have the kernel probe a quiet stream, so that a dead peer cannot stay `connected`."""
     connection = response.extensions["network_stream"].get_extra_info("socket")
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    with suppress(OSError):  # it has closed already, which the next read reports
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def _client(*, is_local: bool) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        headers={
+            "User-Agent": f"harness/{__version__}",
+            # Nothing is decompressed, so no small body can grow into a large one.
+            "Accept-Encoding": "identity",
+            "Accept": "application/json, text/event-stream",
+        },
+        # None are kept, as a server could go on setting new ones for ever.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        verify=_shared_tls(),
+        # A proxy would see the credentials of a plain loopback session.
+        trust_env=not is_local,
+        timeout=None,
+    )
 
 
 def _origin(url: httpx.URL) -> tuple[object, ...]:
     return url.scheme, url.host, url.port
 
 
-def _require_access(step: str, response: httpx.Response) -> None:
-    if response.status_code in (401, 403):
-        raise AuthenticationFailed(
-            f"{step} failed: the server refused the credentials (HTTP {response.status_code}); "
-            "check headers and env_file"
-        )
-
-
 @contextmanager
 def _explained(step: str) -> Iterator[None]:
+    """httpx's own text is vague, or quotes what the server sent."""
     try:
         yield
-    except httpx.ReadTimeout as error:
-        raise PeerDead(f"{step} failed: the server stopped answering") from error
+    except httpx.ProxyError as error:
+        raise Unreachable(f"{step} failed: the proxy refused to connect") from error
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Unreachable(f"{step} failed: {_root_cause(error)}") from error
+        cause = _root_cause(error)
+        gave_up = cause and cause.errno in (errno.ETIMEDOUT, errno.EHOSTUNREACH)
+        if gave_up and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            raise PeerDead(f"{step} failed: the server stopped answering") from error
+        raise Unreachable(f"{step} failed: {_in_words(cause)}") from error
 
 
-def _root_cause(error: BaseException) -> str:
-    """httpx's own text is vague, or quotes what the server sent."""
-    cause: BaseException | None = error
-    while cause:
-        match cause:
-            case ssl.SSLCertVerificationError():
-                return f"the TLS certificate is not trusted ({cause.verify_message})"
-            case ssl.SSLError():
-                return "the TLS connection failed"
-            case socket.gaierror():
-                return "the host name does not resolve"
-            case OSError(errno=int(number)):
-                return os.strerror(number).lower()
-            case BaseExceptionGroup():
-                cause = cause.exceptions[0]
-            case _:
-                cause = cause.__cause__ or cause.__context__
+def _root_cause(error: BaseException | None) -> OSError | None:
+    while error and not (isinstance(error, OSError) and error.errno):
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or error.__context__
+    return error if isinstance(error, OSError) else None
+
+
+def _in_words(cause: OSError | None) -> str:
+    match cause:
+        case ssl.SSLCertVerificationError():
+            return f"the TLS certificate is not trusted ({cause.verify_message})"
+        case ssl.SSLError():
+            return "the TLS connection failed"
+        case socket.gaierror():
+            return "the host name does not resolve"
+        case OSError(errno=int(number)):
+            return os.strerror(number).lower()
     return "the server hung up, or does not speak HTTP"
