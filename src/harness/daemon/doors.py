@@ -1,10 +1,13 @@
 """The daemon's network listeners: webhooks, metrics and SSH. Each is off unless asked for."""
 
-from contextlib import AsyncExitStack
+import hashlib
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import log
 from harness.config.daemon_tables import ServerTable
+from harness.config.files import read_text
 from harness.core.records import Json, present
 from harness.core.units import is_loopback
 from harness.daemon.connection import Serve
@@ -30,6 +33,7 @@ class Doors:
         self.webhooks: HttpServer | None = None
         self._metrics: HttpServer | None = None
         self._ssh: SshServer | None = None
+        self._fixed = _fixed_at_start(self.server)
         self._settings = settings
         self._engine = engine
 
@@ -68,9 +72,8 @@ class Doors:
 
     def reconfigure(self, server: ServerTable) -> None:
         wanted = self._settings.over(server)
-        self.restart_needed = [
-            key for key in _FIXED_AT_START if getattr(wanted, key) != getattr(self.server, key)
-        ]
+        fixed = _fixed_at_start(wanted)
+        self.restart_needed = [key for key in fixed if fixed[key] != self._fixed[key]]
         if self.restart_needed:
             keys = ",".join(self.restart_needed)
             log.warning("a daemon restart is required to apply a change to [server]", keys=keys)
@@ -89,3 +92,12 @@ class Doors:
             ssh_listen=self._ssh and str(self._ssh.address),
             restart_needed=self.restart_needed,
         )
+
+
+def _fixed_at_start(server: ServerTable) -> dict[str, object]:
+    values: dict[str, object] = {key: getattr(server, key) for key in _FIXED_AT_START}
+    for key, value in values.items():
+        if isinstance(value, Path):  # a renewed certificate keeps its name
+            with suppress(ValueError):  # an unreadable file differs from the one that was read
+                values[key] = value, hashlib.sha256(read_text(value).encode()).digest()
+    return values

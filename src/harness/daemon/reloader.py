@@ -9,11 +9,13 @@ from harness import log
 from harness.config.files import Fingerprint, fingerprint, read_text
 from harness.config.loader import Loader
 from harness.config.model import Config
-from harness.config.problems import ConfigError
+from harness.config.problems import ConfigError, Problem
 from harness.daemon.engine import Engine
 from harness.places import Places
 
 STILL_SECONDS = 0.5
+
+Files = dict[Path, Fingerprint]
 
 
 class Reloader:
@@ -23,7 +25,7 @@ class Reloader:
         self,
         places: Places,
         engine: Engine,
-        loaded: dict[Path, Fingerprint],
+        loaded: Files,
         apply: Callable[[Config], None],
     ) -> None:
         self.errors: list[str] = []
@@ -34,17 +36,19 @@ class Reloader:
         self._apply = apply
         self._one_at_a_time = asyncio.Lock()
 
-    async def reload(self, *, watched: bool = False) -> None:
-        """Raises ConfigError, having changed nothing."""
+    @property
+    def outdated(self) -> bool:
+        """Whether the files have changed since they were last read."""
+        return _look(self._loaded) != self._loaded
+
+    async def reload(self, settled: Files | None = None) -> None:
+        """Raises ConfigError, having changed nothing. The watch gives the files that it saw."""
         async with self._one_at_a_time:
             loader = Loader(self._places.config, required=self._places.config_named)
-            try:
-                # On a thread, so that deliveries go on while a large config is read.
-                outcome: Config | ConfigError = await asyncio.to_thread(loader.load)
-            except ConfigError as error:
-                outcome = error
-            if watched and _look(loader.seen) != loader.seen:
-                return  # written to as it was read; the watch comes round again
+            # On a thread, so that deliveries go on while a large config is read.
+            outcome = await asyncio.to_thread(self._load, loader)
+            if settled and any(_look(files) != files for files in (settled, loader.seen)):
+                return  # written to again since they settled; the watch comes round again
             if isinstance(outcome, ConfigError):
                 # A broken file hides those that it names, and they still matter.
                 self._loaded = _look(self._loaded) | loader.seen
@@ -64,16 +68,30 @@ class Reloader:
             current = _look(self._loaded)
             if current == previous and current != self._loaded:
                 with log.contained("a reload failed"), suppress(ConfigError):  # reported already
-                    await self._take_up_change()
+                    await self._take_up(current)
             previous = current
 
-    async def _take_up_change(self) -> None:
-        if not _is_blank(path := self._places.config):
-            await self.reload(watched=True)
+    async def _take_up(self, settled: Files) -> None:
+        path = self._places.config
+        has_something_to_lose = self._engine.config != Config(path)
+        if not (has_something_to_lose and _is_blank(path)):
+            await self.reload(settled)
             return
-        self._loaded = _look(self._loaded)
+        self._loaded = settled
         reason = "the file is empty or missing, so the last config stands until `harness reload`"
-        self._reject([f"{path}:1: {reason}"])
+        self._reject(self._refusal(reason).errors)
+
+    def _load(self, loader: Loader) -> Config | ConfigError:
+        try:
+            return loader.load()
+        except ConfigError as error:
+            return error
+        except Exception as error:
+            log.fault("reading the config failed", error)
+            return self._refusal("an internal error; see the daemon's log")
+
+    def _refusal(self, reason: str) -> ConfigError:
+        return ConfigError([Problem(str(self._places.config), 1, "", "", reason)])
 
     def _reject(self, errors: list[str]) -> None:
         self.errors = errors
@@ -82,7 +100,7 @@ class Reloader:
         self._engine.bus.publish("config_rejected", errors=errors)
 
 
-def _look(paths: Iterable[Path]) -> dict[Path, Fingerprint]:
+def _look(paths: Iterable[Path]) -> Files:
     return {path: fingerprint(path) for path in paths}
 
 
