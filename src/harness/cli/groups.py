@@ -1,5 +1,6 @@
 """Verbs for sets of resident harnesses: profiles and projects."""
 
+import os
 from pathlib import Path
 
 import click
@@ -51,12 +52,15 @@ def down(options: Options, project: str | None) -> None:
 
 
 def _report(options: Options, harnesses: list[Json]) -> None:
-    answer(options, harnesses, *(f"{h['name']} is {h['state']}" for h in harnesses))
+    lines = [f"{h['name']} is {h['state']}" for h in harnesses]
+    answer(options, harnesses, *lines or ["The project has no harnesses to start or stop."])
 
 
 def _project_file(options: Options) -> str:
-    here = Path.cwd()
+    # The global config may be a symlink into a dotfiles repository.
+    here, global_config = Path.cwd(), os.path.realpath(options.places.config)
     for folder in (here, *here.parents):
-        if (file := folder / "harness.toml").is_file() and file != options.places.config:
+        file = folder / "harness.toml"
+        if os.path.isfile(file) and os.path.realpath(file) != global_config:
             return str(file)
     raise UsageError(f"there is no project's harness.toml in {here} or above it")

@@ -36,6 +36,8 @@ def _spans(window: str) -> list[tuple[int, int]]:
     match = _WINDOW.fullmatch(window)
     if not match:
         raise ValueError('expected "[days] HH:MM-HH:MM", such as "Mon-Fri 09:00-18:00"')
+    if ":" in (match[1] or ""):
+        raise ValueError('separate windows with ";", as in "09:00-12:00; 13:00-17:00"')
     start, end = _minute(match[2], match[3]), _minute(match[4], match[5])
     if start == _DAY:
         raise ValueError("24:00 can only end a window")

@@ -24,19 +24,19 @@ class CrashLoop:
 
     def __init__(self) -> None:
         self._exits: deque[float] = deque(maxlen=FLAPPING_EXITS)
-        self._failed_tries = 0
+        self.failed_tries = 0
         self.backoff_step = 0
         """Above zero while the resident is degraded."""
 
     @property
     def hopeless(self) -> bool:
-        return self._failed_tries >= MAX_TRIES
+        return self.failed_tries >= MAX_TRIES
 
     def exited(self, started: float, ended: float, *, failed: bool) -> None:
         if ended - started >= FLAPPING_SECONDS:
-            self._failed_tries = self.backoff_step = 0
+            self.failed_tries = self.backoff_step = 0
         else:
-            self._failed_tries = self._failed_tries + 1 if failed else 0
+            self.failed_tries = self.failed_tries + 1 if failed else 0
         self._exits.append(ended)
         flapping = len(self._exits) == FLAPPING_EXITS and ended - self._exits[0] < FLAPPING_SECONDS
         if flapping or self.backoff_step:

@@ -28,10 +28,15 @@ class Resident(Unit):
         self._closing_since: datetime | None = None
         self._crashes = CrashLoop()
         self._error: str | None = None
+        self._hours_seen: tuple[bool, bool] | None = None
 
     @property
     def execution(self) -> Execution | None:
         return self._execution
+
+    @property
+    def failed_tries(self) -> int:
+        return self._crashes.failed_tries
 
     def follow_config(self, on: bool) -> None:
         """An operator's start or stop stands until the config itself changes its mind."""
@@ -39,40 +44,39 @@ class Resident(Unit):
             return
         self._on_by_config = on
         intent = self._context.store.note(_INTENT, self.name)
-        if intent and intent["against"] != on:
+        if intent and intent.get("against") != on:
             intent = None
-            with log.contained("cannot forget a start or stop", harness=self.name):
-                self._context.store.set_note(_INTENT, self.name, None)
-        self._wanted = intent["on"] if intent else on
-        self._launch_due = self._wanted and self._idle_or_stopping()
-        self.tick()
+            self.forget()
+        until = intent and intent.get("until")
+        self._lease_until = datetime.fromisoformat(until) if until else None
+        self._want(intent["on"] if intent else on)
 
     def start(self, lease: float | None = None) -> Json:
-        if not self._in_hours():
-            self._lease_until = self._context.clock.now() + timedelta(
-                seconds=lease or DEFAULT_LEASE
-            )
+        if lease or not self._allowed():
+            seconds = timedelta(seconds=lease or DEFAULT_LEASE)
+            self._lease_until = self._context.clock.now() + seconds
         self.enable()
         return {}
 
     def enable(self) -> None:
         """Run from now on, within the harness's hours."""
-        self._remember(on=True)
-        if self._idle_or_stopping():
-            self._crashes, self._launch_due = CrashLoop(), True
-        self.tick()
+        if self.spec.one_shot:
+            self.forget()  # or every later start of the daemon would run the prompt again
+        else:
+            self._remember(on=True)
+        self._want(True)
 
     def restart(self) -> Json:
         self._halt()
         return self.start()
 
     def stop(self) -> None:
+        self._wanted, self._lease_until = False, None
         self._remember(on=False)
-        self._lease_until = None
         self._halt()
 
     def forget(self) -> None:
-        self._context.store.set_note(_INTENT, self.name, None)
+        self._store_intent(None)
 
     def retire(self) -> None:
         self._retired, self._on_by_config = True, None
@@ -84,7 +88,11 @@ class Resident(Unit):
     def tick(self) -> None:
         if self._retired:
             return
-        if not self._allowed():
+        allowed = self._allowed()
+        if (hours := (allowed, self._in_hours())) != self._hours_seen:
+            self._hours_seen = hours
+            self._changed()
+        if not allowed:
             self._close_for_hours()
             return
         self._closing_since = None
@@ -95,9 +103,24 @@ class Resident(Unit):
         lease = self._lease_until if not self._in_hours() and self._allowed() else None
         return super().view() | present(enabled=self._wanted, until=lease, error=self._error)
 
-    def _remember(self, *, on: bool) -> None:
-        self._context.store.set_note(_INTENT, self.name, {"on": on, "against": self._on_by_config})
+    def _want(self, on: bool) -> None:
+        """A process that is no longer wanted runs on, but nothing starts after it."""
         self._wanted = on
+        self._launch_due = on and self._idle_or_stopping()
+        if self._launch_due:
+            self._crashes = CrashLoop()
+        elif self._next_try:
+            self._halt()
+        self._changed()
+        self.tick()
+
+    def _remember(self, *, on: bool) -> None:
+        self._store_intent(present(on=on, against=self._on_by_config, until=self._lease_until))
+
+    def _store_intent(self, intent: Json | None) -> None:
+        # A full disk must not keep an operator from stopping what fills it.
+        with log.contained("cannot record a start or stop", harness=self.name):
+            self._context.store.set_note(_INTENT, self.name, intent)
 
     def _idle_or_stopping(self) -> bool:
         return self._execution is None or self._execution.stopping
@@ -120,6 +143,7 @@ class Resident(Unit):
         elif self._next_try:
             self._halt()
         self._launch_due = self._wanted and self._idle_or_stopping()
+        self._crashes = CrashLoop()  # each opening has its own five tries
 
     def _halt(self) -> None:
         self._launch_due = False
@@ -160,6 +184,8 @@ class Resident(Unit):
         self._crashes.exited(started, self._context.clock.monotonic(), failed=failed)
         restarts = policy in ("always", "unless-stopped") or (policy == "on-failure" and failed)
         if not (restarts and self._wanted) or self._crashes.hopeless:
+            if self.spec.one_shot and not self._on_by_config:
+                self._wanted = False  # it was asked for once
             self._enter(State.FAILED if failed else State.STOPPED)
             return
         step = self._crashes.backoff_step

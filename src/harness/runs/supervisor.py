@@ -58,7 +58,9 @@ class Supervisor:
         autostarted = set(profile.harnesses if profile and profile.autostart else ())
         for name, unit in units.items():
             if isinstance(unit, Resident):
-                unit.follow_config(unit.spec.enabled or name in autostarted or "/" in name)
+                # `up` runs a project's one-shots once; only its residents start with the daemon.
+                is_up = name not in config.harnesses and not unit.spec.one_shot
+                unit.follow_config(unit.spec.enabled or name in autostarted or is_up)
 
     def tick(self) -> None:
         for unit in self._all():
@@ -122,9 +124,20 @@ class Supervisor:
                 self.units[harness].stop()
         self._enable(members)
 
+    def unloaded_projects(self) -> dict[str, str]:
+        """The files of projects that are up, but did not load when the daemon started."""
+        registered = self._context.store.notes("project")
+        return {name: path for name, path in registered.items() if name not in self._projects}
+
     def up(self, project: Project) -> None:
         if (other := self._projects.get(project.name)) and other.path != project.path:
-            raise Conflict(f"a project named {project.name} is already up, from {other.path}")
+            raise Conflict(
+                f"a project named {project.name} is already up, from {other.path}; "
+                f"rename this one, or run `harness down {project.name}`"
+            )
+        for name, path in self._context.store.notes("project").items():
+            if path == str(project.path) and name != project.name:  # it has been renamed
+                self.down(name)
         self._context.store.set_note("project", project.name, str(project.path))
         self._projects[project.name] = project
         self.apply(self._config)
@@ -135,7 +148,8 @@ class Supervisor:
         registered = self._context.store.notes("project")
         name = next((n for n, path in registered.items() if name_or_path in (n, path)), None)
         if name is None:
-            raise UnknownHarness(f"no project is up as {name_or_path}")
+            others = f"these are: {', '.join(registered)}" if registered else "none is"
+            raise UnknownHarness(f"the project {name_or_path} is not up; {others}")
         self._context.store.set_note("project", name, None)
         project = self._projects.pop(name, None)
         units = [self.units[harness] for harness in project.harnesses] if project else []
