@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harness.agents import AGENTS
 from harness.config.daemon_tables import ServerTable
-from harness.config.files import read_env
+from harness.config.files import read_env, read_prompt
 from harness.config.harness_table import HarnessTable
 from harness.config.loader import Loader
 from harness.config.model import Config
@@ -20,6 +21,7 @@ from harness.core.units import is_loopback
 from harness.daemon.settings import Settings
 from harness.runs.command import build_command
 from harness.runs.process import Command, find_program
+from harness.sources.webhook.server import tls_context
 
 if TYPE_CHECKING:
     from harness.daemon.daemon import Daemon
@@ -41,16 +43,33 @@ def diagnose_stopped(settings: Settings) -> list[Finding]:
         config = Loader(settings.places.config, required=settings.places.config_named).load()
     except ConfigError as error:
         return findings + _rejected(error.errors)
-    return [*findings, *_examine(config, settings.over(config.server), settings.environ)]
+    server = settings.over(config.server)
+    return [*findings, *_examine(config, server, config.harnesses, settings.environ)]
 
 
 async def diagnose_running(daemon: "Daemon") -> list[Finding]:
-    examination = _examine(daemon.engine.config, daemon.doors.server, daemon.settings.environ)
-    findings = _rejected(daemon.reloader.errors) + await asyncio.to_thread(list, examination)
+    engine = daemon.engine
+    harnesses = {name: unit.spec for name, unit in engine.supervisor.units.items()}
+    examination = _examine(engine.config, daemon.doors.server, harnesses, daemon.settings.environ)
+    return [
+        *_rejected(daemon.reloader.errors),
+        *await asyncio.to_thread(list, examination),
+        *_not_in_force(daemon),
+        *(finding for view in engine.source_views() for finding in _live_source(view)),
+    ]
+
+
+def _not_in_force(daemon: "Daemon") -> Iterator[Finding]:
     if keys := daemon.doors.restart_needed:
         message, fix = f"{', '.join(keys)} changed after the start", "restart the daemon"
-        findings.append(Finding("warning", "restart_needed", "server", message, fix))
-    return findings + [f for view in daemon.engine.source_views() for f in _live_source(view)]
+        yield Finding("warning", "restart_needed", "server", message, fix)
+    if not daemon.engine.config.daemon.watch_config and daemon.reloader.outdated:
+        message = "has changed on disk, and watch_config is off"
+        yield Finding("warning", "reload_needed", "config", message, "run `harness reload`")
+    for name, path in daemon.engine.supervisor.unloaded_projects().items():
+        message = f"is up, but {path} did not load when the daemon started"
+        fix = f"run `harness up` beside it to see why, or `harness down {name}`"
+        yield Finding("error", "unloaded_project", f"project.{name}", message, fix)
 
 
 def _rejected(errors: list[str]) -> list[Finding]:
@@ -58,15 +77,23 @@ def _rejected(errors: list[str]) -> list[Finding]:
     return [Finding("error", "invalid_config", "config", error, fix) for error in errors]
 
 
-def _examine(config: Config, server: ServerTable, environ: Mapping[str, str]) -> Iterator[Finding]:
+def _examine(
+    config: Config,
+    server: ServerTable,
+    harnesses: Mapping[str, HarnessTable],
+    environ: Mapping[str, str],
+) -> Iterator[Finding]:
     if not config.path.exists():
         yield Finding(
             "warning", "no_config", "config", f"{config.path} is missing", "run `harness init`"
         )
     for warning in config.warnings:
-        message, _, fix = warning.partition("; ")
-        yield Finding("warning", "config_warning", "config", message, fix or "remove the key")
+        # A harness's env_file is looked at below, as it is now.
+        if not re.search(r": harness\.\S+: env_file: ", warning):
+            message, _, fix = warning.partition("; ")
+            yield Finding("warning", "config_warning", "config", message, fix or "remove the key")
     yield from _server(server)
+    yield from _server_files(config.server)
     for reference, table in config.sources.items():
         if not table.enabled:
             continue
@@ -76,7 +103,7 @@ def _examine(config: Config, server: ServerTable, environ: Mapping[str, str]) ->
         if reference.startswith("webhook.") and not server.webhook_listen:
             fix = 'set webhook_listen = "127.0.0.1:8484" under [server], and restart the daemon'
             yield Finding("error", "no_listener", reference, "has no listener to arrive on", fix)
-    for name, spec in config.harnesses.items():
+    for name, spec in harnesses.items():
         yield from _can_start(f"harness.{name}", spec, environ)
         yield from _agent(f"harness.{name}", spec, environ)
     if notify := config.daemon.notify:
@@ -97,12 +124,30 @@ def _server(server: ServerTable) -> Iterator[Finding]:
         yield Finding("warning", "no_ssh_keys", "server", "SSH is on, but no key may log in", fix)
 
 
+def _server_files(server: ServerTable) -> Iterator[Finding]:
+    certificate, key = server.webhook_tls_cert_file, server.webhook_tls_key_file
+    try:
+        if certificate and key:
+            tls_context(certificate, key)
+        if server.metrics_listen and server.metrics_token_file:
+            from harness.daemon.metrics import read_token
+
+            read_token(server)
+    except CannotStart as error:
+        fix = "create or mend that file, without which the daemon will not start"
+        yield Finding("error", "unreadable_file", "server", str(error), fix)
+
+
 def _can_start(subject: str, spec: HarnessTable, environ: Mapping[str, str]) -> Iterator[Finding]:
     try:
         command = build_command(spec, environ, {})
-    except CannotStart as error:
+        if spec.prompt_template_file:
+            read_prompt(spec.prompt_template_file)
+    except (CannotStart, ValueError) as error:
         yield Finding("error", "unreadable_file", subject, str(error), "create or mend that file")
         return
+    if spec.workspace_clone:
+        yield from _program(subject, Command(["git"], Path("/"), command.env))
     if spec.has_workspace or not os.path.isdir(command.cwd):
         if not spec.has_workspace:
             message, fix = f"workdir {command.cwd} does not exist", "create it, or change workdir"
@@ -111,8 +156,6 @@ def _can_start(subject: str, spec: HarnessTable, environ: Mapping[str, str]) -> 
         if not os.path.isabs(command.argv[0]) and "/" in command.argv[0]:
             return  # it lies in a folder that is not there to look in
     yield from _program(subject, command)
-    if spec.workspace_clone:
-        yield from _program(subject, command._replace(argv=["git"]))
 
 
 def _program(subject: str, command: Command) -> Iterator[Finding]:
@@ -120,6 +163,8 @@ def _program(subject: str, command: Command) -> Iterator[Finding]:
         find_program(command)
     except CannotStart as error:
         fix = "install it, or start the daemon with a PATH that has it, as `harness service` does"
+        if "/" in command.argv[0]:
+            fix = "correct the path, or make the file executable with chmod +x"
         yield Finding("error", "missing_program", subject, str(error), fix)
 
 
@@ -132,7 +177,8 @@ def _agent(subject: str, spec: HarnessTable, environ: Mapping[str, str]) -> Iter
         )
         fix = "use a plain prompt that reads $HARNESS_EVENT_FILE, or allow only named tools in args"
         yield Finding("warning", "template_auto_accept", subject, message, fix)
-    if spec.harness == "claude-code" and spec.auto_accept and os.geteuid() == 0:
+    skips_permissions = spec.auto_accept or "--dangerously-skip-permissions" in spec.args
+    if spec.harness == "claude-code" and skips_permissions and os.geteuid() == 0:
         fix = "run the daemon as another user, or list the allowed tools in args"
         yield Finding(
             "error", "auto_accept_as_root", subject, "claude refuses auto_accept as root", fix
@@ -154,6 +200,8 @@ def _codex_will_run(spec: HarnessTable, environ: Mapping[str, str]) -> bool:
     if spec.has_workspace:
         return bool(spec.workspace_clone or spec.workspace_setup)
     folder = (spec.workdir or Path(environ.get("HOME") or "/")).resolve()
+    if not os.path.isdir(folder):  # which has a finding of its own
+        return True
     return any(os.path.exists(parent / ".git") for parent in (folder, *folder.parents))
 
 

@@ -18,6 +18,7 @@ from harness.core.records import Json, Outcome, State
 from harness.core.units import is_loopback
 from harness.daemon.engine import Engine
 from harness.runs.job import Job
+from harness.runs.resident import Resident
 from harness.sources.source import SourceState
 from harness.sources.webhook.app import NOT_FOUND, json_response
 from harness.sources.webhook.route import UNAUTHORIZED
@@ -29,7 +30,7 @@ _ENDINGS = [outcome for outcome in Outcome if outcome is not Outcome.RUNNING]
 
 class MetricsApp:
     def __init__(self, engine: Engine, server: ServerTable) -> None:
-        self._token = _token(server)
+        self._token = read_token(server)
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(_Collector(engine))
@@ -48,7 +49,8 @@ class MetricsApp:
         return Response(generate_latest(self._registry), media_type=_TEXT_FORMAT)
 
 
-def _token(server: ServerTable) -> bytes | None:
+def read_token(server: ServerTable) -> bytes | None:
+    """The token that a scrape must bear, if any. Raises CannotStart."""
     assert server.metrics_listen
     if server.metrics_token_file is None:
         if not is_loopback(server.metrics_listen.host):
@@ -92,7 +94,8 @@ class _Collector(Collector):
         )
 
     def _hear(self, event: Json) -> None:
-        if event["type"] == "job_run_finished":
+        # A run may outlast its harness, whose series have left by then.
+        if event["type"] == "job_run_finished" and self._is_job(event["name"]):
             name = event["name"]
             self._endings[name][event["outcome"]] += 1
             if "exit_code" in event or "signal" in event:
@@ -101,9 +104,14 @@ class _Collector(Collector):
             self._config_ok = False
         elif event["type"] == "config_reloaded":
             self._config_ok = True
-            for name in self._endings.keys() - self._engine.supervisor.units.keys():
+            for name in [name for name in self._endings if not self._is_job(name)]:
                 del self._endings[name]
                 self._durations.remove(name)
+
+    def _is_job(self, name: str) -> bool:
+        # Crash recovery reports its runs before there are any units.
+        spec = self._engine.config.harnesses.get(name)
+        return bool(spec and spec.triggered)
 
     def _sources(self) -> Iterator[Metric]:
         up = _gauge("trigger_source_up", "1 while connected or listening.", "source", "kind")
@@ -138,8 +146,11 @@ class _Collector(Collector):
         for name, unit in engine.supervisor.units.items():
             for state in State:
                 states.add_metric([name, state], state is unit.state)
+            if isinstance(unit, Resident):
+                failures.add_metric([name], unit.failed_tries)
             if not isinstance(unit, Job):
                 continue
+            self._durations.labels(name)  # from zero, or a rate would miss the first run
             for outcome in _ENDINGS:
                 runs.add_metric([name, outcome], self._endings[name][outcome])
             totals = engine.store.totals(name)
