@@ -20,9 +20,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def home():
+def home(monkeypatch):
     # Not tmp_path, which can be too long for a Unix socket.
     with tempfile.TemporaryDirectory(prefix="h-") as path:
+        monkeypatch.setenv("HOME", os.path.realpath(path))  # for ~ in a config
         yield Home(os.path.realpath(path))
 
 

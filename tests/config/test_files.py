@@ -58,9 +58,7 @@ def test_drop_ins_load_in_name_order_and_anchor_their_own_paths(home):
     home.write("harness.d/10.toml", job("early") + webhook(env_file="~/.config/harness/hooks.env"))
     home.write("harness.d/p.md", "Review.")
     home.write("harness.d/.#10.toml", "an editor's lock")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home.path))
-        config = home.load(DROP_INS, job("main"))
+    config = home.load(DROP_INS, job("main"))
     assert config.bindings["webhook.gh"] == ["main", "early", "late"]
     assert config.harnesses["late"].prompt_file == home.config.parent / "harness.d/p.md"
 
