@@ -36,9 +36,7 @@ class Cockpit(App[str]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "quit"),
         *(
-            Binding(
-                action.key, f"perform('{name}')", id=name, priority=name not in ("open", "back")
-            )
+            Binding(action.key, f"perform('{name}')", id=name, priority=True)
             for name, action in ACTIONS.items()
         ),
     ]

@@ -16,6 +16,7 @@ ACTIVITY_MINUTES = 30
 
 GOOD, BAD, WARY = "$text-success", "$text-error", "$text-warning"
 LIVE, QUIET, KEY = "$text-primary", "$quiet", "bold $text-accent"
+CURRENT = "bold underline on $selected"
 
 THEMES = (
     Theme(

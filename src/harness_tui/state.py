@@ -1,9 +1,9 @@
 """What the daemon has told us: a snapshot, with each later event folded in."""
 
+import os
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import tzinfo
-from pathlib import Path
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
@@ -48,6 +48,7 @@ class State:
                 _keep(self.deliveries, event["sequence"], fields)
             case "config_rejected" | "config_reloaded":
                 self.daemon["config_errors"] = event.get("errors", [])
+                self._look_for_config()
 
     def busy(self) -> list[Json]:
         """The harnesses that have a process."""
@@ -72,9 +73,12 @@ class State:
         self.sources = {view["source"]: view for view in snapshot["sources"]}
         self.runs = {run_key(run): run for run in reversed(snapshot["runs"])}
         self.deliveries = {entry["sequence"]: entry for entry in reversed(snapshot["deliveries"])}
-        self.has_config = bool(self.harnesses) or Path(self.daemon["config"]).exists()
+        self._look_for_config()
         with suppress(LookupError, ValueError):  # a zone that has no name
             self.zone = ZoneInfo(self.daemon["zone"])
+
+    def _look_for_config(self) -> None:
+        self.has_config = bool(self.harnesses) or os.path.exists(self.daemon["config"])
 
     def _update_source(self, view: Json) -> None:
         self.sources[view["source"]] = view

@@ -4,6 +4,8 @@ tomlkit keeps a statement's layout, but moves comments and line ends when it add
 from a whole document. So it is given one statement at a time, and the result is spliced back.
 """
 
+import json
+import re
 import tomllib
 from collections.abc import Callable, MutableMapping
 from typing import Any
@@ -46,7 +48,8 @@ def _same(old: object, new: object) -> bool:
 
 def _assign(text: str, path: KeyPath, value: object) -> str:
     if holder := _holder(text, path):
-        return _rewrite(text, holder, path, lambda parent: parent.update({path[-1]: _item(value)}))
+        item = _item(value, _newline(text))
+        return _rewrite(text, holder, path, lambda parent: parent.update({path[-1]: item}))
     text = _delete(text, path)
     table = path[:-1]
     siblings = (s for s in outline(text) if _within(s.path, table) and _within(table, s.section))
@@ -99,7 +102,7 @@ def _rewrite(
 
 
 def _insert(text: str, position: int, lines: str) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = _newline(text)
     before = text[:position]
     if before and not before.endswith("\n"):
         before += newline
@@ -110,17 +113,37 @@ def _assignment(key: KeyPath, value: object) -> str:
     return f"{_dotted(key)} = {_item(value).as_string()}"
 
 
-def _item(value: Any) -> Any:
+def _item(value: Any, newline: str = "\n") -> Any:
+    if isinstance(value, str) and "\n" in value:
+        return _paragraphs(value, newline)
     if isinstance(value, str):
-        # tomlkit would spell ESC as \e, which TOML 1.0 does not have.
-        parts = (tomlkit.string(part).as_string()[1:-1] for part in value.split("\x1b"))
-        return tomlkit.value('"' + r"\u001b".join(parts) + '"')
+        return tomlkit.value(f'"{_escaped(value)}"')
     if isinstance(value, list):
-        return tomlkit.value("[" + ", ".join(_item(item).as_string() for item in value) + "]")
+        return tomlkit.value(
+            "[" + ", ".join(_item(item, newline).as_string() for item in value) + "]"
+        )
     if isinstance(value, dict):
         pairs = ", ".join(_assignment((key,), item) for key, item in value.items())
         return tomlkit.value(f"{{ {pairs} }}")
     return tomlkit.item(value)
+
+
+def _paragraphs(value: str, newline: str) -> Any:
+    """A prompt stays as readable in the file as it was in the form."""
+    lines = (_escaped(line).replace('\\"', '"') for line in value.split("\n"))
+    # Only a run of quotes, or one at the very end, could be taken for the closing three.
+    body = re.sub(r'"(?="|\Z)', r'\\"', newline.join(lines))
+    return tomlkit.value(f'"""{newline}{body}"""')
+
+
+def _escaped(text: str) -> str:
+    text.encode()  # a lone surrogate raises ValueError
+    # JSON's escapes are all TOML 1.0's too. tomlkit would spell ESC as \e, which is not.
+    return json.dumps(text, ensure_ascii=False)[1:-1].replace("\x7f", r"\u007f")
+
+
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
 
 
 def _dotted(path: KeyPath) -> str:

@@ -24,11 +24,12 @@ GROUPS = {
         "sources": Action("2", "sources", "Show the sources"),
         "runs": Action("3", "runs", "Show the runs"),
         "deliveries": Action("4", "deliveries", "Show the deliveries"),
-        "next_pane": Action("tab", "next pane", "Go to the next pane"),
+        "next_pane": Action("tab", "next", "Go to the next pane or field"),
         "open": Action("enter", "open", "Open the selected row"),
         "back": Action("escape", "back", "Go back, or clear the filter"),
         "log": Action("l", "log", "Open the latest log"),
         "search": Action("/", "search", "Filter rows, or search a log"),
+        "theme": Action("t", "theme", "Switch dark and light"),
     },
     "Act": {
         "run": Action("r", "run", "Run now, or start", changes=True),
@@ -37,6 +38,7 @@ GROUPS = {
         "restart": Action("R", "restart", "Stop, then start afresh", changes=True),
         "attach": Action("a", "attach", "Join the live terminal"),
         "profile": Action("P", "profile", "Switch profile", changes=True),
+        "embed": Action("E", "start a daemon", "Start a daemon in here"),
     },
     "Config": {
         "new": Action("c", "new", "Create a harness", changes=True),
@@ -48,14 +50,12 @@ GROUPS = {
         "init": Action("i", "starter config", "Write a starter config", changes=True),
     },
     "In a run": {
-        "next_match": Action("n", "next", "Go to the next match"),
+        "next_match": Action("n", "next match", "Go to the next match"),
         "previous_match": Action("N", "previous", "Go to the previous match"),
         "raw": Action("v", "raw", "Show raw log or transcript"),
         "copy": Action("y", "copy", "Copy the selection or view"),
     },
     "Cockpit": {
-        "embed": Action("E", "start a daemon", "Start a daemon in here"),
-        "theme": Action("t", "theme", "Switch dark and light"),
         "palette": Action(":", "commands", "Find a command by name"),
         "help": Action("?", "help", "List the keys"),
         "quit": Action("q", "quit", "Leave the cockpit"),

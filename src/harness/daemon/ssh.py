@@ -1,8 +1,10 @@
 """The cockpit over SSH. A login gets a cockpit on a PTY, and a connection with its key's role."""
 
+import asyncio
 import socket
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import asyncssh
@@ -21,6 +23,7 @@ from harness.tasks import Tasks
 MAX_LOGINS = 16
 MAX_HANDSHAKES = 128
 LOGIN_TIMEOUT = 15
+CLOSE_TIMEOUT = 2
 MAX_UNSENT = 8 * MIB
 
 
@@ -214,6 +217,8 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
         elif not self._channel.is_closing():
             self._channel.exit(status if status >= 0 else 128 - status)
         await self._process.sweep()
+        with suppress(TimeoutError):  # or the client may take the hang-up for a failure
+            await asyncio.wait_for(self._channel.wait_closed(), CLOSE_TIMEOUT)
 
     def _command(self, descriptor: int) -> Command:
         # None of the daemon's own environment, and of the client's only how to draw.

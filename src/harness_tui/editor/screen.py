@@ -86,6 +86,8 @@ class Editor(CockpitScreen):
         ]
 
     def offers(self) -> Offers:
+        if self.query("Select.-expanded"):
+            return {}  # the open menu has the keys
         return {
             "save": lambda: self.cockpit.controls.attempt(self._save),
             "back": self._leave,

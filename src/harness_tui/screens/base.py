@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Offers = dict[str, Callable[[], object]]
 """The actions that make sense now, by name, with the most useful first."""
 
-_ALWAYS_IN_SIGHT = ("palette", "help", "quit")
+_ALWAYS_IN_SIGHT = ("help", "quit")
 _SHOWN_ELSEWHERE = ("harnesses", "sources", "runs", "deliveries", "problems", "theme")
 
 

@@ -45,7 +45,7 @@ class Dashboard(CockpitScreen):
         for name, pane in self.panes.items():
             tab = looks.key_hint(self.cockpit.keys[name], pane.TITLE)
             current = pane is self.pane
-            tabs.append(Piece(tab.stylize_before("bold underline" if current else QUIET), name))
+            tabs.append(Piece(tab.stylize_before(looks.CURRENT if current else QUIET), name))
         return tabs
 
     def offers(self) -> Offers:

@@ -91,7 +91,7 @@ class Help(Dialog[None]):
         self._keys = keys
 
     def compose(self) -> ComposeResult:
-        sides = (("Look", "In a run", "Cockpit"), ("Act", "Config"))
+        sides = (("Look", "In a run"), ("Act", "Config", "Cockpit"))
         columns = (Static(looks.lines(*self._list(groups)[:-1])) for groups in sides)
         hint = "↑ ↓ j k g G move · [tui.keys] remaps · esc closes".replace("[", r"\[")
         yield self.frame("Keys", VerticalScroll(Horizontal(*columns)), hint=hint)

@@ -118,7 +118,7 @@ class RunScreen(CockpitScreen):
             known, live, summary = iter(()), False, text("no longer in the config", QUIET)
         self._sheet.show("Record" if self._record else "Harness", chain(known, self._more_facts))
         tabs = [
-            Piece(text(part.border_title, "bold underline" if part is self._part else QUIET))
+            Piece(text(part.border_title, looks.CURRENT if part is self._part else QUIET))
             for part in self._parts
         ]
         self.query_one("#totals", Bar).show([Piece(summary)], tabs)

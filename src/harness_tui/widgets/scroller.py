@@ -10,13 +10,14 @@ WHEEL_ROWS = 3
 
 
 class Scroller(Widget, can_focus=True):
+    # With priority, as actions have: or a quick `j r` would run the row above.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "step(-1)"),
-        Binding("down,j", "step(1)"),
-        Binding("pageup", "turn(-1)"),
-        Binding("pagedown", "turn(1)"),
-        Binding("home,g", "edge(-1)"),
-        Binding("end,G", "edge(1)"),
+        Binding("up,k", "step(-1)", priority=True),
+        Binding("down,j", "step(1)", priority=True),
+        Binding("pageup", "turn(-1)", priority=True),
+        Binding("pagedown", "turn(1)", priority=True),
+        Binding("home,g", "edge(-1)", priority=True),
+        Binding("end,G", "edge(1)", priority=True),
     ]
 
     @property

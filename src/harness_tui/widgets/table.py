@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from textual import events
 from textual.content import Content
@@ -9,7 +10,7 @@ from textual.message import Message
 
 from harness.core.records import Json
 from harness_tui import looks
-from harness_tui.columns import Column
+from harness_tui.columns import WIDER, Column
 from harness_tui.widgets.scroller import Scroller
 
 
@@ -76,15 +77,17 @@ class Table(Scroller):
         if not self.rows:
             return self._when_empty
         columns = [column for column in self._columns if column.needs <= self.size.width]
-        widths = _share(self.size.width - 1, columns)
+        gap = 2 if self.size.width >= WIDER else 1
+        widths = _share(self.size.width - 1 - gap * len(columns), columns)
+        line = partial(_line, widths=widths, gap=gap)
         titles = (looks.text(column.title, looks.QUIET) for column in columns)
-        drawn = [_line(" ", titles, widths)]
+        drawn = [line(" ", titles)]
         for index, row in enumerate(self.rows[self._top : self._top + self.page], self._top):
             cells = (column.cell(row, self._now) for column in columns)
             if self.can_focus and index == self._cursor:
-                drawn.append(_line("▌", cells, widths).stylize_before("on $selected"))
+                drawn.append(line("▌", cells).stylize_before("on $selected"))
             else:
-                drawn.append(_line(" ", cells, widths))
+                drawn.append(line(" ", cells))
         return looks.lines(*drawn)
 
     def _settle(self) -> None:
@@ -100,7 +103,7 @@ class Table(Scroller):
 
 
 def _share(room: int, columns: Sequence[Column]) -> list[int]:
-    spare = max(0, room - sum(column.width + 1 for column in columns))
+    spare = max(0, room - sum(column.width for column in columns))
     shares, widths = sum(column.grow for column in columns), []
     for column in columns:
         extra = spare * column.grow // shares if column.grow else 0
@@ -109,9 +112,9 @@ def _share(room: int, columns: Sequence[Column]) -> list[int]:
     return widths
 
 
-def _line(gutter: str, cells: Iterable[Content], widths: Sequence[int]) -> Content:
+def _line(gutter: str, cells: Iterable[Content], widths: Sequence[int], gap: int) -> Content:
     fitted = (
-        cell.truncate(width, ellipsis=True, pad=True) + " "
+        cell.truncate(width, ellipsis=True, pad=True).pad_right(gap)
         for cell, width in zip(cells, widths, strict=True)
     )
     return Content.assemble((gutter, looks.LIVE), *fitted)

@@ -1,0 +1,212 @@
+"""The four panes and their actions, against a real daemon."""
+
+import pytest
+
+from harness.config import starter
+from harness.config.problems import ConfigError
+from harness.core.actions import ACTIONS
+from tests.channels.scripted import response
+from tests.cockpit.seat import SSH, seated
+from tests.support.tables import LISTEN, job, table, webhook
+
+
+async def test_a_source_changes_state_on_both_screens(rig, channel):
+    await rig.start(table("channel", "todos", url=channel.url), job(triggers=["channel.todos"]))
+    async with seated(rig) as seat:
+        await seat.sees("Harnesses")
+        await seat.press("2")
+        await seat.sees("channel.todos", "◆ connected")
+        channel.answers |= {"initialize": response(503), "GET": response(503)}
+        channel.cut()
+        await seat.sees("channel.todos", "▲ backoff")
+        await seat.press("1")
+        await seat.sees("fired by", "channel.todos (backoff)")
+
+
+async def test_a_burst_is_one_row_whose_count_climbs_while_the_selection_stays(rig, home):
+    home.hold()
+    await rig.serve()
+    await rig.deliver()
+    async with seated(rig) as seat:
+        await seat.sees("review", "running")
+        await seat.press("3")
+        await seat.sees("OUTCOME")
+        await rig.deliver()  # held
+        for skipped in (1, 2, 3):
+            await rig.deliver()
+            await seat.sees("» skipped", f"{skipped} firing", "overlap")
+        assert sum("» skipped" in row for row in seat.rows) == 1
+        assert "● running" in seat.selected
+        await seat.press("1")
+        await seat.sees("3 firings during this run")
+        assert (await seat.sees("▌review", "webhook.gh")).split()[4:7] == ["webhook.gh", "1", "3"]
+
+
+async def test_a_replay_asks_and_then_fires_the_same_event(rig, home):
+    await rig.serve()
+    await rig.deliver({"number": 7}, id="abc")
+    await rig.ended()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("3", "p")
+        await seat.sees("Replay run 1?")
+        await seat.press("y")
+        await seat.is_told("review started run 2")
+    assert home.event("review", 2)["webhook"]["body"] == {"number": 7}
+    assert (await rig.ended(2))["event_id"] == "abc"
+
+
+async def test_enter_alone_does_not_stop_a_run(rig, home):
+    home.hold()
+    await rig.serve()
+    await rig.deliver()
+    async with seated(rig) as seat:
+        await seat.sees("review", "● running")
+        await seat.press("s")
+        await seat.sees("Stop review?")
+        await seat.press("enter")
+        await seat.misses("Stop review?")
+        assert await rig.outcomes() == ["running"]
+        for key, question, outcome in (("R", "Restart", "replaced"), ("s", "Stop", "cancelled")):
+            run_id = len(await rig.runs())
+            await seat.sees("running", f"run {run_id} ")
+            await seat.sees("R restart")
+            await seat.press(key)
+            await seat.sees(f"{question} review?")
+            await seat.press("y")
+            assert (await rig.ended(run_id))["outcome"] == outcome
+            await home.seen("review", 2)
+
+
+async def test_keys_that_arrive_together_act_in_order(rig):
+    await rig.start(LISTEN, webhook(), job("first"), job("second"), job("third"))
+    async with seated(rig) as seat:
+        await seat.sees("third")
+        await seat.press("j", "r", "j", "/", *"rr")
+        await seat.sees("Nothing matches")
+        await rig.ended(name="second")
+    assert [len(await rig.runs(name)) for name in ("first", "second", "third")] == [0, 1, 0]
+
+
+async def test_a_thousand_harnesses_can_be_filtered_and_clicked(rig):
+    await rig.start(LISTEN, webhook(), *(job(f"h{number}") for number in range(1000)))
+    async with seated(rig) as seat:
+        await seat.sees("1 of 1,000")
+        await seat.press("G")
+        await seat.sees("▌h999")
+        await seat.press("/", *"h77", "enter")
+        await seat.sees(" of 11 ")
+        await seat.pilot.click(offset=(5, 5))
+        await seat.sees("▌h770")
+        await seat.pilot.click(offset=(seat.rows[0].index("Sources"), 0))
+        await seat.sees("webhook.gh", "listening")
+
+
+async def test_enter_lists_a_harness_whose_runs_are_too_old_for_the_snapshot(rig, monkeypatch):
+    monkeypatch.setattr("harness.daemon.daemon.SNAPSHOT_RUNS", 0)
+    await rig.serve()
+    for run_id in (1, 2):
+        await rig.deliver()
+        await rig.ended(run_id)
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("enter")
+        await seat.sees(" of 2 ")
+        await seat.press("escape")
+        await seat.sees("HELD")
+
+
+async def test_the_palette_switches_profile(rig, home):
+    home.hold()
+    docs = table("harness", "docs", harness="command", argv=["worker"])
+    await rig.start(docs, table("profile", "writing", harnesses=["docs"]))
+    async with seated(rig) as seat:
+        await seat.sees("docs", "stopped")
+        await seat.press(":")
+        await seat.sees("Open the selected row")
+        await seat.press(*"profile")
+        await seat.misses("Open the selected row")
+        await seat.sees("Switch profile")
+        await seat.press("enter")
+        await seat.sees("○ writing")
+        await seat.press("enter")
+        await seat.sees("Starts: docs")
+        await seat.press("y")
+        await seat.sees("1 running", "profile writing")
+
+
+async def test_a_read_only_cockpit_offers_nothing_that_changes_anything(rig, home):
+    home.hold()
+    await rig.start(SSH, webhook(), job())
+    await rig.deliver()
+    async with seated(rig, role="read_only") as seat:
+        await seat.sees("read-only")
+        await seat.sees("review", "running")
+        assert not [name for name in seat.app.offers() if ACTIONS[name].changes]
+        await seat.press("s", "D", "e", "?")
+        await seat.sees("Show the sources")
+        assert "Delete" not in seat.text
+
+
+async def test_keys_are_remapped_and_even_swapped_by_a_reload(rig):
+    await rig.serve()
+    async with seated(rig) as seat:
+        await seat.sees("r run")
+        keys = '[tui]\ntheme = "light"\nkeys = { run = "e", edit = "r", runs = "[" }'
+        await rig.reload(LISTEN, webhook(), job(), keys)
+        await seat.sees("e run", "r edit")
+        assert seat.app.theme == "light"
+        await seat.press("e")
+        await seat.is_told("review started run 1")
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ('relaod = "x"', 'no action is named "relaod"; did you mean "reload"?'),
+        ('run = "s"', 'run and stop would both have "s"'),
+        ('run = "j"', "reserved"),
+        ('run = "control-x"', "needs one character"),
+        ('open = "o"', "cannot be moved"),
+        ('save = "w"', "pressed while typing"),
+    ],
+)
+def test_a_key_that_cannot_be_bound_is_a_config_error(home, keys, reason):
+    with pytest.raises(ConfigError) as refusal:
+        home.load(f"[tui.keys]\n{keys}")
+    assert reason in refusal.value.errors[0]
+
+
+async def test_it_reconnects_and_never_embeds_unasked(rig):
+    await rig.serve()
+    async with seated(rig) as seat:
+        await seat.sees("attached")
+        await rig.stop()
+        await seat.sees("Reconnecting")
+        await rig.start(LISTEN, webhook(), job("newcomer"))
+        await seat.sees("newcomer", "armed")
+        await seat.sees("attached")
+        await rig.stop()
+        await seat.sees("E start a daemon")
+        await seat.press("E")
+        await seat.sees("embedded")
+
+
+async def test_a_broken_config_is_shown_until_it_is_mended(rig, home):
+    home.configure(job())
+    async with seated(rig) as seat:
+        await seat.sees("harness.toml:", "no [webhook.gh] is declared")
+        home.configure(webhook(), job())
+        await seat.sees("review", "armed")
+
+
+async def test_the_starter_config_is_listening_once_it_is_accepted(rig, home, monkeypatch):
+    # The starter's own port may be taken on this machine.
+    monkeypatch.setattr(starter, "_CONFIG", starter._CONFIG.replace(":8484", ":0"))
+    home.config.with_name("hooks.env").unlink()
+    async with seated(rig) as seat:
+        await seat.sees("Create a config?")
+        await seat.press("enter")
+        await seat.sees("hello", "armed")
+        await seat.press("2")
+        await seat.sees("webhook.hello", "listening")

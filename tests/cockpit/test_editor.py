@@ -1,0 +1,101 @@
+"""The form, from the keys to the file and back."""
+
+import tomllib
+from typing import get_args
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.config.harness_table import HarnessTable, Kind, Restart
+from harness.core.overlap import OnOverlap
+from harness_tui.editor.fields import SECTIONS, from_text, to_text
+from tests.cockpit.seat import seated
+from tests.support.tables import LISTEN, job, table, webhook
+
+FIELDS = {field.key: field for section in SECTIONS.values() for field in section}
+
+
+def saved(path, name="review"):
+    return tomllib.loads(path.read_text())["harness"][name]
+
+
+def test_the_form_knows_every_key_and_choice():
+    assert FIELDS.keys() == HarnessTable.model_fields.keys()
+    for key, choices in (("harness", Kind), ("restart", Restart), ("on_overlap", OnOverlap)):
+        assert set(FIELDS[key].choices) == set(get_args(choices))
+
+
+@given(st.lists(st.text("a '\"\\$#é\n"), min_size=1))
+def test_a_command_line_survives_being_typed(argv):
+    assert from_text("words", to_text("words", argv)) == argv
+
+
+async def test_an_edit_changes_one_line_and_reloads(rig, home):
+    awkward = (
+        'argv = [ "worker",\n  "\\u001b" ]  # as it was\ncatch_up = false\nschedule = "@daily"'
+    )
+    await rig.start(LISTEN, job(description="old", argv=None) + awkward, webhook())
+    before = home.config.read_text()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("e")
+        await seat.sees("next windows")
+        await seat.press(*"er")
+        await seat.sees('+description = "older"')
+        await seat.press("ctrl+s")
+        await seat.sees("about", "older")
+    assert home.config.read_text() == before.replace('"old"', '"older"')
+
+
+async def test_a_new_harness_goes_in_a_drop_in_once_it_is_valid(rig, home):
+    drop_in = home.write("more/jobs.toml", "# Jobs.\n")
+    await rig.start(LISTEN + 'harness_d = "more"', webhook())
+    async with seated(rig) as seat:
+        await seat.sees("No harnesses yet")
+        await seat.press("c")
+        await seat.sees("Give it a name")
+        await seat.fill("name", "fresh")
+        seat.app.screen.query_one("#field-file Select").value = str(drop_in)
+        seat.app.screen.set_focus(seat.app.screen.query_one("SelectionList"))
+        await seat.press("space")
+        await seat.sees("✗ triggers: needs a prompt")
+        await seat.press("ctrl+s")
+        await seat.is_told("Mend what is marked")
+        assert drop_in.read_text() == "# Jobs.\n"
+        await seat.fill("prompt", "Look.")
+        await seat.fill("max_turns", "5")
+        await seat.sees("+max_turns = 5")
+        await seat.press("ctrl+s")
+        await seat.sees("fresh", "armed")
+    expected = {"prompt": "Look.", "triggers": ["webhook.gh"], "max_turns": 5}
+    assert saved(drop_in, "fresh") == {"harness": "claude-code", **expected}
+
+
+async def test_a_change_on_disk_is_not_overwritten_and_what_was_typed_is_kept(rig, home):
+    await rig.serve()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("e")
+        await seat.sees("Nothing has changed")
+        await seat.fill("description", "mine")
+        theirs = home.configure(LISTEN, webhook(), job(timeout="5m")).read_text()
+        await seat.press("ctrl+s")
+        await seat.sees("changed on disk")
+        assert home.config.read_text() == theirs
+        await seat.press("ctrl+s")
+        await seat.sees("about", "mine")
+    assert saved(home.config)["timeout"] == "5m"
+
+
+async def test_delete_asks_and_is_refused_for_a_harness_that_a_profile_names(rig, home):
+    docs = table("harness", "docs", harness="command", argv=["worker"])
+    await rig.start(docs, table("profile", "all", harnesses=["docs"]), webhook(), job())
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("D")
+        await seat.is_told("profile.all")
+        await seat.press("j", "D")
+        await seat.sees("-[harness.review]")
+        await seat.press("y")
+        await seat.sees("1 of 1")
+    assert list(home.load(home.config.read_text()).harnesses) == ["docs"]

@@ -1,0 +1,67 @@
+"""`harness tui` as a process on a terminal: its two ways in, and its ways out."""
+
+import signal
+import sys
+
+import pytest
+
+from tests.cockpit.terminal import LEAVES_THE_ALTERNATE_SCREEN, on_a_terminal
+from tests.support.processes import is_alive
+from tests.support.tables import job, table, webhook
+
+HARNESS = (sys.executable, "-m", "harness")
+
+
+@pytest.mark.parametrize("ending", ["quit", signal.SIGTERM, signal.SIGHUP])
+async def test_an_embedded_daemon_shuts_down_in_order(rig, home, ending):
+    home.hold()
+    home.configure(webhook(), job())
+    async with on_a_terminal(home, *HARNESS) as terminal:
+        await terminal.sees("● embedded")
+        terminal.type("r")
+        worker = await home.seen("review", 1)
+        await terminal.sees("● running")
+        if ending == "quit":
+            terminal.type("q")
+            await terminal.sees("review will be interrupted")
+            terminal.type("y")
+        else:
+            terminal.signal(ending)
+        assert await terminal.ended == 0
+    assert not is_alive(worker["pid"])
+    assert not home.places.socket.exists()
+    assert "run 1 ended: interrupted" in home.log("review", 1)
+
+
+async def test_an_attached_cockpit_stays_light_lends_its_terminal_and_leaves_all_running(rig, home):
+    script = 'echo ready; while read line; do echo "heard $line"; done'
+    echo = table("harness", "echo", harness="command", argv=["sh", "-c", script], enabled=True)
+    await rig.start(echo)
+    pid = (await rig.reaches("running", "echo"))["pid"]
+    report = "import atexit, sys; atexit.register(lambda: print('LOADED', *sys.modules))"
+    program = f"{report}; from harness.cli import main; main()"
+    async with on_a_terminal(home, sys.executable, "-c", program) as terminal:
+        await terminal.sees("a attach")
+        terminal.type("a")
+        await terminal.sees("ready")
+        terminal.type("hello\r")
+        await terminal.sees("heard hello")
+        terminal.type("\x02d")
+        await terminal.sees("Detached")
+        terminal.type("q")
+        assert await terminal.ended == 0
+    assert LEAVES_THE_ALTERNATE_SCREEN in terminal.raw
+    assert is_alive(pid)
+    loaded = set(terminal.text.partition("LOADED")[2].split())
+    assert loaded & {"textual", "pydantic", "harness.daemon"} == {"textual"}
+
+
+async def test_the_demo_opens_on_live_traffic_and_leaves_the_home_folder_alone(home):
+    async with on_a_terminal(home, *HARNESS, "demo") as terminal:
+        await terminal.sees("during this run")
+        terminal.type("2")
+        await terminal.sees("◆ connected")
+        terminal.signal(signal.SIGTERM)
+        assert await terminal.ended == 0
+    assert "Traceback" not in terminal.text
+    assert not home.places.state.exists()

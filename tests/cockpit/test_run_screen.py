@@ -1,0 +1,129 @@
+"""One run's log and event."""
+
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness_tui import log_file
+from harness_tui.log_file import LogFile
+from tests.agents.streams import claude
+from tests.cockpit.seat import seated
+from tests.support.home import until
+from tests.support.tables import LISTEN, agent, table, webhook
+
+
+async def test_a_log_is_followed_until_the_operator_scrolls_away(rig, home):
+    os.mkfifo(pipe := home.path / "pipe")
+    await rig.serve(argv=["cat", str(pipe)])
+    with open(pipe, "r+b", buffering=0) as output:
+        await rig.deliver()
+        async with seated(rig, (80, 24)) as seat:
+            await seat.sees("review", "running")
+            await seat.press("l")
+            await seat.sees("following")
+            output.write(b"".join(b"line %d.\n" % n for n in range(100)))
+            await seat.sees("line 99.")
+            await seat.press("pageup")
+            await seat.misses("following")
+            held_still = seat.rows[3:-2]
+            output.write(b"the last line\n")
+            await until(lambda: "the last line" in home.log("review", 1))
+            output.close()
+            await seat.sees("✓ success")
+            assert seat.rows[3:-2] == held_still
+            await seat.press("G")
+            await seat.sees("run 1 ended: success")
+
+
+async def test_a_log_of_100_mb_is_opened_unread_then_searched_and_copied(rig, home, monkeypatch):
+    await rig.serve()
+    await rig.deliver()
+    await rig.ended()
+    with home.job_file("review", "1.log").open("ab") as log:
+        for number in range(100):
+            log.write((b"x" * 63 + b"\n") * 16384 + b"Marker %d.\n" % number)
+    read, real = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *args: read.append(args[1]) or real(*args))
+    async with seated(rig, (80, 24)) as seat:
+        await seat.sees("review")
+        await seat.press("l")
+        await seat.sees("Marker 99.")
+        assert sum(read) < 2**20
+        await seat.press("/", *"marker", "enter")
+        await seat.sees("/marker")
+        for key, number in (("n", 0), ("n", 1), ("N", 0), ("N", 99)):
+            await seat.press(key)
+            await seat.sees(f"Marker {number}.")
+        await seat.press("y")
+        await seat.is_told("Copied")
+        assert seat.app.clipboard.endswith("x\nMarker 99.")
+
+
+async def test_a_transcript_can_be_seen_raw_and_an_event_unfolded(rig, home):
+    home.write("~/stdout", claude())
+    await rig.start(LISTEN, webhook(), agent())
+    await rig.deliver({"pull_request": {"title": "Folded away"}})
+    await rig.ended()
+    async with seated(rig, (100, 30)) as seat:
+        await seat.sees("$0.25 in 24h")
+        await seat.press("l")
+        await seat.sees("● AGENT TEXT")
+        await seat.press("v")
+        await seat.sees('{"type": "system"')
+        await seat.press("tab")
+        await seat.sees("pull_request {1 key}")
+        assert "Folded away" not in seat.text
+        await seat.pilot.click(offset=(20, seat.rows.index(await seat.sees("{1 key}", "▶"))))
+        await seat.sees('title "Folded away"')
+
+
+async def test_a_residents_log_goes_on_across_a_restart(rig, home):
+    home.hold()
+    await rig.start(table("harness", "docs", harness="command", argv=["worker"], enabled=True))
+    async with seated(rig) as seat:
+        await seat.sees("docs", "running")
+        await seat.press("enter")
+        await seat.sees("working on docs")
+        home.write("~/stdout", "second life\n")
+        await rig.call("restart", name="docs")
+        await seat.sees("second life")
+
+
+@pytest.mark.parametrize(
+    "output", ["\x1b]52;c;aGk=\x07\x1b[2J\x9b1m[red]x[/]", "\x1b[38;5m" * 9999]
+)
+async def test_output_has_no_hold_on_the_terminal(rig, home, output):
+    home.write("~/stdout", output + "[/bold]end\n")
+    await rig.serve(description="[/oops] \u202e")
+    await rig.deliver()
+    await rig.ended()
+    async with seated(rig) as seat:
+        await seat.sees("[/oops] \\u202e")
+        await seat.press("l")
+        await seat.sees("run 1 ended")
+        assert seat.text.replace("\n", "").isprintable()
+
+
+@given(st.text("ab\n", max_size=60), st.text("ab", min_size=1, max_size=4), st.data())
+async def test_a_search_finds_the_nearest_match_wherever_blocks_end(tmp_path, text, words, data):
+    (path := tmp_path / "log").write_text(text)
+    origin = data.draw(st.integers(0, len(text)))
+    matches = [n for n in [*range(origin, len(text)), *range(origin)] if text.startswith(words, n)]
+    file = LogFile(str(path))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(log_file, "MIB", 7)
+        found = [await file.find(words.upper(), origin, backwards=way) for way in (False, True)]
+    file.close()
+    assert found == ([matches[0], matches[-1]] if matches else [None, None])
+
+
+def test_a_log_that_starts_over_is_read_from_its_new_beginning(tmp_path):
+    (path := tmp_path / "log").write_text("old\n")
+    file = LogFile(str(path))
+    path.rename(tmp_path / "log.1")
+    path.write_text("new and longer\n")
+    assert file.catch_up()
+    assert file.line_at(0) == b"new and longer\n"
+    file.close()
