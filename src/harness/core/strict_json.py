@@ -23,7 +23,7 @@ def loads(text: str, max_depth: int = MAX_DEPTH) -> Any:
 
 
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def utf8(text: str) -> bytes:
@@ -73,4 +73,5 @@ def _deeper(value: Any, limit: int) -> bool:
     return True
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
