@@ -43,6 +43,14 @@ async def test_a_restarted_server_is_found_again_without_help(line, rig, server)
     ]
 
 
+async def test_a_stream_that_breaks_off_says_so(line, server):
+    server.answers["GET"] = response(200, b": hi\n", content_type="text/event-stream")[:-1]
+    await line.start()
+    await server.stop()
+    view = await line.reaches("backoff")
+    assert view["last_error"] == "the stream failed: the connection broke"
+
+
 async def test_delays_double_to_five_minutes_and_the_dead_listener_is_visible(line, server, home):
     await line.start()
     await line.rig.clock.advance(10)

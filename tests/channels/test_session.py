@@ -234,3 +234,13 @@ def self_signed(host):
     return certificate.public_bytes(pem) + key.private_bytes(
         pem, pkcs8, serialization.NoEncryption()
     )
+
+
+async def test_a_tls_handshake_that_stalls_leaves_no_connection_behind(line, rig, server):
+    await line.start("connecting", {"url": server.url.replace("http", "https")})
+    await until(lambda: server.connections == 1)
+    await rig.call("status")  # the listener has sent its hello by now
+    await rig.clock.advance(30)
+
+    assert (await line.reaches("backoff"))["last_error"] == "initialize failed: no answer in 30 s"
+    await until(lambda: server.connections == 0, 5)

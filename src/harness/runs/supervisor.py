@@ -148,8 +148,8 @@ class Supervisor:
         registered = self._context.store.notes("project")
         name = next((n for n, path in registered.items() if name_or_path in (n, path)), None)
         if name is None:
-            others = f"these are: {', '.join(registered)}" if registered else "none is"
-            raise UnknownHarness(f"the project {name_or_path} is not up; {others}")
+            others = f"; these are: {', '.join(registered)}" if registered else ""
+            raise UnknownHarness(f"the project {name_or_path} is not up{others}")
         self._context.store.set_note("project", name, None)
         project = self._projects.pop(name, None)
         units = [self.units[harness] for harness in project.harnesses] if project else []

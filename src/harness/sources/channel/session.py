@@ -24,13 +24,10 @@ from harness.sources.channel.errors import (
     StreamRefused,
     Unreachable,
 )
-from harness.sources.channel.messages import CAPABILITY, VERSIONS
 from harness.sources.channel.sse import MAX_EVENT, Dropped, EventParser
 from harness.sources.channel.transport import Transport, keep_alive
 from harness.sources.folded_log import FoldedLog
 from harness.tasks import Tasks
-
-__all__ = ["CAPABILITY", "VERSIONS", "Hearer", "Session"]
 
 REQUEST_TIMEOUT = 30
 GOODBYE_TIMEOUT = 2

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -62,13 +62,18 @@ class Transport:
         url, body = self._url, utf8(compact(message)) if message else None
         if body:
             headers = {**headers, "Content-Type": "application/json"}
-        with _explained(step):
+        with _explained(step, "the server hung up, or does not speak HTTP"):
             for _ in range(MAX_REDIRECTS + 1):
                 async with self._client.stream(
-                    method, url, headers=headers, content=body
+                    method,
+                    url,
+                    headers=headers,
+                    content=body,
+                    extensions={"trace": _handshake_guard()},
                 ) as answer:
                     if answer.next_request is None:
-                        yield answer
+                        with _explained(step, "the connection broke"):
+                            yield answer
                         return
                     url = answer.next_request.url
                 if _origin(url) != _origin(self._url) or url.userinfo:
@@ -106,12 +111,25 @@ def _client(*, is_local: bool) -> httpx.AsyncClient:
     )
 
 
+def _handshake_guard() -> Callable[[str, Json], Awaitable[None]]:
+    """httpcore leaves the socket open when a TLS handshake is cancelled, as our timeouts do."""
+    connections = []
+
+    async def trace(event: str, details: Json) -> None:
+        if event == "connection.connect_tcp.complete":
+            connections.append(details["return_value"])
+        elif event.endswith("start_tls.failed") and connections:
+            await connections.pop().aclose()
+
+    return trace
+
+
 def _origin(url: httpx.URL) -> tuple[object, ...]:
     return url.scheme, url.host, url.port
 
 
 @contextmanager
-def _explained(step: str) -> Iterator[None]:
+def _explained(step: str, otherwise: str) -> Iterator[None]:
     """httpx's own text is vague, or quotes what the server sent."""
     try:
         yield
@@ -122,7 +140,7 @@ def _explained(step: str) -> Iterator[None]:
         gave_up = cause and cause.errno in (errno.ETIMEDOUT, errno.EHOSTUNREACH)
         if gave_up and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             raise PeerDead(f"{step} failed: the server stopped answering") from error
-        raise Unreachable(f"{step} failed: {_in_words(cause)}") from error
+        raise Unreachable(f"{step} failed: {_in_words(cause) or otherwise}") from error
 
 
 def _root_cause(error: BaseException | None) -> OSError | None:
@@ -134,7 +152,7 @@ def _root_cause(error: BaseException | None) -> OSError | None:
     return error if isinstance(error, OSError) else None
 
 
-def _in_words(cause: OSError | None) -> str:
+def _in_words(cause: OSError | None) -> str | None:
     match cause:
         case ssl.SSLCertVerificationError():
             return f"the TLS certificate is not trusted ({cause.verify_message})"
@@ -144,4 +162,4 @@ def _in_words(cause: OSError | None) -> str:
             return "the host name does not resolve"
         case OSError(errno=int(number)):
             return os.strerror(number).lower()
-    return "the server hung up, or does not speak HTTP"
+    return None
