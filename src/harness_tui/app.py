@@ -24,7 +24,8 @@ from harness_tui.screens.run import RunScreen
 from harness_tui.state import State
 from harness_tui.workers import spawn
 
-REDRAW_PAUSE = 0.05
+GATHER_PAUSE = 0.005
+REDRAW_PAUSE = 0.03
 MAX_TOAST_LINES = 6
 
 
@@ -83,7 +84,7 @@ class Cockpit(App[str]):
 
     def offers(self) -> Offers:
         """What can be done at this moment. Under a dialog, nothing."""
-        if not isinstance(screen := self.screen, CockpitScreen):
+        if not (isinstance(screen := self.screen, CockpitScreen) and screen.is_mounted):
             return {}
         offers: Offers = {}
         if self.link.phase == "lost" and not self.link.remote:
@@ -170,6 +171,7 @@ class Cockpit(App[str]):
 
     async def _keep_drawing(self) -> None:
         while await self._stale.wait():
+            await asyncio.sleep(GATHER_PAUSE)  # one change comes as several events
             self._stale.clear()
             for screen in reversed(self.screen_stack):
                 if isinstance(screen, CockpitScreen):

@@ -92,10 +92,10 @@ def _run_detail(run: Json, now: datetime) -> Content:
 
 
 HARNESSES = (
-    Column("HARNESS", _field("name", "bold"), 9, grow=2),
+    Column("HARNESS", _field("name", "bold"), 11, grow=2),
     Column("STATE", lambda view, now: harness_state(view), 13),
     Column("KIND", _field("kind", QUIET), 11, needs=WIDER),
-    Column("FIRED BY", _fired_by, 12, grow=3),
+    Column("FIRED BY", _fired_by, 14, grow=3),
     Column("NEXT", _relative("next_run_at"), 9),
     Column("HELD", lambda view, now: _count(len(view.get("held", [])), LIVE), 4),
     Column("SKIPS", lambda view, now: _count(view.get("skipped"), WARY), 6),
@@ -135,7 +135,7 @@ DELIVERIES = (
     Column("RECEIVED", _clock("received_at"), 8, grow=1),
     Column("SOURCE", _field("source", "bold"), 13, grow=2),
     Column("EVENT", _field("event"), 12, grow=1),
-    Column("DECISION", lambda entry, now: looks.status(entry["decision"]), 14),
+    Column("DECISION", lambda entry, now: looks.status(entry["decision"]), 12, grow=1),
     Column("WHAT BECAME OF IT", lambda entry, now: text(phrases.fate(entry)), 25, grow=8),
     Column("EVENT ID", _field("event_id", QUIET), 20, grow=3, needs=WIDE),
 )

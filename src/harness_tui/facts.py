@@ -8,12 +8,13 @@ from textual.content import Content
 from harness.core import phrases
 from harness.core.records import Json
 from harness.core.schemes import REFUSAL_HINTS, Refusal
-from harness.core.text import plural
+from harness.core.text import one_line, plural
 from harness_tui import looks
 from harness_tui.columns import since, took
 from harness_tui.looks import BAD, LIVE, WARY, joined, text
 
 MAX_LISTED = 20
+MAX_DESCRIPTION = 160
 
 Fact = tuple[str, Content | str | None]
 Facts = Iterator[Fact]
@@ -21,7 +22,7 @@ Facts = Iterator[Fact]
 
 
 def of_harness(view: Json, now: datetime) -> Facts:
-    yield "about", view.get("description")
+    yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
     yield "error", text(view.get("error"), BAD)
     if gate := phrases.closed_gate(view):
         yield "skipping", text(f"{gate}; only a run by hand can start", WARY)
@@ -51,7 +52,7 @@ def of_harness(view: Json, now: datetime) -> Facts:
 
 
 def of_source(view: Json, now: datetime, webhook_url: str) -> Facts:
-    yield "about", view.get("description")
+    yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
     yield "to mend", text(_REMEDIES.get(view["state"]), WARY)
     yield "last error", text(view.get("last_error"), BAD)
     yield from refusals(view)
@@ -72,7 +73,7 @@ def refusals(source: Json) -> Facts:
     """Requests that could not be verified are only counted, so this is all the trace they leave."""
     for refusal, count in source.get("refusals", {}).items():
         if count:
-            yield "refused", text(f"{count:,} with {REFUSAL_HINTS[Refusal(refusal)]}", WARY)
+            yield "unverified", text(f"{count:,} with {REFUSAL_HINTS[Refusal(refusal)]}", WARY)
 
 
 def of_run(run: Json, now: datetime) -> Facts:

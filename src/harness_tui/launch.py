@@ -34,7 +34,7 @@ async def _until_signalled(cockpit: Cockpit) -> None:
         if number == signal.SIGHUP:
             _abandon_terminal()
         # The daemon is told first, so that its shutdown never depends on a terminal.
-        cockpit.link.stop_embedded(wait=False)
+        cockpit.link.release_embedded()
         if not loop.is_closed():
             loop.call_soon_threadsafe(cockpit.exit)
 

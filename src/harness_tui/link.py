@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,7 @@ class Link:
         self._embed = embed
         self._client: Client | None = None
         self._daemon: EmbeddedDaemon | None = None
+        self._starting = threading.Lock()
         # Only at first, or when asked: a service that is restarting must find its place free.
         self._may_embed = not self.remote
         self._waits: dict[tuple[str, int | None, int], asyncio.Task[Any]] = {}
@@ -82,10 +84,18 @@ class Link:
         """Start a daemon at the next try, unless one has turned up by then."""
         self._may_embed = not self.remote
 
-    def stop_embedded(self, *, wait: bool = True) -> None:
+    def release_embedded(self) -> None:
+        """Begin the embedded daemon's shutdown. Safe in a signal handler."""
         self._may_embed = False
         if self._daemon:
-            (self._daemon.stop if wait else self._daemon.request_stop)()
+            self._daemon.request_stop()
+
+    def stop_embedded(self) -> None:
+        """Blocks until the daemon has shut down, though it was only just starting."""
+        self.release_embedded()
+        with self._starting:
+            if self._daemon:
+                self._daemon.stop()
 
     def restart_embedded(self) -> None:
         self.stop_embedded()
@@ -101,12 +111,15 @@ class Link:
         return await Client.open(self._address)
 
     def _start_daemon(self) -> None:
-        try:
-            self._daemon = self._daemon or self._embed()
-        except OSError as error:
-            raise HarnessError(f"cannot write {error.filename}: {error.strerror}") from error
-        self._daemon.stop()  # the last one may still be on its way out
-        self._daemon.start()
+        with self._starting:
+            if not self._may_embed:
+                return
+            try:
+                self._daemon = self._daemon or self._embed()
+            except OSError as error:
+                raise HarnessError(f"cannot write {error.filename}: {error.strerror}") from error
+            self._daemon.stop()  # the last one may still be on its way out
+            self._daemon.start()
 
     async def _relay(self, client: Client, on_event: Callable[[Json], None]) -> None:
         self._client, self._may_embed = client, False

@@ -1,5 +1,7 @@
 """The four panes and their actions, against a real daemon."""
 
+from pathlib import Path
+
 import pytest
 
 from harness.config import starter
@@ -39,7 +41,21 @@ async def test_a_burst_is_one_row_whose_count_climbs_while_the_selection_stays(r
         assert "● running" in seat.selected
         await seat.press("1")
         await seat.sees("3 firings during this run")
-        assert (await seat.sees("▌review", "webhook.gh")).split()[4:7] == ["webhook.gh", "1", "3"]
+        assert (await seat.sees("▌review", "webhook.gh")).split()[3:6] == ["webhook.gh", "1", "3"]
+
+
+async def test_refused_requests_are_explained_where_their_deliveries_would_be(rig):
+    await rig.serve()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("4")
+        await seat.sees("No verified delivery")
+        await rig.deliver(headers={"X-Hub-Signature-256": "sha256=" + "0" * 64})
+        await seat.sees("webhook.gh: refused 1 with wrong signature: the secrets differ")
+        await rig.deliver()
+        await seat.sees("✓ fired", "review started run 1")
+        await seat.press("enter")
+        await seat.sees("working on review.1")
 
 
 async def test_a_replay_asks_and_then_fires_the_same_event(rig, home):
@@ -210,3 +226,9 @@ async def test_the_starter_config_is_listening_once_it_is_accepted(rig, home, mo
         await seat.sees("hello", "armed")
         await seat.press("2")
         await seat.sees("webhook.hello", "listening")
+
+
+def test_the_docs_list_every_action_with_its_key():
+    docs = (Path(__file__).parents[2] / "docs/cockpit.md").read_text(encoding="utf-8")
+    for name, action in ACTIONS.items():
+        assert f"| `{action.key}` | `{name}` | {action.help} |" in docs

@@ -27,6 +27,7 @@ GROUPS = {
         "next_pane": Action("tab", "next", "Go to the next pane or field"),
         "open": Action("enter", "open", "Open the selected row"),
         "back": Action("escape", "back", "Go back, or clear the filter"),
+        "details": Action("d", "details", "Show all about the row"),
         "log": Action("l", "log", "Open the latest log"),
         "search": Action("/", "search", "Filter rows, or search a log"),
         "theme": Action("t", "theme", "Switch dark and light"),

@@ -59,12 +59,13 @@ class EmbeddedDaemon:
         if self.running:
             return
         self._ready = Future()
-        self._thread = threading.Thread(
+        thread = threading.Thread(
             target=lambda: asyncio.run(self._serve()), name="harness daemon", daemon=True
         )
-        self._thread.start()
+        thread.start()
+        self._thread = thread  # only now can another thread join it
         if self._ready.exception():
-            self._thread.join()  # so that a start which follows is not taken for this one
+            thread.join()  # so that a start which follows is not taken for this one
         self._ready.result()
 
     def request_stop(self) -> None:

@@ -217,8 +217,10 @@ class _Cockpit(asyncssh.SSHServerSession[bytes]):
         elif not self._channel.is_closing():
             self._channel.exit(status if status >= 0 else 128 - status)
         await self._process.sweep()
-        with suppress(TimeoutError):  # or the client may take the hang-up for a failure
-            await asyncio.wait_for(self._channel.wait_closed(), CLOSE_TIMEOUT)
+        if self._visitor.farewell:
+            # A client that is hung up on reports a failure, so it may hang up first.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._visitor.connection.wait_closed(), CLOSE_TIMEOUT)
 
     def _command(self, descriptor: int) -> Command:
         # None of the daemon's own environment, and of the client's only how to draw.

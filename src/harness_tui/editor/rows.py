@@ -1,9 +1,10 @@
 """One row of the form for each key: its label, its control, and what is wrong with it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widget import Widget
@@ -14,6 +15,11 @@ from harness_tui.editor.fields import Field, from_text, to_text
 
 
 class Row(Horizontal):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "app.focus_previous"),
+        Binding("down", "app.focus_next"),
+    ]
+
     control: Widget
 
     def __init__(self, field: Field, original: Any) -> None:

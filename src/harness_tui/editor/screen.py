@@ -170,7 +170,9 @@ class Editor(CockpitScreen):
             shown.append(text("next windows  ", QUIET) + times)
         if preview.get("diff"):
             shown.append(looks.diff(preview["diff"]))
-        return shown or [text("Nothing has changed.", QUIET)]
+        elif not errors:
+            shown.append(text("Nothing has changed.", QUIET))
+        return shown
 
     async def _save(self) -> None:
         if self._saving:

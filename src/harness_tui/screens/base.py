@@ -26,6 +26,10 @@ class CockpitScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._header, self._banner, self._key_bar = Bar("header"), Bar("banner"), Bar("keys")
+
     @property
     def cockpit(self) -> "Cockpit":
         return cast("Cockpit", self.app)
@@ -53,10 +57,10 @@ class CockpitScreen(Screen[None]):
         """Show the state as it now stands."""
 
     def compose(self) -> ComposeResult:
-        yield Bar("header")
-        yield Bar("banner")
+        yield self._header
+        yield self._banner
         yield from self.body()
-        yield Bar("keys")
+        yield self._key_bar
 
     def on_screen_resume(self) -> None:
         self.redraw()
@@ -65,16 +69,16 @@ class CockpitScreen(Screen[None]):
         self.redraw()
 
     def redraw(self) -> None:
-        if not (self.is_mounted and self.query("#keys")):
+        if not (self.is_mounted and self.app.is_running and self in self.app.screen_stack):
             return
         self.redraw_body()
         name = Piece(text("harness", f"bold {looks.LIVE}"))
-        self.query_one("#header", Bar).show([name, *self.heading()], [self._connection()])
-        banner, trouble = self.query_one("#banner", Bar), self._trouble()
-        banner.display = bool(trouble)
-        banner.show(trouble[:1], trouble[1:])
+        self._header.show([name, *self.heading()], [self._connection()])
+        trouble = self._trouble()
+        self._banner.display = bool(trouble)
+        self._banner.show(trouble[:1], trouble[1:])
         offered = [name for name in self.cockpit.offers() if name not in _SHOWN_ELSEWHERE]
-        self.query_one("#keys", Bar).show(
+        self._key_bar.show(
             [self._hint(name) for name in offered if name not in _ALWAYS_IN_SIGHT],
             [self._hint(name) for name in offered if name in _ALWAYS_IN_SIGHT],
         )
@@ -96,7 +100,7 @@ class CockpitScreen(Screen[None]):
     def _trouble(self) -> list[Piece]:
         cockpit, daemon = self.cockpit, self.cockpit.state.daemon
         if cockpit.link.phase == "lost":
-            message = "The daemon has gone; this is its last word. Reconnecting…"
+            message = "The daemon has gone, so this view is stale. Reconnecting…"
             return [Piece(text(f"✗ {message}", BAD))]
         if cockpit.link.phase != "live":
             return []

@@ -11,6 +11,7 @@ from harness.core import phrases
 from harness_tui import looks
 from harness_tui.looks import BAD, LIVE, QUIET, WARY, text
 from harness_tui.screens.base import CockpitScreen, Offers
+from harness_tui.screens.dialogs import Details
 from harness_tui.screens.panes import DeliveriesPane, HarnessesPane, Pane, RunsPane, SourcesPane
 from harness_tui.state import State
 from harness_tui.widgets.bar import Bar, Piece
@@ -55,7 +56,9 @@ class Dashboard(CockpitScreen):
         if not self._has_daemon():
             return {}
         offers: Offers = {"back": self._back} if pane.words or pane.scope else {}
-        offers |= pane.offers(pane.table.selected) if pane.table.selected else {}
+        if pane.table.selected:
+            offers |= pane.offers(pane.table.selected)
+            offers["details"] = lambda: self.app.push_screen(Details(pane.sheet.copy()))
         offers |= {"search": partial(self._filter.open, pane.words)}
         offers |= cockpit.controls.for_daemon()
         offers |= {name: partial(self.show_pane, name) for name in self.panes}
@@ -73,7 +76,7 @@ class Dashboard(CockpitScreen):
             pane.display = pane is self.pane and self._has_daemon()
         self._failure.display = link.phase == "failed"
         if link.failure:
-            self._failure.border_title = "No daemon could start"
+            self._failure.border_title = "No daemon"
             self._failure.update(_explain(str(link.failure)))
         totals = self.query_one("#totals", Bar)
         totals.display = self._has_daemon()

@@ -72,6 +72,18 @@ class Choose(Dialog[str]):
         self.dismiss(event.option.id)
 
 
+class Details(Dialog[None]):
+    """A small terminal has room for only the first facts beneath a table."""
+
+    def __init__(self, sheet: Widget) -> None:
+        super().__init__()
+        self._sheet = sheet.add_class("dialog")
+        sheet.border_subtitle = "esc closes"
+
+    def compose(self) -> ComposeResult:
+        yield self._sheet
+
+
 class Problems(Dialog[None]):
     def __init__(self, errors: Sequence[str], warnings: Sequence[str]) -> None:
         super().__init__()

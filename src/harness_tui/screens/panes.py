@@ -18,6 +18,7 @@ from harness_tui.screens.base import Offers
 from harness_tui.state import MAX_ROWS, run_key
 from harness_tui.widgets.fact_sheet import FactSheet
 from harness_tui.widgets.table import Table
+from harness_tui.widgets.titles import retitle
 from harness_tui.workers import spawn
 
 if TYPE_CHECKING:
@@ -74,9 +75,7 @@ class Pane(Vertical):
             empty = self.advise("Nothing matches the filter.", back="clears it")
         else:
             empty = self.when_empty()
-        self.table.border_title = looks.joined(
-            self.TITLE, self.scope, self.words and f"/{self.words}"
-        )
+        retitle(self.table, looks.joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
         self.table.show(rows, self.cockpit.now(), empty)
         self.query_one(".beneath").display = bool(rows)
         if self.table.selected:
@@ -216,11 +215,15 @@ class DeliveriesPane(Pane):
         return self.cockpit.state.deliveries_of(self.scope)
 
     def when_empty(self) -> Content:
-        return self.advise(
-            "No verified delivery since the daemon started.",
-            _how_to_send(self.scope or "webhook.NAME"),
-            sources="shows the requests that were refused, and why",
-        )
+        refused = [
+            looks.joined(reference, why, by=": refused ")
+            for reference, source in self.cockpit.state.sources.items()
+            for _, why in facts.refusals(source)
+            if self.scope in (None, reference)
+        ]
+        situation = "No verified delivery since the daemon started."
+        advice = self.advise(situation, _how_to_send(self.scope or "webhook.NAME"))
+        return looks.lines(advice, "", *refused[: facts.MAX_LISTED]) if refused else advice
 
     def describe(self, row: Json) -> None:
         source = self.cockpit.state.sources.get(row["source"], {})

@@ -56,14 +56,16 @@ class RunScreen(CockpitScreen):
         }
         self._parts = [*(part for file, part in by_file.items() if file in place), self._sheet]
         self._part = self._parts[0]
+        beside = (self._sheet, self._event, self._prompt)
+        self._beside = Vertical(*(part for part in beside if part in self._parts), id="beside")
+        self._summary = Bar("summary")
 
     def body(self) -> ComposeResult:
-        yield Bar("totals")
+        yield self._summary
         with Horizontal():
             if self._log in self._parts:
                 yield self._log
-            beside = (self._sheet, self._event, self._prompt)
-            yield Vertical(*(part for part in beside if part in self._parts), id="beside")
+            yield self._beside
         yield self._search
 
     def on_mount(self) -> None:
@@ -118,10 +120,12 @@ class RunScreen(CockpitScreen):
             known, live, summary = iter(()), False, text("no longer in the config", QUIET)
         self._sheet.show("Record" if self._record else "Harness", chain(known, self._more_facts))
         tabs = [
-            Piece(text(part.border_title, looks.CURRENT if part is self._part else QUIET))
+            Piece(
+                text(part.border_title, looks.CURRENT if part is self._part else QUIET), "next_pane"
+            )
             for part in self._parts
         ]
-        self.query_one("#totals", Bar).show([Piece(summary)], tabs)
+        self._summary.show([Piece(summary)], tabs)
         if live and self.cockpit.link.phase == "live" and self._log.file and not self._log.live:
             self._log.live = True
             spawn(self, self._follow)
@@ -138,7 +142,7 @@ class RunScreen(CockpitScreen):
         self._part = current
         for part in self._parts:
             part.set_class(part is current, "-current")
-        self.query_one("#beside").set_class(current is not self._log, "-current")
+        self._beside.set_class(current is not self._log, "-current")
         if not self._search.display:
             self.set_focus(current)
 

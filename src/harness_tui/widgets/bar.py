@@ -26,8 +26,9 @@ class Bar(Widget):
         self._right: Sequence[Piece] = ()
 
     def show(self, left: Sequence[Piece], right: Sequence[Piece] = ()) -> None:
-        self._left, self._right = left, right
-        self.refresh()
+        old, self._left, self._right = self.render(), left, right
+        if not self.render().is_same(old):
+            self.refresh()
 
     def render(self) -> Content:
         line = Content()

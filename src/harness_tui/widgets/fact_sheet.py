@@ -7,6 +7,7 @@ from textual.widgets import Static
 
 from harness_tui import looks
 from harness_tui.facts import Facts
+from harness_tui.widgets.titles import retitle
 
 LABEL_WIDTH = 11
 MAX_LINES_EACH = 6
@@ -16,15 +17,21 @@ class FactSheet(VerticalScroll):
     def __init__(self, *, focusable: bool = False, classes: str = "") -> None:
         super().__init__(classes=classes, can_focus=focusable)
         self._facts: list[tuple[str, Content]] = []
+        self._sheet = Content()
         self._body = Static()
 
     def compose(self) -> ComposeResult:
         yield self._body
 
     def show(self, title: str, facts: Facts) -> None:
-        self.border_title = looks.text(title)
+        retitle(self, looks.text(title))
         self._facts = [(label, looks.joined(value)) for label, value in facts if value]
         self._lay_out()
+
+    def copy(self) -> "FactSheet":
+        twin = FactSheet(focusable=True)
+        twin.border_title, twin._facts = self.border_title, self._facts
+        return twin
 
     def as_text(self) -> str:
         return "\n".join(f"{label:{LABEL_WIDTH}}{value.plain}" for label, value in self._facts)
@@ -39,7 +46,7 @@ class FactSheet(VerticalScroll):
             for index, line in enumerate(wrapped):
                 margin = looks.text(("" if index else label).ljust(LABEL_WIDTH), looks.QUIET)
                 rows.append(margin + line)
-        sheet = looks.lines(*rows)
-        # An update lays the screen out again, which most events give no cause for.
-        if not (isinstance(self._body.content, Content) and sheet.is_same(self._body.content)):
-            self._body.update(sheet)
+        old, self._sheet = self._sheet, looks.lines(*rows)
+        if not self._sheet.is_same(old):
+            # Laying the screen out again repaints all of it.
+            self._body.update(self._sheet, layout=len(rows) != old.plain.count("\n") + 1)

@@ -144,5 +144,6 @@ class LogView(Scroller):
             content = Content.from_rich_text(text, self.app.console)
             if line.startswith(b"[harness "):
                 content = content.stylize(looks.QUIET)
-            rows += content.fold(width or 80)
+            # An agent writes prose, which breaks between words.
+            rows += (content.fold if kind == "command" else content.wrap)(width or 80)
         return rows

@@ -6,15 +6,21 @@ from functools import partial
 
 from textual import events
 from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
+from textual.strip import Strip
+from textual.visual import Visual
 
 from harness.core.records import Json
 from harness_tui import looks
-from harness_tui.columns import WIDER, Column
+from harness_tui.columns import WIDE, Column
 from harness_tui.widgets.scroller import Scroller
+from harness_tui.widgets.titles import retitle
 
 
 class Table(Scroller):
+    ALLOW_SELECT = False
+
     class Moved(Message):
         """The operator has selected another row."""
 
@@ -30,6 +36,7 @@ class Table(Scroller):
         self._cursor = self._top = 0
         self._now = datetime.fromtimestamp(0, UTC)
         self._when_empty = Content()
+        self._lines: list[Content] = []
 
     @property
     def selected(self) -> Json | None:
@@ -74,10 +81,17 @@ class Table(Scroller):
                 await self.app.run_action("perform('open')")
 
     def render(self) -> Content:
+        return self._when_empty
+
+    def render_line(self, y: int) -> Strip:
         if not self.rows:
-            return self._when_empty
+            return super().render_line(y)
+        line = self._lines[y] if y < len(self._lines) else Content(" ")
+        return Visual.to_strips(self, line, self.size.width, 1, self.visual_style, pad=True)[0]
+
+    def _format(self) -> list[Content]:
         columns = [column for column in self._columns if column.needs <= self.size.width]
-        gap = 2 if self.size.width >= WIDER else 1
+        gap = 2 if self.size.width >= WIDE else 1
         widths = _share(self.size.width - 1 - gap * len(columns), columns)
         line = partial(_line, widths=widths, gap=gap)
         titles = (looks.text(column.title, looks.QUIET) for column in columns)
@@ -88,7 +102,7 @@ class Table(Scroller):
                 drawn.append(line("▌", cells).stylize_before("on $selected"))
             else:
                 drawn.append(line(" ", cells))
-        return looks.lines(*drawn)
+        return drawn
 
     def _settle(self) -> None:
         self._cursor = max(0, min(self._cursor, len(self.rows) - 1))
@@ -98,8 +112,18 @@ class Table(Scroller):
         if self.can_focus:
             above = f"↑ {self._top:,} more · " if self._top else ""
             place = f"{above}{self._cursor + 1:,} of {len(self.rows):,}"
-            self.border_subtitle = place if self.rows else ""
-        self.refresh()
+            retitle(self, subtitle=looks.text(place if self.rows else ""))
+        self._repaint()
+
+    def _repaint(self) -> None:
+        """Only the lines that differ: painting costs several times what formatting does."""
+        old, self._lines = self._lines, self._format() if self.rows else []
+        if not old or len(old) != len(self._lines):
+            self.refresh()
+            return
+        for y, (before, after) in enumerate(zip(old, self._lines, strict=True)):
+            if not before.is_same(after):
+                self.refresh(Region(0, y, self.size.width, 1))
 
 
 def _share(room: int, columns: Sequence[Column]) -> list[int]:
