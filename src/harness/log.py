@@ -8,8 +8,10 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from typing import Any
 
 from harness.core.errors import HarnessError
 from harness.places import private_opener
@@ -53,13 +55,22 @@ def contained(message: str, /, **fields: object) -> Iterator[None]:
         fault(message, cause, **fields)
 
 
+class _PrivateFiles(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", opener=private_opener)
+
+
+def loop_fault(_: object, context: dict[str, Any]) -> None:
+    """An event loop's exception handler. asyncio's own would print the exception's text."""
+    fault("a callback failed", context.get("exception") or HarnessError(context["message"]))
+
+
 def configure(level: str, file: Path | None) -> None:
     """Send the log to a rotating file, or to stderr."""
     handler: logging.Handler = logging.StreamHandler(sys.stderr)
     if file:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        open(file, "a", opener=private_opener).close()
-        handler = RotatingFileHandler(file, maxBytes=MAX_FILE_BYTES, backupCount=KEPT_FILES)
+        handler = _PrivateFiles(file, maxBytes=MAX_FILE_BYTES, backupCount=KEPT_FILES)
     formatter = logging.Formatter(
         "time=%(asctime)s.%(msecs)03dZ level=%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"
     )

@@ -106,3 +106,11 @@ def test_the_report_does_not_depend_on_how_output_arrives(sizes):
         data = data[size:]
     reader.feed(data)
     assert reader.finish().cost_usd == 0.25
+
+
+def test_stderr_that_ends_no_line_hides_nothing():
+    stream = "Warning" + lines({"type": "result", "is_error": True})
+    reader = ReportReader(AGENTS["claude-code"])
+    reader.feed(stream.encode())
+    assert reader.finish().failure == "the agent reported an error"
+    assert read("claude-code", stream) == ["Warning", "✘ the agent reported an error"]

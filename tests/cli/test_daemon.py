@@ -1,10 +1,12 @@
 """Starting and stopping a daemon process."""
 
+import logging
 import signal
 import socket
 
 import pytest
 
+from harness import log
 from tests.support.daemon_process import daemon_process
 from tests.support.processes import is_alive
 from tests.support.tables import LISTEN, agent, job, webhook
@@ -84,3 +86,14 @@ async def test_a_locale_that_is_not_utf8_changes_no_prompt_and_breaks_no_listing
         await home.cli("trigger", "review")
         assert (await home.seen("review", 1))["argv"][-1] == "Révise 日本"
         assert "\\u65e5" in (await home.cli("list", env={"PYTHONIOENCODING": "latin-1"})).stdout
+
+
+def test_rotated_logs_stay_private(home, monkeypatch):
+    monkeypatch.setattr(log, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(log, "_logger", logger := logging.Logger("apart"))
+    monkeypatch.setattr(logging, "raiseExceptions", True)
+    log.configure("info", home.places.daemon_log)
+    for _ in range(20):
+        log.info("a line")
+    logger.handlers[0].close()
+    assert [file.stat().st_mode & 0o777 for file in home.places.state.iterdir()] == [0o600] * 4

@@ -175,3 +175,14 @@ async def test_a_verb_that_only_talks_to_the_socket_loads_nothing_heavy(rig, hom
     loaded = {line.rpartition("| ")[2].strip() for line in imports.splitlines()}
     assert "click" in loaded
     assert not loaded & {"pydantic", "textual", "rich", "httpx"}
+
+
+async def test_naming_another_config_never_fires_this_daemons_harness(rig, home):
+    await rig.serve()
+    other = home.write("other.toml", webhook() + job())
+    for verb in (["trigger", "review"], ["webhook", "send", "gh"]):
+        refused = await home.cli(*verb, "--config", other)
+        assert f"serves {home.config}, not {other}" in refused.stderr
+    assert await rig.runs() == []
+    (home.path / "link.toml").symlink_to(home.config)
+    assert (await home.json("trigger", "review", "--config", "link.toml"))["run_id"] == 1

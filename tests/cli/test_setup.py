@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from harness.cli.options import Options
 from harness.cli.service import launchd_agent
 from tests.support.home import SECRET, until
 from tests.support.tables import job, webhook
@@ -117,6 +118,8 @@ async def test_systemd_accepts_the_unit(home):
 
 
 def test_the_launchd_agent_keeps_the_path_and_config(home):
-    agent = plistlib.loads(launchd_agent(home.places, {"PATH": "/a&b"}).content.encode())
+    agent = plistlib.loads(
+        launchd_agent(Options(config=str(home.config), ssh=True), {"PATH": "/a&b"}).content.encode()
+    )
     assert agent["EnvironmentVariables"] == {"PATH": "/a&b"}
-    assert str(home.config) in agent["ProgramArguments"]
+    assert {str(home.config), "--ssh"} <= set(agent["ProgramArguments"])

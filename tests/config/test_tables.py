@@ -195,6 +195,8 @@ def test_standard_webhooks_takes_no_event_header(home):
         (job(queue_limit=5), "queue_limit", "needs queue_key"),
         (job(supersede_on_update=True), "supersede_on_update", "needs queue_key"),
         (job(workspace_clone=f"https://{SECRET}@x.example/r"), "workspace_clone", "credentials"),
+        (job(workspace_clone=f"git+HTTPS://{SECRET}@x/r"), "workspace_clone", "credentials"),
+        (job(workspace_clone=f"https://x/r?token={SECRET}"), "workspace_clone", "credentials"),
         (job(workspace_setup=["make"]), "workspace_setup[0]", "expected a list"),
     ],
     ids=lambda value: value[-40:],

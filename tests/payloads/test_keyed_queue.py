@@ -80,3 +80,27 @@ async def test_stop_cancels_everything_that_is_held(rig):
     await rig.call("stop", name="review")
     await rig.ended(1)
     assert await rig.outcomes() == ["cancelled"] * 3
+
+
+@pytest.mark.parametrize("number", [None, "", " "])
+async def test_half_a_key_joins_nothing(rig, number):
+    await rig.serve(queue_key="{{trigger_event.payload.repo}}/" + KEY, supersede_on_update=True)
+    for _ in range(3):
+        await rig.fire({"repo": "app", "number": number})
+    assert (len((await rig.describe())["held"]), await rig.outcomes()) == (2, ["running"])
+
+
+@pytest.mark.parametrize(("held", "order"), [("2a", ["1a", "2a", "1a"]), ("1b", ["1a", "1b"])])
+async def test_only_a_firing_with_its_own_key_takes_a_retrys_place(rig, home, held, order):
+    await rig.serve(queue_key=KEY, restart="on-failure")
+    await send(rig, "1a", held)
+    home.release("review", 1, code=1)
+    await rig.ended(1)
+    assert [id for id, _ in await history(rig, home, len(order))] == order
+    assert (await rig.describe())["armed"]
+
+
+async def test_what_is_held_is_bounded_in_bytes(rig, monkeypatch):
+    monkeypatch.setattr("harness.core.overlap.MAX_HELD_BYTES", 2 * len('{"number": 1}'))
+    await rig.serve(queue_key=KEY)
+    assert (await send(rig, "1a", "2a", "3a", "4a", "3b"))[2:] == ["queued", "skipped", "queued"]

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from harness.core.errors import CannotStart, HarnessError
@@ -36,6 +36,7 @@ def declaring(*paths, content="aGk="):
         (declaring(""), "must name a file"),
         (declaring("./."), "must name a file"),
         (declaring("a/"), "must name a file"),
+        (declaring("x/" * 512 + "x"), "fit in 1024 bytes"),
         (declaring("x" * 256), "each segment in 255"),
         (declaring("a/b", "./a//b"), "duplicate of workspace_files[0]"),
         (declaring("a/b", "a"), "both file and folder"),
@@ -104,6 +105,8 @@ SEGMENTS = [
 @given(
     st.lists(st.lists(st.sampled_from(SEGMENTS), min_size=1, max_size=3).map("/".join), max_size=2)
 )
+@example(["via-loop/a"])
+@example(["git-via-loop/a"])
 def test_no_declared_path_writes_outside_the_workspace(tmp_path_factory, paths):
     base = tmp_path_factory.mktemp("seeds")
     workspace, outside = base / "workspace", base / "outside"
@@ -111,6 +114,7 @@ def test_no_declared_path_writes_outside_the_workspace(tmp_path_factory, paths):
     outside.mkdir()
     (outside / "file").write_text("kept")
     links = {"out": outside, "up": "..", "file": outside / "file", "loop": "loop", "meta": ".git"}
+    links |= {"via-loop": "loop/../out", "git-via-loop": "loop/../meta"}
     for name, target in (links | {"dangling": outside / "new"}).items():
         (workspace / name).symlink_to(target)
 
@@ -151,3 +155,10 @@ async def test_without_the_key_a_declaration_is_just_data(rig, home):
     await rig.serve()
     assert (await rig.deliver(declaring("../x"))).status_code == 202
     assert "workspace_file_paths" not in home.event("review", 1)
+
+
+def test_a_symlink_that_stays_inside_the_workspace_is_followed(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    write_seeds(tmp_path, declared_seeds(declaring("link/new/file")))
+    assert (tmp_path / "real/new/file").read_text() == "hi"

@@ -158,3 +158,11 @@ async def test_subscribers_see_a_run_from_start_to_finish(rig):
         ("harness_state_changed", "stopped", None),
     ]
     assert (events[4]["name"], events[4]["duration_ms"]) == ("review", 0)
+
+
+async def test_a_subscriber_that_fails_harms_no_run(rig, daemon_log):
+    await rig.serve()
+    rig.daemon.engine.bus.subscribe(lambda event: event["missing"])
+    await rig.fire()
+    assert (await rig.ended())["outcome"] == "success"
+    assert "a subscriber failed" in daemon_log.text

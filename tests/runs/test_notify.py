@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from harness.core.errors import HarnessError
+from tests.faults.test_crashes import crash_during_a_run
 from tests.support.home import SECRET, until
 from tests.support.processes import is_alive
 from tests.support.tables import LISTEN, job, table, webhook
@@ -117,3 +118,22 @@ async def test_a_notifier_that_hangs_holds_nothing_up_and_is_killed(rig, home, d
     await rig.clock.advance(30)
     await until(lambda: "killed after 30 s" in daemon_log.text)
     assert not is_alive(pid)
+
+
+async def test_an_event_that_could_not_be_recorded_is_told(rig, home):
+    await rig.start(LISTEN, NOTIFY, webhook(), job())
+    in_the_way = home.write("~/.local/state/harness/jobs/review", "")
+    await rig.deliver()
+    await rig.clock.advance()
+    await notices(home, 1)
+    in_the_way.unlink()
+    await rig.deliver()
+    await rig.clock.advance()
+    told = [notice["type"] for notice in await notices(home, 2)]
+    assert told == ["recording_failed", "recording_recovered"]
+
+
+async def test_a_run_cut_by_a_crash_is_told_by_the_next_daemon(rig, home):
+    await crash_during_a_run(home, "echo $$ > pid; exec sleep 600")
+    await rig.start(NOTIFY, webhook(), job())
+    assert (await notices(home, 1))[0]["message"].startswith("run 1 of review was cut by a crash")

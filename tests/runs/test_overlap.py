@@ -162,3 +162,22 @@ async def test_shutdown_records_the_run_and_the_held_firing_as_interrupted(rig, 
         ("interrupted", "held", True),
     ]
     assert (await rig.fire())["run_id"] == 3
+
+
+async def test_a_stop_during_a_restart_cancels_both(rig, home):
+    home.write("~/stubborn", "")
+    await rig.serve()
+    await rig.fire()
+    await home.seen("review", 1)
+    await rig.call("restart", name="review")
+    await rig.call("stop", name="review")
+    await rig.clock.advance(10)
+    await rig.ended(1)
+    assert await rig.outcomes() == ["cancelled", "cancelled"]
+
+
+async def test_a_held_firing_is_logged_as_a_crash_would_leave_no_record_of_it(rig, daemon_log):
+    await rig.serve()
+    await rig.fire()
+    await rig.fire(id="abc")
+    assert 'msg="firing held" harness=review source=webhook.gh event_id=abc' in daemon_log.text

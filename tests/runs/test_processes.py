@@ -59,7 +59,7 @@ async def test_a_held_firing_starts_after_a_timeout(rig, home):
 
 async def test_a_run_ends_with_its_process_and_what_it_left_is_stopped_before_the_next(rig, home):
     script = "trap '' TERM; if test -e child; then worker; else sleep 600 & echo $! > child; fi"
-    await rig.serve(argv=shell(script))
+    await rig.serve(argv=shell(script), timeout="5s")
     await rig.fire()
     assert (await rig.ended())["outcome"] == "success"
     child = await child_pid(home)
@@ -147,3 +147,11 @@ async def test_the_prompt_file_is_read_again_at_each_start(rig, home):
     home.write("prompt.md", longest := "x" * (128 * 1024 - 1))
     await rig.fire()
     assert (await home.seen("review", 3))["argv"][-1] == longest
+
+
+async def test_no_pager_can_hold_a_run_up(rig, home):
+    home.environ["PAGER"] = "less"
+    await rig.serve()
+    await rig.fire()
+    env = (await home.seen("review", 1))["env"]
+    assert env["PAGER"] == env["GIT_PAGER"] == "cat"

@@ -94,8 +94,13 @@ async def test_forged_ignored_and_duplicate_traffic_spends_no_token(rig, daemon_
 
     assert await decision(rig) == "fired"
     assert (await rig.source())["counters"] == {
-        **{"fired": 2, "ignored": 1, "duplicate": 1, "unauthorized": 1000},
-        **{"too_large": 0, "rate_limited": 0, "invalid": 0},
+        "fired": 2,
+        "ignored": 1,
+        "duplicate": 1,
+        "unauthorized": 1000,
+        "too_large": 0,
+        "rate_limited": 0,
+        "invalid": 0,
     }
     await rig.clock.advance(60)
     assert daemon_log.text.count("delivery refused") == 20
@@ -164,3 +169,21 @@ async def test_a_fault_in_one_firing_spares_the_other_harnesses_and_the_next_eve
     assert "error=ValueError" in daemon_log.text
     assert "PAYLOAD TEXT" not in daemon_log.text
     assert (await rig.fire())["decision"] == "started"
+
+
+async def test_json_under_another_content_type_does_not_slip_past_ignore(rig):
+    await rig.serve({"ignore": {"bot": [True]}})
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert await decision(rig, {"bot": True}, headers=as_curl_sends_it) == "ignored"
+
+
+async def test_a_firing_that_one_harness_lost_is_said_whatever_the_noise(rig, home, daemon_log):
+    await rig.start(LISTEN, webhook(), job("blocked"), job())
+    home.write("~/.local/state/harness/jobs/blocked", "a file where its folder should be")
+    for _ in range(25):
+        await rig.deliver(headers={"X-Hub-Signature-256": "forged"})
+
+    lost = {"harness": "blocked", "decision": "skipped", "error": "unavailable"}
+    assert await rig.fire(id="abc") == lost
+    assert "harness=blocked source=webhook.gh event_id=abc" in daemon_log.text
+    assert "webhook.gh: 1 firing could not be recorded" in (await home.cli("triggers")).stdout

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from urllib.parse import quote_plus
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from harness.core.envelope import Event, payload_of
 from harness.core.errors import HarnessError, InvalidEvent
-from harness.core.payload import Body
+from harness.core.payload import FORM, Body, form_payload
 from tests.support.clock import MONDAY_NOON
 from tests.support.home import SECRET, until
 from tests.support.tables import LISTEN, job, table, webhook
@@ -163,6 +164,7 @@ async def test_a_channels_event_replays_beside_a_small_max_body(rig):
     [
         (envelope(source="webhook.other"), "review binds webhook.gh"),
         (envelope(source="channel.gh"), 'source must be "webhook.<name>"'),
+        (envelope(channel=5), "both kinds"),
         (envelope(version=2), "version must be 1"),
         (envelope(event_id=None), "event_id must be a string"),
         (envelope(received_at="yesterday"), "RFC 3339"),
@@ -210,3 +212,13 @@ async def test_no_secret_header_value_or_payload_leaks(rig, home, daemon_log):
     for text in (kept, json.dumps([events, replies])):
         assert "MARKED" not in text
         assert SECRET not in text
+
+
+@given(st.binary(), st.sampled_from(["", "=", "_ \r\n"]))
+def test_a_forms_field_decodes_as_urllib_has_it(value, left_unescaped):
+    form = b"payload=" + quote_plus(value, safe=left_unescaped).encode()
+    assert form_payload(FORM, form) == value
+
+
+def test_a_form_with_a_broken_escape_is_not_decoded():
+    assert form_payload(FORM, b"payload=100%") is None

@@ -276,3 +276,28 @@ async def test_shutdown_lets_a_request_in_flight_finish_and_cuts_one_that_takes_
         await stopping
     await rig.start()
     assert [run["event_id"] for run in await rig.runs()] == ["late"]
+
+
+async def test_what_reaches_no_route_is_counted_too(rig):
+    await rig.start(LISTEN, webhook())
+    await rig.deliver()
+    await rig.http.get(f"{rig.url}/hooks/gh")
+    async with wire(rig.url) as garbled:
+        await garbled.ask(b"junk\r\n\r\n")
+    async with wire(rig.url) as slow:
+        await until(lambda: len(connections(rig)) == 2)
+        await rig.clock.advance(10)
+        await slow.hung_up()
+
+    counted = dict.fromkeys(["not_found", "method_not_allowed", "bad_request", "too_slow"], 1)
+    assert (await rig.call("status"))["listener_rejections"] == counted
+    assert (await rig.source())["last_error"] == "a request came while it was unbound, and got 404"
+
+
+async def test_past_the_cap_on_tls_handshakes_the_oldest_makes_way(rig, home, monkeypatch):
+    monkeypatch.setattr("harness.sources.webhook.acceptor.MAX_HANDSHAKES", 1)
+    await rig.start(tls_listener(home), webhook(), job())
+    async with wire(rig.url) as stalled:
+        await rig.call("status")
+        assert (await rig.deliver()).status_code == 202
+        assert await asyncio.wait_for(stalled.hung_up(), 5) == b""  # before its own 10 s are up

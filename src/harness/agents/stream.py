@@ -40,7 +40,7 @@ class ReportReader:
         return self._report
 
     def _read(self, line: bytes) -> None:
-        if message := _message(line):
+        if message := _split(line)[1]:
             self._agent.observe(message, self._report)
 
 
@@ -50,10 +50,11 @@ def transcript(kind: str, line: bytes) -> list[str]:
     A line that is not understood comes back as it is.
     """
     agent = AGENTS.get(kind)
-    entries = agent.describe(message) if agent and (message := _message(line)) else None
+    before, message = _split(line) if agent else (line, None)
+    entries = agent.describe(message) if agent and message else None
     if entries is None:
-        return [safe_output(line.decode(errors="replace").removesuffix("\n"))]
-    shown = []
+        return [_as_it_is(line)]
+    shown = [text] if (text := _as_it_is(before)) else []
     for role, text in entries:
         mark, colour = _LOOKS[role]
         rows = safe_output(text).strip("\n").split("\n") if text.strip() else []
@@ -63,9 +64,12 @@ def transcript(kind: str, line: bytes) -> list[str]:
     return shown
 
 
-def _message(line: bytes) -> Json | None:
-    # On a terminal an agent may put escape sequences in front of a line.
-    if line.startswith(b"\x1b"):
-        line = safe_output(line.decode(errors="replace")).encode()
-    message = parse_or_missing(line) if line.startswith(b"{") else None
-    return message if isinstance(message, dict) else None
+def _split(line: bytes) -> tuple[bytes, Json | None]:
+    """A message, and what is in front of it: stderr shares the terminal, and may end no line."""
+    start = line.find(b"{")
+    message = parse_or_missing(line[start:]) if start >= 0 else None
+    return (line[:start], message) if isinstance(message, dict) else (line, None)
+
+
+def _as_it_is(line: bytes) -> str:
+    return safe_output(line.decode(errors="replace").removesuffix("\n"))

@@ -57,17 +57,9 @@ async def _shut_down(client: Client) -> None:
 
 
 def _detach(options: Options) -> None:
-    given = {
-        "--config": options.config,
-        "--socket": options.socket,
-        "--log-level": options.log_level,
-        "--log-file": options.log_file,
-        "--webhook-listen": options.webhook_listen,
-        "--ssh-listen": options.ssh_listen,
-    }
     argv = [sys.executable, "-P", "-m", "harness", "daemon", "--detached", "--json"]
-    argv += [f"{flag}={value}" for flag, value in given.items() if value]
-    argv += {True: ["--ssh"], False: ["--no-ssh"], None: []}[options.ssh]
+    named = {"--config": options.config, "--socket": options.socket}
+    argv += [f"{flag}={path}" for flag, path in named.items() if path] + options.daemon_flags()
     child = subprocess.Popen(
         argv,
         stdin=subprocess.DEVNULL,
@@ -106,6 +98,7 @@ def _print_status(options: Options, status: Json) -> None:
         return
     where = "embedded in another program" if status["embedded"] else "headless"
     shown = ("version", "started_at", "config", "state", "socket", "zone")
+    rejections = status.get("listener_rejections", {})
     doors = ("webhook_url", "metrics_url", "ssh_listen")
     fields(
         [
@@ -113,6 +106,7 @@ def _print_status(options: Options, status: Json) -> None:
             *((key, status.get(key)) for key in (*shown, *doors)),
             ("harnesses", status["harnesses"]),
             ("sources", status["sources"]),
+            ("turned away", ", ".join(f"{count} {why}" for why, count in rejections.items())),
             ("restart needed for", ", ".join(status["restart_needed"])),
         ]
     )

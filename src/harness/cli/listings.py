@@ -10,6 +10,7 @@ from harness.cli.remote import call, call_listing, harness_name, source_name
 from harness.core import phrases
 from harness.core.records import Json
 from harness.core.schemes import REFUSAL_HINTS
+from harness.core.text import plural
 
 _LIMIT = click.IntRange(1, 100_000)
 
@@ -165,6 +166,10 @@ def _troubles(source: Json) -> list[str]:
         for why, n in source.get("refusals", {}).items()
         if n
     ]
+    if source["unrecorded"]:
+        notes.append(
+            f"{plural(source['unrecorded'], 'firing')} could not be recorded; check the disk"
+        )
     if source["state"] == "no_listener":
         notes.append("set webhook_listen under [server], and restart the daemon")
     if source["state"] == "unbound":

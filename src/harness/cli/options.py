@@ -38,6 +38,17 @@ class Options:
 
         return Settings(places or self.places, self.webhook_listen, self.ssh, self.ssh_listen)
 
+    def daemon_flags(self) -> list[str]:
+        """What another process needs to be told to run the daemon that these options describe."""
+        given = {
+            "--log-level": self.log_level,
+            "--log-file": self.log_file and Path(self.log_file).expanduser().absolute(),
+            "--webhook-listen": self.webhook_listen,
+            "--ssh-listen": self.ssh_listen,
+        }
+        flags = [f"{flag}={value}" for flag, value in given.items() if value]
+        return flags + {True: ["--ssh"], False: ["--no-ssh"], None: []}[self.ssh]
+
     def start_logging(self, default_file: Path | None) -> None:
         from harness import log
 

@@ -1,6 +1,7 @@
 """Asking the daemon."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ import click
 
 from harness.cli.options import Options
 from harness.cli.output import warn
-from harness.control.client import Client, connect
+from harness.control.client import Client, NoDaemon, connect
 from harness.core.errors import HarnessError
 
 T = TypeVar("T")
@@ -17,9 +18,21 @@ T = TypeVar("T")
 def with_client(options: Options, work: Callable[[Client], Awaitable[T]]) -> T:
     async def connected() -> T:
         async with connect(options.places.socket) as client:
+            if options.places.config_named:
+                _require_config(options, (await client.call("status"))["config"])
             return await work(client)
 
     return asyncio.run(connected())
+
+
+def _require_config(options: Options, served: str) -> None:
+    """A harness of the same name in another config is not the one that was asked for."""
+    places = options.places
+    if os.path.realpath(served) != os.path.realpath(places.config):
+        raise NoDaemon(
+            f"the daemon on {places.socket} serves {served}, not {places.config}; "
+            "leave out --config, or name the right daemon with --socket"
+        )
 
 
 def call(options: Options, operation: str, /, **args: Any) -> Any:

@@ -10,7 +10,6 @@ import click
 
 from harness.cli.options import Options, verb
 from harness.cli.output import answer, print_json
-from harness.places import Places
 
 _KEPT_VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "TZ", "LANG")
 _LABEL = "local.harness.daemon"
@@ -22,13 +21,13 @@ class Service(NamedTuple):
     next_steps: list[str]
 
 
-@verb("service")
+@verb("service", runs_daemon=True)
 @click.option("--install", is_flag=True, help="Write it to where the system looks for it.")
 def service(options: Options, install: bool) -> None:
     """Print a systemd user unit, or on macOS a launchd plist, with the present PATH and config."""
     environment = {name: value for name in _KEPT_VARIABLES if (value := os.environ.get(name))}
     build = launchd_agent if sys.platform == "darwin" else systemd_unit
-    path, content, next_steps = build(options.places, environment)
+    path, content, next_steps = build(options, environment)
     result = {"path": str(path), "content": content, "installed": install}
     if not install:
         print_json(result) if options.json else click.echo(content, nl=False)
@@ -41,8 +40,8 @@ def service(options: Options, install: bool) -> None:
     answer(options, result, *told, "", "Next:", *(f"  {step}" for step in next_steps))
 
 
-def systemd_unit(places: Places, environment: dict[str, str]) -> Service:
-    command = " ".join(_quoted(word).replace("$", "$$") for word in _command(places))
+def systemd_unit(options: Options, environment: dict[str, str]) -> Service:
+    command = " ".join(_quoted(word).replace("$", "$$") for word in _command(options))
     lines = [
         *("[Unit]", "Description=Harness: event-triggered agent runs", ""),
         *("[Service]", f"ExecStart={command}", "ExecReload=/bin/kill -HUP $MAINPID"),
@@ -60,10 +59,11 @@ def systemd_unit(places: Places, environment: dict[str, str]) -> Service:
     return Service(config_home / "systemd/user/harness.service", "\n".join(lines), steps)
 
 
-def launchd_agent(places: Places, environment: dict[str, str]) -> Service:
+def launchd_agent(options: Options, environment: dict[str, str]) -> Service:
+    default_log = [f"--log-file={options.places.daemon_log}"]
     agent = {
         "Label": _LABEL,
-        "ProgramArguments": [*_command(places), "--log-file", str(places.daemon_log)],
+        "ProgramArguments": _command(options) + ([] if options.log_file else default_log),
         "EnvironmentVariables": environment,
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
@@ -74,10 +74,11 @@ def launchd_agent(places: Places, environment: dict[str, str]) -> Service:
     return Service(path, plistlib.dumps(agent).decode(), steps)
 
 
-def _command(places: Places) -> list[str]:
+def _command(options: Options) -> list[str]:
+    places = options.places
     # The socket is named, as a service may not see the XDG_RUNTIME_DIR that this shell does.
     where = ["--config", str(places.config), "--socket", str(places.socket)]
-    return [sys.executable, "-P", "-m", "harness", "daemon", "run", *where]
+    return [sys.executable, "-P", "-m", "harness", "daemon", "run", *where, *options.daemon_flags()]
 
 
 def _quoted(word: str) -> str:

@@ -11,8 +11,9 @@ Listener = Callable[[Json], None]
 
 
 class Bus:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, on_fault: Callable[[Exception], None]) -> None:
         self._clock = clock
+        self._on_fault = on_fault
         self._listeners: dict[Listener, bool] = {}
         self._wants_progress = False
         self._pending: dict[tuple[str, Hashable], Callable[[], Json | None]] = {}
@@ -29,7 +30,10 @@ class Bus:
     def publish(self, kind: str, /, **fields: object) -> None:
         event = present(type=kind, **fields)
         for listener in list(self._listeners):
-            listener(event)
+            try:
+                listener(event)
+            except Exception as fault:  # the publisher may be halfway through a change of state
+                self._on_fault(fault)
 
     def progress(self, kind: str, subject: Hashable, fields: Callable[[], Json | None]) -> None:
         """Report on `subject` shortly, as it then stands. A burst of calls makes one event."""

@@ -162,6 +162,7 @@ def _check_envelope(document: Any) -> None:
     )
     _require(_is_time(document.get("received_at")), "received_at must be an RFC 3339 time")
     _require(isinstance(document.get(kind), dict), f"{kind} must be an object")
+    _require(not {"channel", "webhook"} <= document.keys(), "it cannot hold both kinds of event")
     if kind == "channel":
         _check_notification(document["channel"])
     else:

@@ -25,6 +25,10 @@ class Firing:
     def event_id(self) -> str | None:
         return self.event.event_id if self.event else None
 
+    @property
+    def payload_size(self) -> int:
+        return self.event.payload_size if self.event else 0
+
     def to_json(self) -> Json:
         return present(
             trigger=self.trigger, source=self.source, event_id=self.event_id, held_at=self.at

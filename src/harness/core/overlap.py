@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 
 from harness.core.firing import Firing, HeldFirings
 from harness.core.records import Reason
+from harness.core.units import MIB
+
+MAX_HELD_BYTES = 256 * MIB
 
 OnOverlap = Literal["skip", "queue", "replace"]
 
@@ -29,7 +32,10 @@ class OverlapPolicy:
             waiting = next(iter(held), None)
             return Plan((waiting, Reason.STOPPING) if waiting else None, replace_run=True)
         replace_run = self.supersede and new.key is not None and new.key == in_flight.key
-        if rival := held.rival_of(new):
+        rival = held.rival_of(new)
+        if sum(f.payload_size for f in (new, *held) if f is not rival) > MAX_HELD_BYTES:
+            return Plan(drop=(new, Reason.OVERLAP))
+        if rival:
             return Plan((rival, Reason.SUPERSEDED), replace_run)
         if len(held) >= self.capacity and not replace_run:
             return Plan(drop=(new, Reason.OVERLAP))

@@ -1,16 +1,18 @@
 """Reading a sender's body: what it parses to, and what a dotted path finds in it."""
 
 import base64
+import binascii
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Final
-from urllib.parse import unquote_to_bytes
 
 from harness.core import strict_json
 
 MISSING: Final = object()
 FORM = "application/x-www-form-urlencoded"
+_BROKEN_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 
 Scalar = str | int | float | bool
 
@@ -23,7 +25,12 @@ def form_payload(content_type: str, body: bytes) -> bytes | None:
     """The decoded `payload` field of a form that has no other, as forges send it."""
     if media_type(content_type) != FORM or not body.startswith(b"payload=") or b"&" in body:
         return None
-    return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    if _BROKEN_ESCAPE.search(body):
+        return None
+    # This comes before verification, and urllib takes 200 times its input's size in memory.
+    # Quoted-printable is the same code with = for %, and is decoded in C.
+    field = body.removeprefix(b"payload=").replace(b"=", b"%3D")
+    return binascii.a2b_qp(field.translate(bytes.maketrans(b"%+", b"= ")))
 
 
 class Body:
@@ -46,7 +53,8 @@ class Body:
         if self.json is not MISSING:
             return self.json
         field = form_payload(self.content_type, self.raw)
-        if field is not None and (value := parse_or_missing(field)) is not MISSING:
+        # Whatever it is labelled as: `curl -d` calls JSON a form, and must not slip past `ignore`.
+        if (value := parse_or_missing(self.raw if field is None else field)) is not MISSING:
             return value
         with suppress(UnicodeDecodeError):
             return self.raw.decode()

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from harness.core.errors import InvalidEvent
+from harness.core.strict_json import utf8
 from harness.core.units import KIB, MIB
 
 MAX_FILES = 50
@@ -66,6 +67,8 @@ def declared_seeds(payload: Any) -> list[Seed]:
 
 
 def _broken_path_rule(path: str) -> str | None:
+    if len(utf8(path)) > MAX_PATH_BYTES:
+        return f"must fit in {MAX_PATH_BYTES} bytes"
     names = PurePosixPath(path).parts
     if _CONTROL.search(path):
         return "must not hold control characters"
@@ -81,8 +84,8 @@ def _broken_path_rule(path: str) -> str | None:
         return "must not hold .. (traversal)"
     if any(_as_a_disk_compares(name) == ".git" for name in names):
         return "must not hold a .git segment"
-    if len(path.encode()) > MAX_PATH_BYTES or max(len(n.encode()) for n in names) > MAX_NAME_BYTES:
-        return f"must fit in {MAX_PATH_BYTES} bytes, and each segment in {MAX_NAME_BYTES}"
+    if max(len(name.encode()) for name in names) > MAX_NAME_BYTES:
+        return f"must fit each segment in {MAX_NAME_BYTES} bytes"
     return None
 
 

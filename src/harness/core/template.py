@@ -61,7 +61,19 @@ class Template:
     def render(self, event: Event | None) -> Rendered:
         """Fill each placeholder in one pass: what goes in is never looked at again."""
         document = event.document() if event else None
-        payload = payload_of(document) if document else MISSING
+        return self._fill(document, payload_of(document) if document else MISSING)
+
+    def key(self, event: Event) -> str | None:
+        """None if any value is missing, null or blank: half a key could join unrelated events."""
+        document = event.document()
+        payload = payload_of(document)
+        names = (part.name for part in self.parts if isinstance(part, Placeholder))
+        for value in (_value(name, document, payload) for name in names):
+            if value is MISSING or value is None or (isinstance(value, str) and not value.strip()):
+                return None
+        return self._fill(document, payload).text
+
+    def _fill(self, document: Json | None, payload: Any) -> Rendered:
         pieces, missing, size = [], [], 0
         for part in self.parts:
             if isinstance(part, Placeholder):

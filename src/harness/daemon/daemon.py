@@ -34,7 +34,7 @@ async def running(settings: Settings) -> AsyncIterator["Daemon"]:
     config, zone = loader.load(), settings.zone or host.local_zone()
     host.raise_descriptor_limit()
     with (
-        host.owning(places.state),
+        host.owning(places.state, places.socket),
         closing(open_database(places.state / "state.db", settings.clock.now())) as database,
     ):
         daemon = Daemon(settings, Engine(settings, config, database, zone), loader)

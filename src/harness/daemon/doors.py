@@ -14,6 +14,7 @@ from harness.daemon.connection import Serve
 from harness.daemon.engine import Engine
 from harness.daemon.settings import Settings
 from harness.sources.webhook.app import WebhookApp
+from harness.sources.webhook.rejections import Rejections
 from harness.sources.webhook.server import HttpServer, bind, tls_context
 
 if TYPE_CHECKING:
@@ -43,9 +44,9 @@ class Doors:
         if address := server.webhook_listen:
             certificate, key = server.webhook_tls_cert_file, server.webhook_tls_key_file
             tls = tls_context(certificate, key) if certificate and key else None
-            app = WebhookApp(lambda: engine.sources.routes, engine.clock)
+            app = WebhookApp(engine.sources, engine.clock, rejections := Rejections(engine.clock))
             listener = stack.enter_context(bind(address, "webhook_listen"))
-            self.webhooks = HttpServer(app, listener, engine.clock, tls)
+            self.webhooks = HttpServer(app, listener, engine.clock, tls, rejections)
             if not tls and not is_loopback(address.host):
                 log.warning(
                     "the webhook listener is not on loopback and has no TLS", listen=address
@@ -88,6 +89,7 @@ class Doors:
     def view(self) -> Json:
         return present(
             webhook_url=self.webhooks and self.webhooks.url,
+            listener_rejections=self.webhooks and dict(self.webhooks.rejections.counts),
             metrics_url=self._metrics and f"{self._metrics.url}/metrics",
             ssh_listen=self._ssh and str(self._ssh.address),
             restart_needed=self.restart_needed,

@@ -3,6 +3,7 @@
 import sqlite3
 from datetime import tzinfo
 
+from harness import log
 from harness.config.model import Config
 from harness.core.bus import Bus
 from harness.core.errors import UnknownHarness
@@ -26,7 +27,7 @@ class Engine:
         self.config = config
         self.clock = settings.clock
         self.zone = zone
-        self.bus = Bus(self.clock)
+        self.bus = Bus(self.clock, lambda fault: log.fault("a subscriber failed", fault))
         self.store = Store(database)
         jobs = settings.places.state / "jobs"
         context = Context(

@@ -5,6 +5,7 @@ import gc
 import signal
 from collections.abc import Callable
 
+from harness import log
 from harness.daemon.daemon import running
 from harness.daemon.settings import Settings
 
@@ -12,6 +13,7 @@ from harness.daemon.settings import Settings
 async def serve(settings: Settings, on_ready: Callable[[], None]) -> None:
     """Until SIGTERM, SIGINT or a client's request. SIGHUP reloads."""
     loop, stop_early = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_exception_handler(log.loop_fault)
     stops = (signal.SIGTERM, signal.SIGINT)
     # A start that has begun is finished, so that the shutdown is an orderly one.
     for number in stops:

@@ -21,7 +21,7 @@ class AlreadyRunning(CannotStart):
 
 
 @contextmanager
-def owning(state: Path) -> Iterator[None]:
+def owning(state: Path, socket: Path) -> Iterator[None]:
     """Hold the state folder's lock. The kernel frees it however the daemon ends."""
     with ExitStack() as stack:
         try:
@@ -30,16 +30,15 @@ def owning(state: Path) -> Iterator[None]:
             lock = stack.enter_context(open(state / "daemon.lock", "a+b", 0, opener=private_opener))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            pid = os.pread(lock.fileno(), 20, 0).decode(errors="replace").strip() or "unknown"
+            owner = os.fsdecode(os.pread(lock.fileno(), 4096, 0)).strip()
             raise AlreadyRunning(
-                f"a daemon is already running (pid {pid}) and owns {state}; "
-                "stop it with `harness daemon stop`"
+                f"a daemon is already running ({owner or 'just starting'}) and owns {state}"
             ) from None
         except OSError as error:
             raise CannotStart(f"cannot use the state folder {state}: {error.strerror}") from error
         with suppress(OSError):  # only for the message above
             lock.truncate(0)
-            lock.write(b"%d\n" % os.getpid())
+            lock.write(os.fsencode(f"pid {os.getpid()}, --socket {socket}\n"))
         yield
 
 

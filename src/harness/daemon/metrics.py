@@ -155,7 +155,7 @@ class _Collector(Collector):
                 runs.add_metric([name, outcome], self._endings[name][outcome])
             totals = engine.store.totals(name)
             failures.add_metric([name], totals.consecutive_failures)
-            spent.add_metric([name], unit.over_budget())
+            spent.add_metric([name], unit.gates.over_budget())
             if totals.cost_usd is not None:
                 cost.add_metric([name], totals.cost_usd)
             if window := engine.scheduler.next_run_at(name):

@@ -15,7 +15,7 @@ from harness.core.errors import Unavailable
 from harness.core.records import Json, Outcome, Reason, State, present
 from harness.daemon.engine import Engine
 from harness.runs.job import Job
-from harness.sources.source import SourceState
+from harness.sources.source import Source, SourceState
 from harness.tasks import Tasks
 
 TIMEOUT = 30
@@ -29,6 +29,7 @@ _RECOVERIES = {
     "run_failed": "run_recovered",
     "budget_reached": "budget_recovered",
     "source_down": "source_recovered",
+    "recording_failed": "recording_recovered",
     "reload_rejected": "reload_recovered",
 }
 
@@ -49,6 +50,8 @@ class Notifier:
             for subject, note in engine.store.notes(kind).items()
         }
         """Stored as well, so that a recovery is told though the daemon has restarted."""
+        self._tallies: dict[str, tuple[int, int]] = {}
+        """Each source's unrecorded and fired counts at the last tick."""
         self._tasks = Tasks()
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
         engine.bus.subscribe(self._hear)
@@ -61,14 +64,10 @@ class Notifier:
         engine = self._engine
         if not engine.config.daemon.notify:
             return
-        for reference, source in engine.sources.by_reference.items():
-            is_down = source.state is SourceState.ERROR or (
-                source.state is SourceState.BACKOFF
-                and engine.clock.now() - source.state_since >= DOWN_AFTER
-            )
-            if is_down and ("source_down", reference) not in self._troubles:
-                message = f"{reference} is down: {source.last_error}"
-                self._begin("source_down", reference, message, source=reference)
+        sources = engine.sources.by_reference
+        for source in sources.values():
+            self._watch(source)
+        self._tallies = {ref: (s.unrecorded, s.counters["fired"]) for ref, s in sources.items()}
         for kind, name in list(self._troubles):
             if kind == "budget_reached" and not self._over_budget(name):
                 self._end(kind, name, f"{name} is within its budget again", harness=name)
@@ -98,12 +97,31 @@ class Notifier:
             case {"type": "config_reloaded"}:
                 self._end("reload_rejected", "", "the config loads again")
 
+    def _watch(self, source: Source) -> None:
+        ref, down_for = source.reference, self._engine.clock.now() - source.state_since
+        is_down = source.state is SourceState.ERROR or (
+            source.state is SourceState.BACKOFF and down_for >= DOWN_AFTER
+        )
+        if is_down and ("source_down", ref) not in self._troubles:
+            self._begin("source_down", ref, f"{ref} is down: {source.last_error}", source=ref)
+        unrecorded, fired = self._tallies.get(ref, (0, 0))
+        if source.unrecorded > unrecorded:
+            message = (
+                f"an event from {ref} could not be recorded, so it did not run; check the disk"
+            )
+            self._begin("recording_failed", ref, message, source=ref)
+        elif source.counters["fired"] > fired:
+            self._end("recording_failed", ref, f"events from {ref} run again", source=ref)
+
     def _run_finished(self, name: str, record: Json) -> None:
         outcome, run_id = record["outcome"], record["run_id"]
         facts = {key: record.get(key) for key in ("run_id", "outcome", "exit_code", "source")}
         if outcome in (Outcome.FAILED, Outcome.TIMED_OUT):
             message = f"run {run_id} of {name} {outcome.replace('_', ' ')}"
             message += f": {record['error']}" if "error" in record else ""
+            self._begin("run_failed", name, message, harness=name, **facts)
+        elif "ended_at" not in record:
+            message = f"run {run_id} of {name} was cut by a crash, with any firing that was held"
             self._begin("run_failed", name, message, harness=name, **facts)
         elif outcome == Outcome.SUCCESS:
             self._end(
@@ -115,7 +133,7 @@ class Notifier:
 
     def _over_budget(self, name: str) -> bool:
         unit = self._engine.supervisor.units.get(name)
-        return isinstance(unit, Job) and unit.over_budget()
+        return isinstance(unit, Job) and unit.gates.over_budget()
 
     def _begin(self, kind: str, subject: str, message: str, **facts: object) -> None:
         now = self._engine.clock.now()

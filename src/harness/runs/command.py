@@ -14,13 +14,15 @@ RUN_VARIABLES = (
     *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR"),
 )
+# Output is a terminal, so a pager would start, and then wait for a key that never comes.
+_NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat")
 
 
 def build_command(
     spec: HarnessTable, environ: Mapping[str, str], variables: Mapping[str, str]
 ) -> Command:
     """Reads the prompt and env files as they are now. Raises CannotStart."""
-    env = dict(environ)
+    env = {**environ, **(_NO_PAGER if spec.one_shot else {})}
     try:
         for path in spec.env_file:
             env |= read_env(path)

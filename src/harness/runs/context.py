@@ -7,6 +7,7 @@ from datetime import tzinfo
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from harness.config.harness_table import HarnessTable
 from harness.core.bus import Bus
 from harness.core.clock import Clock
 from harness.runs.store import Store
@@ -26,3 +27,7 @@ class Context:
     tasks: Tasks = field(default_factory=Tasks)
     turns: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """By harness name. Held until the last process of a start is gone, so two never overlap."""
+
+    def within_hours(self, spec: HarnessTable) -> bool:
+        hours = spec.operating_hours
+        return hours is None or hours.contains(self.clock.now(), self.zone)

@@ -17,26 +17,25 @@ from harness.core.records import Decision, Json, Outcome, Reason, State, Trigger
 from harness.core.seeds import InvalidSeeds, declared_seeds
 from harness.core.strict_json import utf8
 from harness.core.units import format_duration
-from harness.runs import budget
 from harness.runs.context import Context
 from harness.runs.execution import Exit
+from harness.runs.gates import Gates
 from harness.runs.history import History
 from harness.runs.run import Run
 from harness.runs.unit import Unit
 
 RECENT_OUTCOMES = 10
 _WHILE_RUNNING = (Reason.OVERLAP, Reason.STOPPING, Reason.SUPERSEDED)
-_CATCH_UP = "catch-up"
 
 
 class Job(Unit):
     def __init__(self, name: str, spec: HarnessTable, context: Context) -> None:
         super().__init__(name, spec, context)
         self.history = History(name, context, spec.keep_runs)
+        self.gates = Gates(name, spec, context)
         self._run: Run | None = None
         self._held = HeldFirings()
-        self._owes_catch_up = bool(context.store.note(_CATCH_UP, name))
-        self._gates_seen = (True, False)
+        self._pending_retry: Firing | None = None
 
     @property
     def execution(self) -> Run | None:
@@ -47,7 +46,7 @@ class Job(Unit):
         self.history.save_endings()
         if self._retired or self.state is State.STOPPING:
             return self._skip(firing, Reason.STOPPING)
-        if reason := self._gate(firing):
+        if reason := self.gates.barring(firing):
             return self._skip(firing, reason)
         firing = self._keyed(firing)
         self._start_held()
@@ -88,7 +87,7 @@ class Job(Unit):
 
     def reconfigure(self, spec: HarnessTable) -> None:
         super().reconfigure(spec)
-        self.history.keep = spec.keep_runs
+        self.history.keep, self.gates.spec = spec.keep_runs, spec
 
     def tick(self) -> None:
         self.history.tidy()
@@ -97,9 +96,6 @@ class Job(Unit):
         with suppress(Unavailable):  # logged when it first happened; the next tick tries again
             self._start_held()
             self._watch_gates()
-
-    def over_budget(self) -> bool:
-        return budget.over_budget(self.name, self.spec, self._context)
 
     def view(self) -> Json:
         spec, store = self.spec, self._context.store
@@ -117,56 +113,36 @@ class Job(Unit):
             last_run=next(iter(ran or recent), None),
             recent_outcomes=[record["outcome"] for record in recent],
             consecutive_failures=store.totals(self.name).consecutive_failures,
-            **budget.spending(self.name, spec, self._context),
+            **self.gates.spending(),
         )
 
-    def _gate(self, firing: Firing) -> Reason | None:
-        if firing.trigger is Trigger.MANUAL and firing.attempt == 1:
-            return None
-        if not self._in_hours():
-            return Reason.OUTSIDE_HOURS
-        return Reason.BUDGET if self.over_budget() else None
-
     def _watch_gates(self) -> None:
-        in_hours = self._in_hours()
-        # A spent budget can only be freed by time, so only a spent one needs looking at.
-        over_budget = self._gates_seen[1] and self.over_budget()
-        if (in_hours, over_budget) != self._gates_seen:
-            self._gates_seen = (in_hours, over_budget)
-            self._changed()
-        for reason, is_open in ((Reason.OUTSIDE_HOURS, in_hours), (Reason.BUDGET, not over_budget)):
-            if is_open and self.history.counting(reason):
+        gates = self.gates
+        gates.review(only_time_passed=True)
+        for reason in (Reason.OUTSIDE_HOURS, Reason.BUDGET):
+            if reason not in gates.closed and self.history.counting(reason):
                 self.history.stop_counting(reason)
-        if in_hours and self._owes_catch_up:
+        if gates.owes_catch_up and Reason.OUTSIDE_HOURS not in gates.closed:
             if self.spec.catch_up:
                 self.fire(Firing(Trigger.CATCH_UP, self._context.clock.now()))
-            self._owe_catch_up(False)
-
-    def _owe_catch_up(self, owes: bool) -> None:
-        if owes != self._owes_catch_up:
-            self._owes_catch_up = owes
-            self._context.store.set_note(_CATCH_UP, self.name, owes or None)
+            gates.owe_catch_up(False)
 
     def _keyed(self, firing: Firing) -> Firing:
-        if self.spec.queue_key is None or firing.event is None:
-            return firing
-        key, missing = self.spec.queue_key.render(firing.event)
-        # Half a key could make two unrelated firings look like one.
-        if missing or not key.strip() or key == "null":
-            return firing
-        return replace(firing, key=hashlib.sha256(utf8(key)).digest())
+        template = self.spec.queue_key
+        key = template.key(firing.event) if template and firing.event else None
+        return replace(firing, key=hashlib.sha256(utf8(key)).digest()) if key else firing
 
     def _skip(self, firing: Firing, reason: Reason) -> Decision:
         if reason is Reason.OUTSIDE_HOURS:
-            self._owe_catch_up(self.spec.catch_up)
-        if reason is Reason.BUDGET:
-            self._gates_seen = (self._gates_seen[0], True)
+            self.gates.owe_catch_up(self.spec.catch_up)
         record = self.history.skip(firing, reason)
         self._changed()
         return Decision("skipped", record.run_id)
 
     def _hold(self, firing: Firing, *, replace_run: bool) -> Decision:
         self._held.hold(firing, first=replace_run)
+        # It has no record yet, so after a crash this line is all that tells of it.
+        log.info("firing held", harness=self.name, source=firing.source, event_id=firing.event_id)
         if replace_run:
             self._cut_short(Outcome.REPLACED)
         self._changed()
@@ -174,7 +150,7 @@ class Job(Unit):
 
     def _start_held(self) -> None:
         while self._run is None and (firing := next(iter(self._held), None)):
-            if reason := self._gate(firing):
+            if reason := self.gates.barring(firing):
                 self._skip(firing, reason)
             else:
                 self._begin(firing)
@@ -186,23 +162,30 @@ class Job(Unit):
                 seeds = declared_seeds(payload_of(firing.event.document()))
                 firing = replace(firing, event=firing.event.seeding([s.path for s in seeds]))
         record, output = self.history.begin(firing, self.spec.harness)
-        self._cancel_next_try()
+        retry = self._take_retry()
+        # A firing takes a retry's place, unless their keys say they are about different things.
+        if retry and retry.key and retry.key != firing.key and not self._held.rival_of(retry):
+            self._held.hold(retry)
         self._run = run = Run(self.name, self.spec, self._context, output, firing, record)
-        if self.spec.timeout:
-            run.time_limit = self._context.clock.call_later(
-                self.spec.timeout, lambda: self._cut_short(Outcome.TIMED_OUT)
-            )
+        run.on_timeout = lambda: self._cut_short(Outcome.TIMED_OUT)
         self._enter(State.STARTING)
-        run.begin(lambda: self._enter(State.RUNNING), lambda ending: self._ended(run, ending))
+        run.begin(lambda: self._spawned(run), lambda ending: self._ended(run, ending))
         return run
+
+    def _spawned(self, run: Run) -> None:
+        log.info(
+            "run started", harness=self.name, run_id=run.record.run_id, source=run.record.source
+        )
+        self._enter(State.RUNNING)
 
     def _cut_short(self, outcome: Outcome) -> None:
         assert self._run
-        if self._run.cut_short_as is None:
-            self._run.cut_short_as = outcome
-            self._run.stop()
-        elif outcome is Outcome.TIMED_OUT:
+        earlier = self._run.cut_short_as
+        if earlier and outcome is Outcome.TIMED_OUT:
             return
+        # A stop during a replace drops the newer firing, so then nothing replaces this run.
+        self._run.cut_short_as = outcome if earlier in (None, Outcome.REPLACED) else earlier
+        self._run.stop()
         self._enter(State.RESTARTING if outcome is Outcome.REPLACED else State.STOPPING)
 
     def _ended(self, run: Run, ending: Exit) -> None:
@@ -210,11 +193,11 @@ class Job(Unit):
         self._run = None
         self.history.stop_counting(*_WHILE_RUNNING)
         self.history.finish(run.firing, run.record)
-        self._gates_seen = (self._gates_seen[0], self.over_budget())
+        self.gates.review()
         if self._should_retry(run):
-            retry = replace(run.firing, attempt=run.firing.attempt + 1, observer=None)
+            self._pending_retry = replace(run.firing, attempt=run.firing.attempt + 1, observer=None)
             delay = max(self.spec.restart_delay, restart_backoff(run.firing.attempt))
-            self._next_try = self._context.clock.call_later(delay, lambda: self._retry(retry))
+            self._next_try = self._context.clock.call_later(delay, self._retry)
             self._enter(State.RESTARTING)
         else:
             self._enter(State.FAILED if run.record.failed else State.STOPPED)
@@ -225,12 +208,17 @@ class Job(Unit):
             run.record.outcome is Outcome.FAILED
             and self.spec.restart_policy == "on-failure"
             and run.firing.attempt < MAX_TRIES
-            and not (len(self._held) or self._retired)
+            and not self._retired
         )
 
-    def _retry(self, firing: Firing) -> None:
-        self._next_try = None
-        self._held.hold(firing)
+    def _take_retry(self) -> Firing | None:
+        self._cancel_next_try()
+        retry, self._pending_retry = self._pending_retry, None
+        return retry
+
+    def _retry(self) -> None:
+        if (retry := self._take_retry()) and not self._held.rival_of(retry):
+            self._held.hold(retry)
         self._advance()
         if self._run is None:
             self._enter(State.FAILED)
@@ -247,7 +235,10 @@ class Job(Unit):
             self._enter(State.STOPPED)
 
     def _drop_waiting(self, outcome: Outcome) -> None:
-        self._cancel_next_try()
+        if retry := self._take_retry():
+            log.warning(
+                "a retry is dropped", harness=self.name, event_id=retry.event_id, why=outcome
+            )
         for firing in list(self._held):
             self._held.release(firing)
             self.history.drop(firing, outcome)

@@ -47,7 +47,9 @@ async def recover(context: Context) -> None:
         await _stop(_groups_of(marks, births), context)
     for run in unfinished:
         log.warning("a run was cut by a crash", harness=run.harness, run_id=run.record["run_id"])
-        store.update(run.harness, run.record | {"outcome": Outcome.INTERRUPTED})
+        record = run.record | {"outcome": Outcome.INTERRUPTED}
+        store.update(run.harness, record)
+        context.bus.publish("job_run_finished", name=run.harness, **record)
     for harness in remembered:
         forget(store, harness)
 

@@ -1,5 +1,7 @@
 """A start that a firing asked for: with a record, a time limit, a prompt and a workspace."""
 
+from collections.abc import Callable
+
 from harness.agents import AGENTS
 from harness.agents.stream import ReportReader
 from harness.config.files import read_prompt
@@ -35,7 +37,8 @@ class Run(Execution):
         self.firing = firing
         self.record = record
         self.cut_short_as: Outcome | None = None
-        self.time_limit: Timer | None = None
+        self.on_timeout: Callable[[], None] = self.stop
+        self._time_limit: Timer | None = None
         self._folder = folder = JobFolder(context.jobs_folder, name)
         variables = {
             "HARNESS_RUN_ID": record.run_id,
@@ -51,8 +54,8 @@ class Run(Execution):
 
     def conclude(self, ending: Exit) -> None:
         """Fill in the record and end the log."""
-        if self.time_limit:
-            self.time_limit.cancel()
+        if self._time_limit:
+            self._time_limit.cancel()
         record, report = self.record, self._reader.finish() if self._reader else None
         record.ended_at = self._context.clock.now()
         record.exit_code, record.signal = ending.code, ending.signal
@@ -64,6 +67,9 @@ class Run(Execution):
         self.output.close(f"run {record.run_id} ended: {record.outcome} ({details})")
 
     async def _prepare(self) -> Command:
+        # From here, so that waiting for the last run's leftovers costs this one nothing.
+        if self.spec.timeout:
+            self._time_limit = self._context.clock.call_later(self.spec.timeout, self.on_timeout)
         command = await super()._prepare()
         try:
             if self.spec.templated:

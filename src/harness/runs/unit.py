@@ -72,8 +72,7 @@ class Unit(ABC):
         )
 
     def _in_hours(self) -> bool:
-        hours = self.spec.operating_hours
-        return hours is None or hours.contains(self._context.clock.now(), self._context.zone)
+        return self._context.within_hours(self.spec)
 
     def _enter(self, state: State) -> None:
         if state is not self.state:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.core.errors import CannotStart
@@ -19,12 +20,21 @@ def write_seeds(workspace: Path, seeds: Sequence[Seed]) -> None:
         if any(name.casefold() == ".git" for name in target.relative_to(root).parts):
             raise CannotStart(f"{label}: a symlink leads into .git")
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with open(target, "wb", opener=_without_following) as file:
-                file.write(seed.content)
+            _write_without_following(root, target.relative_to(root), seed.content)
         except OSError as error:
             raise CannotStart(f"{label}: cannot be written: {error.strerror}") from None
 
 
-def _without_following(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
+def _write_without_following(root: Path, path: Path, content: bytes) -> None:
+    """Go down one name at a time: after a loop, `realpath` leaves symlinks unresolved."""
+    with ExitStack() as stack:
+        folder = os.open(root, os.O_DIRECTORY)
+        stack.callback(os.close, folder)
+        for name in path.parts[:-1]:
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=folder)
+            folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            stack.callback(os.close, folder)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        with open(os.open(path.name, flags, 0o600, dir_fd=folder), "wb") as file:
+            file.write(content)

@@ -59,9 +59,11 @@ class Source:
         self.last_error: str | None = None
         self.counters: dict[Counted, int] = dict.fromkeys(get_args(Counted), 0)
         self.unrecorded = 0
-        """Events that could not start anything because the disk failed."""
+        """Firings that a harness could not take, as when the disk fails."""
         self.deliveries: deque[Json] = deque(maxlen=KEPT_DELIVERIES)
         self.log = FoldedLog(around.clock, source=reference)
+        self._losses = FoldedLog(around.clock, source=reference)
+        """Apart from `log`, so that a stranger's noise cannot hide a lost event."""
         self._around = around
         self._activity: Counter[int] = Counter()
 
@@ -78,6 +80,11 @@ class Source:
             )
         self._changed()
 
+    def complain(self, error: str) -> None:
+        """Show a trouble that does not change the state."""
+        self.last_error = error
+        self._changed()
+
     def count(self, outcome: Counted) -> None:
         self.counters[outcome] += 1
         self._around.bus.progress("source_counted", self.reference, self._counts)
@@ -91,10 +98,12 @@ class Source:
             try:
                 firings.append({"harness": harness, **self._around.fire(harness, firing).to_json()})
             except Exception as error:
-                if self.log.admits():
-                    log.fault("a firing failed", error, source=self.reference, harness=harness)
+                if self._losses.admits():
+                    about = {"source": self.reference, "event_id": event.event_id}
+                    log.fault("a firing failed", error, harness=harness, **about)
+                self.unrecorded += 1
                 firings.append({"harness": harness, "decision": "skipped", "error": "unavailable"})
-                self.last_error = f"{harness} could not take an event; see the daemon's log"
+                self.complain(f"{harness} could not take an event; see the daemon's log")
         if all("error" in entry for entry in firings):
             raise Unavailable(f"no harness could take the event from {self.reference}")
         return firings
@@ -103,9 +112,7 @@ class Source:
         """Count a verified event and keep what became of it. No decision means a failing disk."""
         if decision:
             self.count(decision)
-        else:
-            self.unrecorded += 1
-            self._changed()
+        self._changed()
         self.last_event_at = at
         minute = int(at.timestamp() // 60)
         self._activity[minute] += 1
@@ -119,8 +126,8 @@ class Source:
             **details,
         )
         self.deliveries.append(entry)
-        # Keyed by place in the ring, so that a flood reports no more than the ring holds.
-        place = (self.reference, sum(self.counters.values()) % KEPT_DELIVERIES)
+        # Keyed so that a flood reports no more than the ring holds.
+        place = (self.reference, entry["sequence"] % KEPT_DELIVERIES)
         self._around.bus.progress("delivery_recorded", place, lambda: entry)
 
     def view(self) -> Json:

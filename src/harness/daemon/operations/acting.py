@@ -43,7 +43,7 @@ def replay(connection: Connection, name: str, run_id: RunId, wait: bool = False)
         envelope = job.folder.event(run_id).read_bytes()
     except FileNotFoundError:
         raise InvalidEvent(
-            f"run {run_id} of {name} has no event file: only a run that an event started has one"
+            f"run {run_id} of {name} has no event file: it had no event, or it never started"
         ) from None
     return _fire(connection, job, Event.parse(envelope), wait=wait)
 

@@ -16,6 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from harness.core.units import KIB
+from harness.sources.webhook.rejections import Rejections
 
 MAX_HEADER_BYTES = 64 * KIB
 HEADER_TIMEOUT = 10
@@ -85,17 +86,19 @@ class BoundedProtocol(H11Protocol):
         config: Config,
         state: ServerState,
         connection: Connection,
-        on_open: Callable[["BoundedProtocol"], None],
+        rejections: Rejections,
+        on_open: Callable[[], None],
     ) -> None:
         super().__init__(config, state, {})
         self.conn = connection
         self.logger, self.access_log = _silent, False
+        self._rejections = rejections
         self._on_open = on_open
         self._unsent_since: float | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._on_open(self)
+        self._on_open()
 
     @property
     def answering(self) -> bool:
@@ -123,9 +126,9 @@ class BoundedProtocol(H11Protocol):
 
     def send_400_response(self, msg: str) -> None:
         status = self.conn.refusal
-        body = json.dumps(
-            {"error": "bad_request" if status == 400 else "headers_too_large"}
-        ).encode()
+        error = "bad_request" if status == 400 else "headers_too_large"
+        self._rejections.note(error, self.client)
+        body = json.dumps({"error": error}).encode()
         headers = [
             (b"content-type", b"application/json"),
             (b"content-length", b"%d" % len(body)),

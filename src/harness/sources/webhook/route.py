@@ -9,7 +9,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.source_tables import WebhookTable
 from harness.core.envelope import MAX_EVENT_ID, Event, new_event_id
 from harness.core.errors import Unavailable
-from harness.core.payload import MISSING, Body, look_up, parse_or_missing, refusing_filter
+from harness.core.payload import Body, look_up, refusing_filter
 from harness.core.records import Json, present
 from harness.core.schemes import Delivery, Refusal
 from harness.core.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
@@ -162,8 +162,7 @@ class Route:
     def _event_name(self, delivery: Delivery, body: Body) -> str | None:
         if self.table.verify != "standard-webhooks":
             return _text(delivery, self._scheme.event_header) or None
-        value = parse_or_missing(body.raw) if body.json is MISSING else body.json
-        name = look_up(value, ["type"])
+        name = look_up(body.payload, ["type"])
         return name if isinstance(name, str) else None
 
     def _filter(self, name: str | None, body: Body) -> str | None:

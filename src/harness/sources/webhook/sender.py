@@ -8,6 +8,7 @@ import httpx
 
 from harness import __version__
 from harness.config.source_tables import WebhookTable
+from harness.core.strict_json import utf8
 
 
 def signed_delivery(
@@ -27,5 +28,5 @@ def signed_delivery(
         headers[scheme.delivery_header] = delivery_id
     headers |= scheme.sign(table.key, body, delivery_id, time.time() if now is None else now)
     url = base_url + table.path(name, quote(table.secret.get_secret_value(), safe=""))
-    encoded = {header.encode(): value.encode() for header, value in headers.items()}
+    encoded = {header.encode(): utf8(value) for header, value in headers.items()}
     return httpx.Request("POST", url, headers=encoded, content=body)

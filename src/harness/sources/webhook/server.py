@@ -14,12 +14,13 @@ from uvicorn.server import ServerState
 from harness.core.clock import Clock
 from harness.core.errors import CannotStart
 from harness.core.units import Address
+from harness.sources.webhook.acceptor import Acceptor
 from harness.sources.webhook.protocol import (
-    HEADER_TIMEOUT,
     IDLE_TIMEOUT,
     BoundedProtocol,
     Connection,
 )
+from harness.sources.webhook.rejections import Rejections
 
 MAX_CONNECTIONS = 2048
 SHUTDOWN_GRACE = 5
@@ -63,14 +64,19 @@ class HttpServer:
     """Drives uvicorn's protocol directly: its own server would poll, and take over signals."""
 
     def __init__(
-        self, app: ASGIApp, listener: socket.socket, clock: Clock, tls: ssl.SSLContext | None = None
+        self,
+        app: ASGIApp,
+        listener: socket.socket,
+        clock: Clock,
+        tls: ssl.SSLContext | None = None,
+        rejections: Rejections | None = None,
     ) -> None:
         self.address = Address(*listener.getsockname()[:2])
         self.url = f"{'https' if tls else 'http'}://{self.address}"
-        self._listener = listener
+        self.rejections = rejections or Rejections(clock)
+        self._acceptor = Acceptor(listener, tls, self._new_protocol)
         self._clock = clock
-        self._tls = tls
-        self._server: asyncio.Server | None = None
+        self._headers = _SECURITY_HEADERS + (_TLS_ONLY_HEADER if tls else b"")
         self._config = Config(
             app,
             interface="asgi3",
@@ -85,24 +91,20 @@ class HttpServer:
         self._state = ServerState()
 
     async def start(self) -> None:
-        self._server = await asyncio.get_running_loop().create_server(
-            self._new_protocol,
-            sock=self._listener,
-            backlog=MAX_CONNECTIONS,
-            ssl=self._tls,
-            ssl_handshake_timeout=HEADER_TIMEOUT if self._tls else None,
-        )
+        self._acceptor.resume()
 
     def tick(self) -> None:
+        self._acceptor.resume()
         now = self._clock.monotonic()
         for connection in self._connections():
             if connection.overdue(now):
+                if not connection.conn.between_requests:
+                    self.rejections.note("too_slow", connection.client)
                 connection.transport.abort()
 
     async def close(self) -> None:
         """Accept no more, and give the requests in flight a moment to finish."""
-        (self._server or self._listener).close()
-        self._server = None
+        await self._acceptor.close()
         for connection in self._connections():
             connection.shutdown()
         with suppress(TimeoutError):
@@ -111,20 +113,20 @@ class HttpServer:
         for connection in self._connections():
             connection.transport.abort()
         await self._answered()
+        self.rejections.log.flush()
 
     async def _answered(self) -> None:
         while self._state.tasks:
             await asyncio.wait(self._state.tasks)
 
     def _new_protocol(self) -> BoundedProtocol:
-        headers = _SECURITY_HEADERS + (_TLS_ONLY_HEADER if self._tls else b"")
-        connection = Connection(self._clock.monotonic, headers)
-        return BoundedProtocol(self._config, self._state, connection, self._opened)
+        connection = Connection(self._clock.monotonic, self._headers)
+        return BoundedProtocol(
+            self._config, self._state, connection, self.rejections, self._make_room
+        )
 
-    def _opened(self, connection: BoundedProtocol) -> None:
-        if self._server is None:  # a TLS handshake that outlasted us
-            connection.transport.abort()
-        elif len(self._state.connections) > MAX_CONNECTIONS:
+    def _make_room(self) -> None:
+        if len(self._state.connections) > MAX_CONNECTIONS:
             # Whoever has stalled longest makes way, so that stalling cannot lock a sender out.
             waiting = (c for c in self._connections() if not c.answering)
             longest = min(waiting, key=lambda candidate: candidate.conn.since)

@@ -1,0 +1,17 @@
+"""Requests that a listener turns away before any route has them."""
+
+from collections import Counter
+
+from harness.core.clock import Clock
+from harness.sources.folded_log import FoldedLog
+
+
+class Rejections:
+    def __init__(self, clock: Clock) -> None:
+        self.counts: Counter[str] = Counter()
+        self.log = FoldedLog(clock)
+
+    def note(self, reason: str, client: tuple[str, int] | None, source: str | None = None) -> None:
+        """Nothing of the request is logged: even its path may hold a secret."""
+        self.counts[reason] += 1
+        self.log.warning("request refused", source=source, peer=client and client[0], reason=reason)
