@@ -16,10 +16,9 @@ from harness.core.text import one_line, plural
 from harness_tui import looks
 from harness_tui.controls import Controls
 from harness_tui.link import Link
-from harness_tui.palette import palette
 from harness_tui.screens.base import CockpitScreen, Offers
 from harness_tui.screens.dashboard import Dashboard
-from harness_tui.screens.dialogs import Confirm, Help, Problems
+from harness_tui.screens.dialogs import Confirm, Help, Palette, Problems
 from harness_tui.screens.run import RunScreen
 from harness_tui.state import State
 from harness_tui.workers import spawn
@@ -35,7 +34,7 @@ class Cockpit(App[str]):
     ENABLE_COMMAND_PALETTE = False
     # With priority, an action takes effect before the next key is routed, however fast that comes.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+c", "quit"),
+        Binding("ctrl+c", "quit", priority=True),
         *(
             Binding(action.key, f"perform('{name}')", id=name, priority=True)
             for name, action in ACTIONS.items()
@@ -97,8 +96,9 @@ class Cockpit(App[str]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "perform" or parameters[0] in self.offers()
 
-    def action_perform(self, name: str) -> None:
-        self.offers()[name]()
+    def action_perform(self, name: str | None) -> None:
+        if perform := self.offers().get(name or ""):
+            perform()
         self.changed()
 
     async def action_quit(self) -> None:
@@ -130,10 +130,14 @@ class Cockpit(App[str]):
         allowed = {n: k for n, k in self.keys.items() if self.permits(n) or not self.link.read_only}
         return offers | {
             "theme": partial(setattr, self, "theme", "light" if self.theme == "dark" else "dark"),
-            "palette": lambda: self.push_screen(palette(self.offers(), self.keys)),
+            "palette": self._open_palette,
             "help": lambda: self.push_screen(Help(allowed)),
             "quit": self._quit,
         }
+
+    def _open_palette(self) -> None:
+        keys = {name: self.keys[name] for name in self.offers() if name != "palette"}
+        self.push_screen(Palette(keys), self.action_perform)
 
     def _quit(self) -> None:
         losses = [

@@ -76,7 +76,7 @@ class Seat:
 
 
 @asynccontextmanager
-async def seated(rig, size=(120, 40), *, role=None, toasts=False):
+async def seated(rig, size=(120, 40), *, role=None):
     """Attached if the rig's daemon runs, else embedded. With a `role`, as an SSH login is."""
     home, handed = rig.home, None
     if role:
@@ -89,7 +89,7 @@ async def seated(rig, size=(120, 40), *, role=None, toasts=False):
 
     link = Link(home.places.socket, embed, handed)
     try:
-        async with Cockpit(link, rig.clock).run_test(size=size, notifications=toasts) as pilot:
+        async with Cockpit(link, rig.clock).run_test(size=size) as pilot:
             await until(lambda: link.phase != "connecting")
             yield Seat(pilot)
     finally:

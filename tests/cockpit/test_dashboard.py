@@ -104,6 +104,22 @@ async def test_keys_that_arrive_together_act_in_order(rig):
     assert [len(await rig.runs(name)) for name in ("first", "second", "third")] == [0, 1, 0]
 
 
+async def test_a_doubled_answer_closes_one_dialog_and_acts_once(rig):
+    await rig.serve()
+    await rig.deliver()
+    await rig.ended()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("l")
+        await seat.sees("run 1 ended")
+        await seat.press("p")
+        await seat.sees("Replay run 1?")
+        await seat.press("y", "y")
+        await rig.ended(2)
+        await seat.sees("run 1 ended")
+    assert len(await rig.runs()) == 2
+
+
 async def test_a_thousand_harnesses_can_be_filtered_and_clicked(rig):
     await rig.start(LISTEN, webhook(), *(job(f"h{number}") for number in range(1000)))
     async with seated(rig) as seat:
@@ -138,14 +154,9 @@ async def test_the_palette_switches_profile(rig, home):
     await rig.start(docs, table("profile", "writing", harnesses=["docs"]))
     async with seated(rig) as seat:
         await seat.sees("docs", "stopped")
-        await seat.press(":")
-        await seat.sees("Open the selected row")
-        await seat.press(*"profile")
-        await seat.misses("Open the selected row")
-        await seat.sees("Switch profile")
-        await seat.press("enter")
-        await seat.sees("○ writing")
-        await seat.press("enter")
+        await seat.press(":", *"prof", "enter")
+        row = await seat.sees("○ writing")
+        await seat.pilot.click(offset=(row.index("writing"), seat.rows.index(row)))
         await seat.sees("Starts: docs")
         await seat.press("y")
         await seat.sees("1 running", "profile writing")

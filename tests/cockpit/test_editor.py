@@ -87,6 +87,18 @@ async def test_a_change_on_disk_is_not_overwritten_and_what_was_typed_is_kept(ri
     assert saved(home.config)["timeout"] == "5m"
 
 
+async def test_ctrl_c_asks_before_it_loses_what_was_typed(rig):
+    await rig.serve()
+    async with seated(rig) as seat:
+        await seat.sees("review")
+        await seat.press("e")
+        await seat.sees("Nothing has changed")
+        await seat.press("q")
+        await seat.sees('+description = "q"')
+        await seat.press("ctrl+c")
+        await seat.sees("has not been saved")
+
+
 async def test_delete_asks_and_is_refused_for_a_harness_that_a_profile_names(rig, home):
     docs = table("harness", "docs", harness="command", argv=["worker"])
     await rig.start(docs, table("profile", "all", harnesses=["docs"]), webhook(), job())

@@ -78,6 +78,7 @@ class Editor(CockpitScreen):
                 verdict.border_title = "If saved"
 
     def on_mount(self) -> None:
+        self._hide_what_does_not_apply()
         self._form_changed()
 
     def heading(self) -> list[Piece]:
@@ -100,7 +101,6 @@ class Editor(CockpitScreen):
     @on(Select.Changed)
     @on(SelectionList.SelectedChanged)
     def _form_changed(self) -> None:
-        self._hide_what_does_not_apply()
         spawn(self, self._preview_after_a_pause, replacing="preview")
 
     def _hide_what_does_not_apply(self) -> None:
@@ -137,6 +137,7 @@ class Editor(CockpitScreen):
 
     async def _preview_after_a_pause(self) -> None:
         await asyncio.sleep(TYPING_PAUSE)
+        self._hide_what_does_not_apply()
         await self._preview()
 
     async def _preview(self) -> bool:
@@ -205,7 +206,7 @@ class Editor(CockpitScreen):
         self._base = opened.get("table", {})
         self._revisions |= opened.get("files") or {opened["file"]: opened["revision"]}
         self._notice = _CHANGED_ON_DISK
-        await self._preview()
+        self._form_changed()
 
     def _leave(self) -> None:
         if loss := self.unsaved:

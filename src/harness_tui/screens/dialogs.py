@@ -3,24 +3,33 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeVar
 
+from textual import events
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widget import Widget
-from textual.widgets import Button, OptionList, Static
-from textual.widgets.option_list import Option
+from textual.widgets import Button, Static
 
-from harness.core.actions import GROUPS
+from harness.core.actions import ACTIONS, GROUPS
 from harness_tui import looks
 from harness_tui.looks import KEY, QUIET, text
+from harness_tui.widgets.menu import Menu
+from harness_tui.widgets.search_box import MAX_WORDS
+
+MENU_ROWS = 14
 
 T = TypeVar("T")
 
 
 class Dialog(ModalScreen[T]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
+
+    def dismiss(self, result: T | None = None) -> AwaitComplete:
+        # A second key or click may be on its way, and must not close the screen beneath.
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def frame(self, title: str, *children: Widget, hint: str = "esc closes") -> Vertical:
         frame = Vertical(*children, classes="dialog")
@@ -60,16 +69,60 @@ class Confirm(Dialog[bool]):
 
 
 class Choose(Dialog[str]):
+    """A list that typing narrows. It takes the keys itself, so none is lost while it opens."""
+
     def __init__(self, title: str, choices: Mapping[str, Content]) -> None:
         super().__init__()
-        self._heading, self._choices = title, choices
+        self._heading, self._choices, self._words = title, choices, ""
+        self._typed, self._menu = Static(), Menu()
+        self._menu.styles.height = min(len(choices), MENU_ROWS)
 
     def compose(self) -> ComposeResult:
-        options = (Option(shown, id=name) for name, shown in self._choices.items())
-        yield self.frame(self._heading, OptionList(*options, compact=True))
+        yield self.frame(self._heading, self._typed, self._menu, hint="enter picks · esc closes")
 
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.dismiss(event.option.id)
+    def on_mount(self) -> None:
+        self._narrow("")
+
+    def on_key(self, event: events.Key) -> None:
+        match event.key:
+            case "up":
+                self._menu.move(-1)
+            case "down":
+                self._menu.move(1)
+            case "enter" if self._menu.selected:
+                self.dismiss(self._menu.selected)
+            case "backspace":
+                self._narrow(self._words[:-1])
+            case _ if event.character and event.is_printable:
+                self._narrow((self._words + event.character)[:MAX_WORDS])
+            case _:
+                return
+        event.stop()
+
+    def on_menu_picked(self) -> None:
+        self.dismiss(self._menu.selected)
+
+    def _narrow(self, words: str) -> None:
+        self._words, wanted = words, words.lower().split()
+        self._typed.update(text("> ", KEY) + (text(words) or text("type to narrow", QUIET)))
+        found = [
+            name
+            for name, shown in self._choices.items()
+            if all(word in f"{name} {shown.plain}".lower() for word in wanted)
+        ]
+        found.sort(key=lambda name: not name.startswith(words))
+        self._menu.show({name: self._choices[name] for name in found})
+
+
+class Palette(Choose):
+    """Not Textual's own, whose commands include one that writes a screenshot to disk."""
+
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        entries = {
+            name: text(f"{key:8}", KEY) + text(f"{name:16}", "bold") + ACTIONS[name].help
+            for name, key in keys.items()
+        }
+        super().__init__("Commands", entries)
 
 
 class Details(Dialog[None]):
