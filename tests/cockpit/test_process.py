@@ -56,6 +56,18 @@ async def test_an_attached_cockpit_stays_light_lends_its_terminal_and_leaves_all
     assert loaded & {"textual", "pydantic", "harness.daemon"} == {"textual"}
 
 
+async def test_sigterm_ends_a_cockpit_that_has_lent_its_terminal(rig, home):
+    home.hold()
+    await rig.start(table("harness", "docs", harness="command", argv=["worker"], enabled=True))
+    async with on_a_terminal(home, *HARNESS) as terminal:
+        await terminal.sees("a attach")
+        terminal.type("a")
+        await terminal.sees("working on docs")
+        terminal.signal(signal.SIGTERM)
+        assert await terminal.ended == 0
+    assert terminal.raw.rfind(LEAVES_THE_ALTERNATE_SCREEN) > terminal.raw.rfind("\x1b[?1049h")
+
+
 async def test_the_demo_opens_on_live_traffic_and_leaves_the_home_folder_alone(home):
     async with on_a_terminal(home, *HARNESS, "demo") as terminal:
         await terminal.sees("during this run")
