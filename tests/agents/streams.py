@@ -20,9 +20,16 @@ def claude(**result):
         ),
         said("user", {"type": "tool_result", "tool_use_id": "t", "content": "a.py\nb.py"}),
         {
-            "type": "result", "subtype": "success", "is_error": False, "result": "AGENT RESULT",
-            "num_turns": 2, "total_cost_usd": 0.25, "session_id": "s-1", "usage": usage,
-            "permission_denials": [], **result,
+            "type": "result",
+            "subtype": "success",
+            "is_error": False,
+            "result": "AGENT RESULT",
+            "num_turns": 2,
+            "total_cost_usd": 0.25,
+            "session_id": "s-1",
+            "usage": usage,
+            "permission_denials": [],
+            **result,
         },
     )
 
