@@ -20,8 +20,7 @@ from harness.daemon.engine import Engine
 from harness.runs.job import Job
 from harness.runs.resident import Resident
 from harness.sources.source import SourceState
-from harness.sources.webhook.app import NOT_FOUND, json_response
-from harness.sources.webhook.route import UNAUTHORIZED
+from harness.sources.webhook.answers import NOT_FOUND, UNAUTHORIZED
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _DURATION_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
@@ -45,7 +44,7 @@ class MetricsApp:
         if self._token and not (
             word.lower() == b"bearer" and hmac.compare_digest(token, self._token)
         ):
-            return json_response(UNAUTHORIZED)
+            return UNAUTHORIZED
         return Response(generate_latest(self._registry), media_type=_TEXT_FORMAT)
 
 

@@ -61,8 +61,8 @@ class Sources:
     def deliveries(self, reference: str | None, limit: int) -> list[Json]:
         """What became of recent events, newest first."""
         sources = [self.find(reference)] if reference else self.by_reference.values()
-        entries = (entry for source in sources for entry in source.deliveries)
-        return heapq.nlargest(limit, entries, key=lambda entry: entry["sequence"])
+        arrivals = (arrival for source in sources for arrival in source.deliveries)
+        return [arrival.to_json() for arrival in heapq.nlargest(limit, arrivals)]
 
     def find(self, reference: str) -> Source:
         """By reference, or by a bare name that only one source has."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from itertools import count
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from harness import log
 from harness.core.bus import Bus
@@ -46,6 +46,20 @@ class Surroundings:
     clock: Clock
 
 
+class Arrival(NamedTuple):
+    """What became of one verified event. Put into words only if someone asks."""
+
+    sequence: int
+    source: str
+    at: datetime
+    decision: str
+    details: Json
+
+    def to_json(self) -> Json:
+        about = {"sequence": self.sequence, "received_at": self.at, "source": self.source}
+        return present(**about, decision=self.decision, **self.details)
+
+
 class Source:
     """Lives for as long as its name is in the config, across reloads."""
 
@@ -60,7 +74,7 @@ class Source:
         self.counters: dict[Counted, int] = dict.fromkeys(get_args(Counted), 0)
         self.unrecorded = 0
         """Firings that a harness could not take, as when the disk fails."""
-        self.deliveries: deque[Json] = deque(maxlen=KEPT_DELIVERIES)
+        self.deliveries: deque[Arrival] = deque(maxlen=KEPT_DELIVERIES)
         self.log = FoldedLog(around.clock, source=reference)
         self._losses = FoldedLog(around.clock, source=reference)
         """Apart from `log`, so that a stranger's noise cannot hide a lost event."""
@@ -112,23 +126,18 @@ class Source:
         """Count a verified event and keep what became of it. No decision means a failing disk."""
         if decision:
             self.count(decision)
-        self._changed()
+        else:
+            self._changed()
         self.last_event_at = at
         minute = int(at.timestamp() // 60)
         self._activity[minute] += 1
         if len(self._activity) > ACTIVITY_MINUTES:
             del self._activity[next(iter(self._activity))]
-        entry = present(
-            sequence=next(_sequence),
-            received_at=at,
-            source=self.reference,
-            decision=decision or "unavailable",
-            **details,
-        )
-        self.deliveries.append(entry)
+        arrival = Arrival(next(_sequence), self.reference, at, decision or "unavailable", details)
+        self.deliveries.append(arrival)
         # Keyed so that a flood reports no more than the ring holds.
-        place = (self.reference, entry["sequence"] % KEPT_DELIVERIES)
-        self._around.bus.progress("delivery_recorded", place, lambda: entry)
+        place = (self.reference, arrival.sequence % KEPT_DELIVERIES)
+        self._around.bus.progress("delivery_recorded", place, arrival.to_json)
 
     def view(self) -> Json:
         return present(

@@ -118,6 +118,15 @@ class BoundedProtocol(H11Protocol):
             limit = HEADER_TIMEOUT if self.conn.their_state is h11.IDLE else REQUEST_TIMEOUT
         return now - self.conn.since >= limit
 
+    def on_response_complete(self) -> None:
+        """As uvicorn's, less a timer for each request: `overdue` ends an idle connection."""
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            if self.conn.our_state is h11.DONE and self.conn.their_state is h11.DONE:
+                self.conn.start_next_cycle()
+                if not self.conn.between_requests:
+                    self.handle_events()
+
     def shutdown(self) -> None:
         if self.answering:
             self.cycle.keep_alive = False

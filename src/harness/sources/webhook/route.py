@@ -15,17 +15,7 @@ from harness.core.schemes import Delivery, Refusal
 from harness.core.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.sources.source import Counted, Source, SourceState, Surroundings
 from harness.sources.webhook.admission import SeenDeliveries, TokenBucket
-
-
-class Answer(NamedTuple):
-    status: int
-    body: Json
-    retry_after: int | None = None
-
-
-UNAUTHORIZED = Answer(401, {"error": "unauthorized"})
-TOO_LARGE = Answer(413, {"error": "payload_too_large"})
-UNAVAILABLE = Answer(503, {"error": "unavailable"})
+from harness.sources.webhook.answers import TOO_LARGE, UNAUTHORIZED, UNAVAILABLE, Answer
 
 
 class WebhookSource(Source):
@@ -89,6 +79,7 @@ class Route:
         self._seen = seen
         self._bucket = bucket
         self._takes_files = takes_files
+        self._ignored = self._accepted(decision="ignored")
 
     def refuse_oversized(self, peer: str) -> Answer:
         self._source.count("too_large")
@@ -108,8 +99,8 @@ class Route:
         event_id = _text(delivery, self._scheme.delivery_header)[:MAX_EVENT_ID] or new_event_id()
         verdict = self._turned_away(delivery, body, name, event_id, received_at)
         verdict = verdict or self._fire(delivery, body, name, event_id, received_at)
-        if verdict.answer.status != 202:
-            source.log.warning("delivery refused", peer=peer, reason=verdict.answer.body["error"])
+        if error := verdict.answer.fields.get("error"):
+            source.log.warning("delivery refused", peer=peer, reason=error)
         shown = {"event": name and name[:MAX_EVENT_ID], "event_id": event_id}
         source.note_delivery(received_at, verdict.decision, **shown, **verdict.details)
         return verdict.answer
@@ -118,7 +109,7 @@ class Route:
         self, delivery: Delivery, body: Body, name: str | None, event_id: str, now: datetime
     ) -> _Verdict | None:
         if refusing := self._filter(name, body):
-            return _Verdict("ignored", self._accepted(decision="ignored"), {"filter": refusing})
+            return _Verdict("ignored", self._ignored, {"filter": refusing})
         if (identity := self._identity(delivery)) and self._seen.has(identity, now):
             return _Verdict("duplicate", self._accepted(event_id=event_id, decision="duplicate"))
         try:
@@ -126,12 +117,13 @@ class Route:
                 declared_seeds(body.payload)
         except SeedsTooLarge as error:
             why = {"message": str(error)}
-            return _Verdict("too_large", Answer(413, TOO_LARGE.body | why), why)
+            return _Verdict("too_large", Answer(413, TOO_LARGE.fields | why), why)
         except InvalidSeeds as error:
             why = {"message": str(error)}
             return _Verdict("invalid", Answer(400, {"error": "invalid_workspace_files"} | why), why)
         if self._bucket and (wait := self._bucket.seconds_until_token(self._clock.monotonic())):
-            return _Verdict("rate_limited", Answer(429, {"error": "rate_limited"}, wait))
+            answer = Answer(429, {"error": "rate_limited"}, {"Retry-After": str(wait)})
+            return _Verdict("rate_limited", answer)
         return None
 
     def _fire(

@@ -15,11 +15,7 @@ from harness.core.clock import Clock
 from harness.core.errors import CannotStart
 from harness.core.units import Address
 from harness.sources.webhook.acceptor import Acceptor
-from harness.sources.webhook.protocol import (
-    IDLE_TIMEOUT,
-    BoundedProtocol,
-    Connection,
-)
+from harness.sources.webhook.protocol import BoundedProtocol, Connection
 from harness.sources.webhook.rejections import Rejections
 
 MAX_CONNECTIONS = 2048
@@ -85,7 +81,6 @@ class HttpServer:
             lifespan="off",
             proxy_headers=False,
             log_config=None,
-            timeout_keep_alive=IDLE_TIMEOUT,
         )
         self._config.load()
         self._state = ServerState()
