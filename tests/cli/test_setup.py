@@ -45,6 +45,16 @@ async def test_init_makes_a_private_fresh_secret_and_overwrites_nothing(home):
     assert (home.config.read_text(), env_file.read_text() in secrets) == ("# mine", True)
 
 
+async def test_init_adds_its_secret_to_an_env_file_that_is_there(home):
+    env_file = home.config.with_name("hooks.env")
+    env_file.write_text("MINE=kept")
+    home.config.unlink(missing_ok=True)
+
+    assert (await home.json("init"))["created"] == [str(home.config)]
+    assert env_file.read_text().startswith("MINE=kept\nHELLO_SECRET=")
+    assert (await home.json("check"))["ok"]
+
+
 async def test_check_reports_every_error_and_no_secret(home):
     home.configure(webhook(secret=SECRET), job(timeout="soon"))
     checked = await home.cli("check")

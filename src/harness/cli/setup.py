@@ -15,13 +15,11 @@ from harness.core.text import one_line, plural
 @verb("init")
 def init(options: Options) -> None:
     """Write a starter config, and an env file with a fresh secret."""
-    from harness.config.starter import ENV_FILE, write_starter
+    from harness.config.starter import write_starter
 
     config = options.places.config
     created = write_starter(config)
     lines = [f"Created {path}" for path in created] or [f"{config} exists, and was left alone."]
-    if created and (env_file := config.with_name(ENV_FILE)) not in created:
-        lines.append(f"{env_file} exists, and was left alone. It needs a HELLO_SECRET line.")
     steps = {
         "harness daemon --detach": "start the daemon",
         "harness webhook send hello": "send it a signed delivery",

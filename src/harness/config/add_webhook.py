@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.config.editor import Draft, load_with
-from harness.config.files import read_env, write_atomically
 from harness.config.model import Config
-from harness.config.starter import ENV_FILE, new_secret
-from harness.core.errors import Conflict, Unavailable, UnknownHarness, UsageError, suggestion
+from harness.config.secret_file import ENV_FILE, append_secret, known_secrets, new_secret
+from harness.core.errors import Conflict, UnknownHarness, suggestion
 from harness.core.records import Json
 
 
@@ -24,10 +23,7 @@ def add_webhook(main: Path, name: str, keys: Json, harnesses: Sequence[str]) -> 
     if reference in before.origins:
         raise Conflict(f"[{reference}] is already declared in {before.origins[reference]}")
     env_file = main.with_name(ENV_FILE)
-    try:
-        known = read_env(env_file) if env_file.exists() else {}
-    except ValueError as error:
-        raise UsageError(str(error)) from None
+    known = known_secrets(env_file)
     variable, secret = _unused_variable(name, known), new_secret(keys["verify"])
 
     drafts = {main: Draft(main)}
@@ -47,7 +43,7 @@ def add_webhook(main: Path, name: str, keys: Json, harnesses: Sequence[str]) -> 
     after = load_with(main, drafts.values(), {env_file: known | {variable: secret}})
 
     # In this order, each step leaves a config that loads.
-    _append_secret(env_file, variable, secret)
+    append_secret(env_file, variable, secret)
     for draft in drafts.values():
         draft.save()
     return Added(after, variable)
@@ -58,16 +54,3 @@ def _unused_variable(name: str, known: Json) -> str:
     while variable in known:
         variable += "_NEW"
     return variable
-
-
-def _append_secret(path: Path, variable: str, secret: str) -> None:
-    try:
-        old = b""
-        if path.exists():
-            path.chmod(0o600)
-            old = path.read_bytes()
-        newline = b"\r\n" if b"\r\n" in old else b"\n"
-        old += newline if old and not old.endswith(b"\n") else b""
-        write_atomically(path, old + f"{variable}={secret}".encode() + newline)
-    except OSError as error:
-        raise Unavailable(f"cannot write {path}: {error.strerror}") from error

@@ -1,13 +1,12 @@
 """The config that `harness init` writes."""
 
-import base64
-import secrets
 from pathlib import Path
 
+from harness.config.secret_file import ENV_FILE, append_secret, known_secrets, new_secret
 from harness.core.errors import Unavailable
 from harness.places import private_opener
 
-ENV_FILE = "hooks.env"
+_SECRET = "HELLO_SECRET"
 
 _CONFIG = f"""\
 # Harness reloads this file when you save it. `harness check` tells you what is wrong with it.
@@ -20,7 +19,7 @@ webhook_listen = "127.0.0.1:8484"
 [webhook.hello]
 verify = "github"  # or gitea, gitlab, standard-webhooks, hmac-sha256, bearer, url-secret
 env_file = "{ENV_FILE}"
-secret = "${{HELLO_SECRET}}"
+secret = "${{{_SECRET}}}"
 # events = ["pull_request"]
 
 # A harness: what runs when the source fires. This one prints the event that started it.
@@ -48,26 +47,17 @@ triggers = ["webhook.hello"]
 """
 
 
-def new_secret(verify: str) -> str:
-    if verify == "standard-webhooks":
-        return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    return secrets.token_hex(32)
-
-
 def write_starter(config: Path) -> list[Path]:
-    """Create the config and its env file, and return those created. Nothing is overwritten."""
+    """Create the config, and return the files created. An env file is only ever added to."""
     if config.exists() or config.is_symlink():
         return []
-    files = {config.with_name(ENV_FILE): f"HELLO_SECRET={new_secret('github')}\n", config: _CONFIG}
-    created = []
-    for path, text in files.items():
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(path, "x", opener=private_opener) as file:
-                file.write(text)
-            created.append(path)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise Unavailable(f"cannot write {path}: {error.strerror}") from error
+    env_file = config.with_name(ENV_FILE)
+    created = [config] if env_file.exists() else [env_file, config]
+    if _SECRET not in known_secrets(env_file):
+        append_secret(env_file, _SECRET, new_secret("github"))
+    try:
+        with open(config, "x", opener=private_opener) as file:
+            file.write(_CONFIG)
+    except OSError as error:
+        raise Unavailable(f"cannot write {config}: {error.strerror}") from error
     return created

@@ -12,8 +12,8 @@ from pathlib import Path
 import httpx
 
 from harness.config.loader import load_config
+from harness.config.secret_file import new_secret
 from harness.config.source_tables import WebhookTable
-from harness.config.starter import new_secret
 from harness.daemon.settings import Settings
 from harness.places import Places
 from harness.runs.folder import write_private
