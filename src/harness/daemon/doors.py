@@ -18,7 +18,7 @@ from harness.sources.webhook.rejections import Rejections
 from harness.sources.webhook.server import HttpServer, bind, tls_context
 
 if TYPE_CHECKING:
-    from harness.daemon.ssh import SshServer
+    from harness.daemon.ssh.server import SshServer
 
 _FIXED_AT_START = (
     *("webhook_listen", "webhook_tls_cert_file", "webhook_tls_key_file"),
@@ -59,7 +59,7 @@ class Doors:
             listener = stack.enter_context(bind(address, "metrics_listen"))
             self._metrics = HttpServer(metrics, listener, engine.clock)
         if server.enabled:
-            from harness.daemon.ssh import SshServer
+            from harness.daemon.ssh.server import SshServer
 
             listener = stack.enter_context(bind(server.listen, "[server] listen"))
             self._ssh = SshServer(listener, self._settings, serve)

@@ -1,0 +1,125 @@
+"""Who gets in over SSH, and who is shown out."""
+
+import socket
+from collections.abc import Mapping
+
+import asyncssh
+
+from harness import log
+from harness.config.daemon_tables import ServerTable
+from harness.core.units import Address
+from harness.daemon.connection import Role, Serve
+from harness.daemon.settings import Settings
+from harness.daemon.ssh.keys import host_key, roles_by_key
+from harness.daemon.ssh.session import Session
+from harness.sources.folded_log import FoldedLog
+from harness.tasks import Tasks
+
+MAX_HANDSHAKES = 128
+LOGIN_TIMEOUT = 15
+
+
+class SshServer:
+    def __init__(self, listener: socket.socket, settings: Settings, serve: Serve) -> None:
+        self.address = Address(*listener.getsockname()[:2])
+        self.settings = settings
+        self.serve = serve
+        self.roles: Mapping[bytes, Role] = {}
+        """By public key."""
+        self.visitors: dict[Visitor, None] = {}
+        """In order of arrival."""
+        self.cockpits = Tasks()
+        self.log = FoldedLog(settings.clock, listener="ssh")
+        self._listener = listener
+        self._host_key = host_key(settings.places.state / "ssh_host_ed25519_key")
+        self._acceptor: asyncssh.SSHAcceptor | None = None
+
+    async def start(self) -> None:
+        self._acceptor = await asyncssh.listen(
+            sock=self._listener,
+            server_factory=lambda: Visitor(self),
+            server_host_keys=[self._host_key],
+            config=None,
+            backlog=1024,
+            login_timeout=LOGIN_TIMEOUT,
+            keepalive_interval=60,
+            password_auth=False,
+            kbdint_auth=False,
+            gss_host=None,
+            agent_forwarding=False,
+            x11_forwarding=False,
+            line_editor=False,
+            encoding=None,
+        )
+
+    def authorize(self, server: ServerTable) -> None:
+        """Take up a new set of keys, and end the logins that it no longer allows as they are."""
+        self.roles = roles_by_key(server)
+        for visitor in list(self.visitors):
+            if visitor.key and self.roles.get(visitor.key) != visitor.role:
+                visitor.dismiss("this key's access has changed")
+
+    async def close(self) -> None:
+        if self._acceptor:
+            self._acceptor.close()
+        for visitor in list(self.visitors):
+            visitor.dismiss("the daemon has stopped")
+        await self.cockpits.join()
+
+
+class Visitor(asyncssh.SSHServer):
+    """One connection. Whatever is not allowed here, such as forwarding, asyncssh refuses."""
+
+    connection: asyncssh.SSHServerConnection
+
+    def __init__(self, server: SshServer) -> None:
+        self.key: bytes | None = None
+        self.role: Role = "read_only"
+        self._server = server
+        self._logged_in = False
+        self.sessions: set[Session] = set()
+        self.farewell: str | None = None
+        """Why the connection is being ended, once it is."""
+
+    def dismiss(self, reason: str) -> None:
+        """Take no more keys from it, but let its cockpits put their terminals back first."""
+        self.farewell = reason
+        for session in self.sessions:
+            session.stop()
+        self.hang_up_if_done()
+
+    def hang_up_if_done(self) -> None:
+        if self.farewell and not self.sessions:
+            self.connection.close()
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        self.connection = conn
+        self._server.visitors[self] = None
+        strangers = [visitor for visitor in self._server.visitors if not visitor._logged_in]
+        if len(strangers) > MAX_HANDSHAKES:
+            # Whoever has stalled longest makes way.
+            del self._server.visitors[strangers[0]]
+            strangers[0].connection.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._server.visitors.pop(self, None)
+
+    def public_key_auth_supported(self) -> bool:
+        return True
+
+    def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+        if role := self._server.roles.get(key.public_data):
+            self.key, self.role = key.public_data, role
+        else:
+            self._server.log.warning("key refused", peer=self._peer(), key=key.get_fingerprint())
+        return role is not None
+
+    def auth_completed(self) -> None:
+        self._logged_in = True
+        log.info("ssh login", peer=self._peer(), role=self.role)
+
+    def session_requested(self) -> Session:
+        return Session(self._server, self)
+
+    def _peer(self) -> str:
+        return str(self.connection.get_extra_info("peername", ["unknown"])[0])
