@@ -53,9 +53,7 @@ def _last_run(view: Json, now: datetime) -> Content:
 
 
 def _recent(view: Json, now: datetime) -> Content:
-    strip = looks.outcome_strip(view.get("recent_outcomes", []))
-    denied = view.get("last_run", {}).get("agent", {}).get("denials")
-    return strip + text("▲", WARY) if denied else strip
+    return looks.outcome_strip(view.get("recent", []))
 
 
 def _count(number: int | None, style: str = "") -> Content:

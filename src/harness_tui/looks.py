@@ -88,13 +88,18 @@ def status(word: str, shown: str | None = None) -> Content:
 
 
 def outcome(record: Json) -> Content:
+    mark, style = _mark_of_run(record)
+    return text(f"{mark} {phrases.outcome(record)}", style)
+
+
+def outcome_strip(newest_first: list[Json]) -> Content:
+    return Content.assemble(*map(_mark_of_run, reversed(newest_first)))
+
+
+def _mark_of_run(record: Json) -> tuple[str, str]:
     if record.get("agent", {}).get("denials"):
-        return text(f"▲ {phrases.outcome(record)}", BAD if record["outcome"] == "failed" else WARY)
-    return status(record["outcome"])
-
-
-def outcome_strip(newest_first: list[str]) -> Content:
-    return Content.assemble(*(_MARK_OF.get(word, _AT_REST) for word in reversed(newest_first)))
+        return "▲", BAD if record["outcome"] == "failed" else WARY
+    return _MARK_OF.get(record["outcome"], _AT_REST)
 
 
 def sparkline(activity: list[list[int]], now: datetime, minutes: int = ACTIVITY_MINUTES) -> Content:

@@ -111,7 +111,7 @@ class Job(Unit):
             held=[firing.to_json() for firing in self._held],
             skipped=self.history.counting(*_WHILE_RUNNING),
             last_run=next(iter(ran or recent), None),
-            recent_outcomes=[record["outcome"] for record in recent],
+            recent=[_at_a_glance(record) for record in recent],
             consecutive_failures=store.totals(self.name).consecutive_failures,
             **self.gates.spending(),
         )
@@ -242,3 +242,7 @@ class Job(Unit):
         for firing in list(self._held):
             self._held.release(firing)
             self.history.drop(firing, outcome)
+
+
+def _at_a_glance(record: Json) -> Json:
+    return present(outcome=record["outcome"], agent=record.get("agent"))
