@@ -35,7 +35,6 @@ class Link:
         self._starting = threading.Lock()
         # Only at first, or when asked: a service that is restarting must find its place free.
         self._may_embed = not self.remote
-        self._waits: dict[tuple[str, int | None, int], asyncio.Task[Any]] = {}
 
     @property
     def embedded(self) -> bool:
@@ -63,22 +62,6 @@ class Link:
 
     async def call(self, operation: str, /, **args: Any) -> Any:
         return await self.client.call(operation, **args)
-
-    async def await_output(self, name: str, run_id: int | None, size: int) -> Json:
-        """The daemon bounds its waiting calls and cannot drop one, so a repeat shares the first."""
-        key = (name, run_id, size)
-
-        async def wait() -> Any:
-            try:
-                return await self.call("await_output", name=name, run_id=run_id, size=size)
-            except HarnessError:
-                return {"live": False}
-            finally:
-                del self._waits[key]
-
-        if key not in self._waits:
-            self._waits[key] = asyncio.create_task(wait())
-        return dict(await asyncio.shield(self._waits[key]))
 
     def embed(self) -> None:
         """Start a daemon at the next try, unless one has turned up by then."""

@@ -5,6 +5,7 @@ import json
 import socket
 import struct
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -14,7 +15,7 @@ from harness import HarnessError, connect
 from harness.control import frames
 from harness.control.client import Client
 from harness.control.frames import Frame, ProtocolError
-from harness.daemon.control_server import ControlServer
+from harness.daemon.control_server import MAX_CALLS_IN_FLIGHT, ControlServer
 from harness.daemon.operations import CHANGING
 from tests.support.home import until
 from tests.support.tables import job, webhook
@@ -127,6 +128,18 @@ async def test_a_read_only_connection_can_look_but_change_nothing(rig):
         assert await refusal(client.call(operation, name="review")) == "read_only"
     await client.close()
     await until(lambda: theirs.fileno() < 0)
+
+
+async def test_calls_that_a_client_gave_up_on_do_not_count_as_waiting(rig, home):
+    await rig.serve(argv=["sleep", "600"])
+    await rig.fire()
+    await rig.reaches("running")
+    size = Path((await rig.call("logs", name="review"))["path"]).stat().st_size
+    for _ in range(MAX_CALLS_IN_FLIGHT + 1):
+        waiting = asyncio.create_task(rig.call("await_output", name="review", run_id=1, size=size))
+        await rig.call("status")
+        assert waiting.cancel()
+    assert (await rig.describe())["state"] == "running"
 
 
 async def test_a_subscription_opens_with_a_snapshot(rig):

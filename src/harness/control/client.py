@@ -67,6 +67,9 @@ class Client:
         self.send(Frame.REQUEST, {"id": call_id, "op": operation, "args": args})
         try:
             reply = await answer
+        except asyncio.CancelledError:
+            self.send(Frame.ABANDON, {"id": call_id})
+            raise
         finally:
             del self._calls[call_id]
         if "error" in reply:

@@ -29,6 +29,8 @@ class Frame(IntEnum):
     """Raw bytes to or from an attached terminal. An empty one from the daemon ends it."""
     ENVELOPE = 6
     """An event file, unchanged, for the request that follows."""
+    ABANDON = 7
+    """The `id` of a request whose answer is no longer wanted."""
 
 
 class ProtocolError(HarnessError):

@@ -5,6 +5,7 @@ import os
 import socket
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from harness import __version__, log
 from harness.config.problems import ConfigError
@@ -14,7 +15,7 @@ from harness.core.errors import CannotStart, HarnessError
 from harness.core.records import Json
 from harness.daemon.connection import Connection, Role
 from harness.daemon.host import AlreadyRunning
-from harness.daemon.operations import perform
+from harness.daemon.operations import LOOKING, perform
 from harness.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -108,18 +109,27 @@ async def _take_requests(
     connection: Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     envelope = None
+    # Only these can be abandoned: a change that has begun is seen through.
+    looks: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
     while True:
         kind, data = await frames.read(reader, MAX_REQUEST)
         if kind is Frame.TERMINAL:
             connection.type(data)
         elif kind is Frame.ENVELOPE:
             envelope = data
+        elif kind is Frame.ABANDON:
+            if look := looks.get(str(frames.decode(data).get("id"))):
+                look.cancel()
+                await asyncio.wait([look])
         elif kind is not Frame.REQUEST:
             raise ProtocolError(f"a client cannot send a {kind.name} frame")
         elif len(connection.tasks) >= MAX_CALLS_IN_FLIGHT:
             raise ProtocolError(f"more than {MAX_CALLS_IN_FLIGHT} operations are waiting")
         else:
-            connection.tasks.spawn("operation", _answer(connection, frames.decode(data), envelope))
+            request = frames.decode(data)
+            task = connection.tasks.spawn("operation", _answer(connection, request, envelope))
+            if str(request.get("op")) in LOOKING:
+                looks[str(request.get("id"))] = task
             envelope = None
             await asyncio.sleep(0)  # most finish in this one step
             if connection.backed_up:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -174,13 +175,14 @@ class RunScreen(CockpitScreen):
         self.cockpit.tell(f"Copied {plural(len(copied), 'character')}{of_how_many}.")
 
     async def _follow(self) -> None:
-        link, run_id = self.cockpit.link, self._place.get("run_id")
-        while file := self._log.file:
-            news = await link.await_output(self._harness, run_id, file.size)
-            self._log.catch_up()
-            await asyncio.sleep(FOLLOW_PAUSE)
-            if not news["live"]:
-                break
+        which = {"name": self._harness, "run_id": self._place.get("run_id")}
+        with suppress(HarnessError):  # the daemon has gone, which the banner says
+            while file := self._log.file:
+                news = await self.cockpit.link.call("await_output", **which, size=file.size)
+                self._log.catch_up()
+                await asyncio.sleep(FOLLOW_PAUSE)
+                if not news["live"]:
+                    break
         self._log.live = False
         self._log.catch_up()
 
