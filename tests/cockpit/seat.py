@@ -90,7 +90,12 @@ async def seated(rig, size=(120, 40), *, role=None):
     link = Link(home.places.socket, embed, handed)
     try:
         async with Cockpit(link, rig.clock).run_test(size=size) as pilot:
-            await until(lambda: link.phase != "connecting")
-            yield Seat(pilot)
+            try:
+                await until(lambda: link.phase != "connecting")
+                yield Seat(pilot)
+            finally:
+                # A real exit ends the workers before the screens; `run_test` does it after.
+                pilot.app.workers.cancel_all()
+                await until(lambda: not pilot.app.workers)
     finally:
         link.stop_embedded()

@@ -86,6 +86,7 @@ class EmbeddedDaemon:
         self.stop()
 
     async def _serve(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(log.loop_fault)
         try:
             async with running(self._settings) as daemon:
                 self._ready.set_result((asyncio.get_running_loop(), daemon))
