@@ -53,8 +53,8 @@ def refusals():
     with harness() as ours, peer() as theirs:
         for name, signing in (("Forged", {"secret": "wrong"}), ("Ignored", {"event": "ping"})):
             turns = [
-                [per_second(s.folder, s.port, 3, **signing) for s in (ours, theirs)]
-                for _ in range(3)
+                [per_second(s.folder, s.port, 2, **signing) for s in (ours, theirs)]
+                for _ in range(9)
             ]
             mine, other = map(median, zip(*turns, strict=True))
             figure = f"{mine:,.0f}; peer {other:,.0f}; ratio {mine / other:.2f}"

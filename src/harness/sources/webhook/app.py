@@ -99,9 +99,10 @@ async def _read(receive: Receive, limit: int) -> bytes | None:
     """The body, or None as soon as it passes `limit`."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
-        body += message["body"]
-        if len(body) > limit:
+        piece: bytes = message["body"]
+        if len(body) + len(piece) > limit:
             return None
         if not message["more_body"]:
-            return bytes(body)
+            return bytes(body) + piece  # no copy is made of a body that came in one piece
+        body += piece
     raise ClientDisconnect
