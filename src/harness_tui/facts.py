@@ -7,7 +7,7 @@ from textual.content import Content
 
 from harness.core import phrases
 from harness.core.records import Json
-from harness.core.schemes import REFUSAL_HINTS, Refusal
+from harness.core.refusals import REFUSAL_HINTS, Refusal
 from harness.core.text import one_line, plural
 from harness_tui import looks
 from harness_tui.columns import since, took

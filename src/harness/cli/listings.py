@@ -9,7 +9,7 @@ from harness.cli.output import fields, print_json, say, table
 from harness.cli.remote import call, call_listing, harness_name, source_name
 from harness.core import phrases
 from harness.core.records import Json
-from harness.core.schemes import REFUSAL_HINTS
+from harness.core.refusals import REFUSAL_HINTS
 from harness.core.text import plural
 
 _LIMIT = click.IntRange(1, 100_000)

@@ -6,33 +6,16 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import Literal, NamedTuple, Self
 
 from harness.core.payload import form_payload
+from harness.core.refusals import Refusal
 
 Verify = Literal[
     "bearer", "hmac-sha256", "github", "gitea", "gitlab", "standard-webhooks", "url-secret"
 ]
 TIMESTAMP_TOLERANCE = 300
 MIN_URL_SECRET = 32
-
-
-class Refusal(StrEnum):
-    MISSING_HEADER = "missing_header"
-    OTHER_SCHEME = "other_scheme"
-    MALFORMED_HEADER = "malformed_header"
-    BAD_SIGNATURE = "bad_signature"
-    STALE_TIMESTAMP = "timestamp_out_of_tolerance"
-
-
-REFUSAL_HINTS = {
-    Refusal.MISSING_HEADER: "no signature header: enter the secret in the sender's settings",
-    Refusal.OTHER_SCHEME: "another scheme's header: set verify to what this sender uses",
-    Refusal.MALFORMED_HEADER: "a header in the wrong form: check its prefix and the scheme",
-    Refusal.BAD_SIGNATURE: "wrong signature: the secrets differ, or a proxy changed the body",
-    Refusal.STALE_TIMESTAMP: "stale timestamp: a clock is over 5 minutes off, or it is a replay",
-}
 
 
 class Delivery(NamedTuple):

@@ -16,7 +16,7 @@ from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.core.errors import CannotStart
 from harness.core.records import Json
-from harness.core.schemes import REFUSAL_HINTS
+from harness.core.refusals import REFUSAL_HINTS
 from harness.core.units import is_loopback
 from harness.daemon.settings import Settings
 from harness.runs.command import build_command

@@ -11,7 +11,8 @@ from harness.core.envelope import MAX_EVENT_ID, Event, new_event_id
 from harness.core.errors import Unavailable
 from harness.core.payload import Body, look_up, refusing_filter
 from harness.core.records import Json, present
-from harness.core.schemes import Delivery, Refusal
+from harness.core.refusals import Refusal
+from harness.core.schemes import Delivery
 from harness.core.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.sources.source import Counted, Source, SourceState, Surroundings
 from harness.sources.webhook.admission import SeenDeliveries, TokenBucket
