@@ -186,7 +186,7 @@ class Cockpit(App[str]):
 
 def _what_stops(state: State) -> list[str]:
     busy = [view["name"] for view in state.busy()]
-    held = sum(len(view.get("held", [])) for view in state.harnesses.values())
+    held = state.held()
     armed = sum(view["triggered"] for view in state.harnesses.values())
     effects = (
         busy and f"• {', '.join(busy)} will be interrupted.",

@@ -7,12 +7,11 @@ from textual.content import Content
 from textual.theme import Theme
 
 from harness.core import phrases
-from harness.core.records import Json
+from harness.core.records import ACTIVITY_MINUTES, Json
 from harness.core.text import one_line
 
 MAX_TEXT = 2000
 MAX_DIFF_LINES = 200
-ACTIVITY_MINUTES = 30
 
 GOOD, BAD, WARY = "$text-success", "$text-error", "$text-warning"
 LIVE, QUIET, KEY = "$text-primary", "$quiet", "bold $text-accent"

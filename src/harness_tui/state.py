@@ -54,6 +54,10 @@ class State:
         """The harnesses that have a process."""
         return [view for view in self.harnesses.values() if "pid" in view or "run" in view]
 
+    def held(self) -> int:
+        """How many firings wait, over all harnesses."""
+        return sum(len(view.get("held", [])) for view in self.harnesses.values())
+
     def runs_of(self, name: str, older: list[Json] | None = None) -> list[Json]:
         """Newest first. `older` is history that was asked for; what is live takes its place."""
         last = self.harnesses.get(name, {}).get("last_run")

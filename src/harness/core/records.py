@@ -9,6 +9,9 @@ from harness.core.units import rfc3339
 
 Json = dict[str, Any]
 
+ACTIVITY_MINUTES = 30
+"""How many minutes a source's `activity` holds."""
+
 
 def present(**fields: object) -> Json:
     """A JSON object in which a field that does not apply is left out."""

@@ -14,11 +14,10 @@ from harness.core.clock import Clock
 from harness.core.envelope import Event
 from harness.core.errors import Unavailable
 from harness.core.firing import Firing
-from harness.core.records import Decision, Json, Trigger, present
+from harness.core.records import ACTIVITY_MINUTES, Decision, Json, Trigger, present
 from harness.sources.folded_log import FoldedLog
 
 KEPT_DELIVERIES = 100
-ACTIVITY_MINUTES = 30
 
 Fire = Callable[[str, Firing], Decision]
 Counted = Literal[

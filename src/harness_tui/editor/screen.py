@@ -35,9 +35,7 @@ class Editor(CockpitScreen):
         super().__init__()
         self._harness = harness
         self._base: Json = opened.get("table", {})
-        self._revisions: dict[str, str] = opened.get("files") or {
-            opened["file"]: opened["revision"]
-        }
+        self._revisions = _revisions(opened)
         files = tuple(self._revisions)
         self._name_row = TextRow(Field("name", "text", "letters, digits, _ . and -"), harness)
         self._file_row = ChoiceRow(Field("file", "choice", "", files), files[0], required=True)
@@ -204,7 +202,7 @@ class Editor(CockpitScreen):
         """Lay what was typed over the file as it now is, so that neither side's change is lost."""
         opened = await self.cockpit.link.call("open_harness", name=self._harness)
         self._base = opened.get("table", {})
-        self._revisions |= opened.get("files") or {opened["file"]: opened["revision"]}
+        self._revisions |= _revisions(opened)
         self._notice = _CHANGED_ON_DISK
         self._form_changed()
 
@@ -218,3 +216,8 @@ class Editor(CockpitScreen):
     def _discard(self, agreed: bool | None) -> None:
         if agreed:
             self.app.pop_screen()
+
+
+def _revisions(opened: Json) -> dict[str, str]:
+    """By file: each that a new harness may go in, or the one that holds this harness."""
+    return opened.get("files") or {opened["file"]: opened["revision"]}

@@ -120,7 +120,7 @@ class Dashboard(CockpitScreen):
 def _totals(state: State) -> Content:
     views = state.harnesses.values()
     states = Counter(phrases.state(view) for view in views)
-    held = sum(len(view.get("held", [])) for view in views)
+    held = state.held()
     down = sum(s["state"] in ("backoff", "error", "no_listener") for s in state.sources.values())
     spent = sum(view.get("cost_24h_usd", 0) for view in views)
     profile = next((profile["name"] for profile in state.profiles if profile["active"]), None)
