@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.model.envelope import Event
+from harness.payloads.envelope import Event
 from tests.channels.line import channel, listener, reaches
 from tests.channels.scripted import SILENCE, ScriptedServer, doorbell, event, response
 from tests.support.home import until

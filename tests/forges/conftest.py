@@ -7,7 +7,7 @@ import pytest
 
 from harness.forges.registry import open_forge
 from harness.forges.step import Step
-from harness.model.envelope import Event
+from harness.payloads.envelope import Event
 from tests.forges.github import MockGitHub
 from tests.forges.gitlab import MockGitLab
 from tests.forges.mock import TOKEN, git

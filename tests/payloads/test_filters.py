@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from harness.config.source_table import FilterKeys, SourceTable
-from harness.model.envelope import Event
-from harness.model.template import Template
+from harness.payloads.envelope import Event
+from harness.payloads.template import Template
 from tests.payloads.test_templates import event
 
 NOW = datetime(2030, 1, 7, tzinfo=UTC)

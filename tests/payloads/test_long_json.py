@@ -10,11 +10,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from harness.model import long_json, strict_json
-from harness.model.envelope import Event
-from harness.model.filters import parse_paths, payload_refusal
-from harness.model.payload import LISTS, OBJECTS
-from harness.model.template import Template
+from harness.payloads import long_json, strict_json
+from harness.payloads.envelope import Event
+from harness.payloads.filters import parse_paths, payload_refusal
+from harness.payloads.lookup import LISTS, OBJECTS
+from harness.payloads.template import Template
 from harness.sources.webhook import route
 from tests.payloads.test_templates import event, render
 from tests.webhook.test_envelope import JSON_VALUES

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from harness.execution.workspace import write_seeds
 from harness.model.errors import CannotStart, HarnessError
-from harness.model.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
+from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from tests.support.tables import LISTEN, job, webhook
 
 KIB = 1024

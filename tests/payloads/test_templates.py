@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import ConfigError
-from harness.model.body import read_body
-from harness.model.envelope import Event
 from harness.model.errors import CannotStart
-from harness.model.forms import FORM
-from harness.model.template import Template, truncate
+from harness.payloads.body import read_body
+from harness.payloads.envelope import Event
+from harness.payloads.forms import FORM
+from harness.payloads.template import Template, truncate
 from tests.support.clock import MONDAY_NOON
 from tests.support.tables import LISTEN, agent, job, webhook
 

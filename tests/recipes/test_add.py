@@ -11,9 +11,9 @@ from harness.config.files import read_env
 from harness.config.loader import load_config
 from harness.forges.errors import ForgeError
 from harness.forges.poll import poll
-from harness.model.envelope import Event
 from harness.model.errors import Conflict, HarnessError
-from harness.model.filters import payload_refusal
+from harness.payloads.envelope import Event
+from harness.payloads.filters import payload_refusal
 from harness.recipes.registry import plan_recipe
 from harness.recipes.request import MissingInput, Request
 from tests.forges.mock import REPO, TOKEN, Fault

@@ -9,9 +9,9 @@ import httpx
 import pytest
 
 from harness.config.source_table import FilterKeys
-from harness.model.body import BodyTooLarge, unpack_body
-from harness.model.envelope import Event
-from harness.model.forms import FORM
+from harness.payloads.body import BodyTooLarge, unpack_body
+from harness.payloads.envelope import Event
+from harness.payloads.forms import FORM
 from tests.support.clock import MONDAY_NOON
 
 JSON = "application/json"

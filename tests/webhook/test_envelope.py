@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.model.body import read_body
-from harness.model.envelope import Event
 from harness.model.errors import HarnessError, InvalidEvent
-from harness.model.forms import FORM, form_payload
+from harness.payloads.body import read_body
+from harness.payloads.envelope import Event
+from harness.payloads.forms import FORM, form_payload
 from tests.support.clock import MONDAY_NOON
 from tests.support.home import SECRET, until
 from tests.support.tables import LISTEN, job, table, webhook

@@ -16,7 +16,7 @@ from svix.webhooks import Webhook
 
 from harness import load_config
 from harness.model.errors import HarnessError
-from harness.model.forms import FORM
+from harness.payloads.forms import FORM
 from tests.support.alertmanager import alertmanager, needs_alertmanager
 from tests.support.clock import MONDAY_NOON
 from tests.support.tables import LISTEN, job, webhook

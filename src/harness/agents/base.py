@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from harness.model.records import Json, present
+from harness.model.records import Json, omit_none
 
 FAILED = "the agent reported an error"
 LIMITED = "the agent reached its usage or rate limit"
@@ -72,7 +72,7 @@ class Report:
         """What a run's record keeps. A cost counts even if the run then died."""
         if not self.concluded and self.cost_usd is None:
             return None
-        return present(
+        return omit_none(
             cost_usd=self.cost_usd,
             turns=self.turns,
             input_tokens=self.input_tokens,

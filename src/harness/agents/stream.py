@@ -4,11 +4,11 @@ import re
 
 from harness.agents import AGENTS
 from harness.agents.base import Agent, Entry, Report, Role
-from harness.model import strict_json
 from harness.model.lines import LineBuffer
 from harness.model.records import Json
 from harness.model.text import safe_output
 from harness.model.units import MIB
+from harness.payloads import strict_json
 
 MAX_LINE = 8 * MIB
 HEAD_LINES = TAIL_LINES = 6

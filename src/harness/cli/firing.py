@@ -12,9 +12,9 @@ from harness.cli.options import Options, checked, verb
 from harness.cli.output import answer, print_json, say, warn
 from harness.cli.remote import ask, harness_name, run_option, with_client
 from harness.cli.watching import print_log
-from harness.model.envelope import MAX_BODY, largest_file
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration
+from harness.payloads.envelope import MAX_BODY, largest_file
 from harness.protocol import phrases
 from harness.protocol.client import Client, NoDaemon, Refused, connect
 from harness.protocol.messages import Brief, Fired, Record

@@ -9,10 +9,10 @@ import click
 from harness.cli.options import Options, verb
 from harness.cli.output import answer
 from harness.cli.remote import ask
-from harness.model.envelope import MAX_BODY
 from harness.model.errors import UsageError
-from harness.model.records import present
+from harness.model.records import omit_none
 from harness.model.units import from_this_machine
+from harness.payloads.envelope import MAX_BODY
 from harness.protocol import messages, phrases
 from harness.protocol.client import NoDaemon, Refused
 from harness.schemes import SCHEMES
@@ -55,7 +55,7 @@ def add(
     from harness.sources.webhook.sender import webhook_table
 
     allowed = [event.strip() for listed in events for event in listed.split(",")]
-    table_keys = present(verify=keys.pop("verify"), events=allowed or None, **keys)
+    table_keys = omit_none(verify=keys.pop("verify"), events=allowed or None, **keys)
     config, variable = add_webhook(options.paths.config, name, table_keys, harnesses)
     table, status = webhook_table(config, name), None
     with suppress(NoDaemon, Refused):  # a daemon that is running need not wait for its watch
@@ -77,7 +77,7 @@ def add(
         lines.append(
             "There is no listener: set webhook_listen under [server], and restart the daemon."
         )
-    result = present(
+    result = omit_none(
         source=f"webhook.{name}",
         path=table.path(name),
         url=url if base else None,

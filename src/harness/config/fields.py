@@ -22,7 +22,7 @@ from harness.config.files import read_env
 from harness.model import units
 from harness.model.hours import Hours
 from harness.model.schedule import Schedule
-from harness.model.template import Template
+from harness.payloads.template import Template
 
 T = TypeVar("T")
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")

@@ -16,7 +16,7 @@ from harness.config.fields import (
 from harness.config.run_keys import RunKeys
 from harness.config.source_table import FilterKeys
 from harness.model.overlap import OnOverlap, QueuePolicy
-from harness.model.template import Placeholder, Template
+from harness.payloads.template import Placeholder, Template
 
 Restart = Literal["no", "on-failure", "always", "unless-stopped"]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -26,8 +26,8 @@ from harness.config.fields import (
 from harness.config.files import read_prompt
 from harness.config.workers_table import Name
 from harness.model.hosts import parse_host
-from harness.model.template import Template
 from harness.model.units import KIB
+from harness.payloads.template import Template
 
 MAX_PROMPT_ARGUMENT = 128 * KIB - 1
 """Linux caps one argument at 128 KiB, its closing NUL included."""

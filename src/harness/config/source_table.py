@@ -5,8 +5,9 @@ from typing import Annotated
 from pydantic import Field, PlainValidator
 
 from harness.config.fields import Table, TemplateText, Text
-from harness.model.envelope import Event
-from harness.model.filters import (
+from harness.model.records import as_subject
+from harness.payloads.envelope import Event
+from harness.payloads.filters import (
     Paths,
     Refused,
     in_words,
@@ -14,9 +15,8 @@ from harness.model.filters import (
     parse_paths,
     payload_refusal,
 )
-from harness.model.records import as_subject
-from harness.model.subjects import usual_subject
-from harness.model.template import Template
+from harness.payloads.subjects import usual_subject
+from harness.payloads.template import Template
 
 _AUTO = Template.parse("auto")
 

@@ -2,8 +2,8 @@
 
 from harness.config.raw_table import Findings, among, strings
 from harness.config.webhook_table import SCHEME_KEYS
-from harness.model.filters import EVERY_EVENT
 from harness.model.records import Json
+from harness.payloads.filters import EVERY_EVENT
 from harness.schemes import SCHEMES, Scheme
 from harness.schemes.base import NAMING_KEYS
 

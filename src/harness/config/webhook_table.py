@@ -7,10 +7,10 @@ from pydantic import AfterValidator, PlainValidator, SecretStr, ValidationInfo, 
 
 from harness.config.fields import FilePath, HeaderName, RateLimit, Size, is_reference, reading
 from harness.config.source_table import FilterKeys, SourceTable
-from harness.model.envelope import CREDENTIAL_HEADERS, MAX_BODY, Event
 from harness.model.errors import InvalidEvent, suggestion
-from harness.model.payload import parse_path
 from harness.model.units import MIB, Rate
+from harness.payloads.envelope import CREDENTIAL_HEADERS, MAX_BODY, Event
+from harness.payloads.lookup import parse_path
 from harness.schemes import SCHEMES, Scheme
 from harness.schemes.base import NAMING_KEYS
 

@@ -7,7 +7,7 @@ from harness.clock import Timer
 from harness.daemon import views
 from harness.daemon.status import Board
 from harness.model import changes
-from harness.model.records import present
+from harness.model.records import omit_none
 from harness.model.units import rfc3339
 from harness.protocol import events
 from harness.protocol.events import Event
@@ -129,7 +129,7 @@ def _event(change: object) -> Event:
             return {"type": "job_run_started", **views.named_record(name, record)}
         case changes.RunFinished(name, record):
             finished = {"type": "job_run_finished", **views.named_record(name, record)}
-            took = present(duration_ms=record.ended_at and record.duration_ms)
+            took = omit_none(duration_ms=record.ended_at and record.duration_ms)
             return cast(events.RunFinished, finished | took)
         case changes.StateChanged(name, old, new):
             return {"type": "harness_state_changed", "name": name, "from": old, "to": new}

@@ -12,7 +12,7 @@ from harness.daemon.engine import Engine
 from harness.daemon.listeners import Listeners
 from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
-from harness.model.records import present
+from harness.model.records import omit_none
 from harness.protocol.events import Snapshot
 from harness.protocol.frames import VERSION
 from harness.protocol.messages import Status
@@ -32,7 +32,7 @@ class Board:
 
     def status(self) -> Status:
         paths, engine, listeners = self.settings.paths, self.engine, self.listeners
-        view = present(
+        view = omit_none(
             running=True,
             pid=os.getpid(),
             version=__version__,

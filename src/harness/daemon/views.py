@@ -11,7 +11,7 @@ from harness.engine.context import Job
 from harness.engine.history import WHILE_BUSY
 from harness.engine.queue import Waiting
 from harness.model.firing import Firing
-from harness.model.records import Json, Outcome, RunRecord, present
+from harness.model.records import Json, Outcome, RunRecord, omit_none
 from harness.model.units import format_duration
 from harness.model.workers import WorkerStatus
 from harness.protocol import messages as m
@@ -31,8 +31,8 @@ def named_record(name: str, run: RunRecord) -> m.NamedRecord:
 
 def queued(waiting: Waiting) -> m.Queued:
     firing = waiting.firing
-    view = present(firing_id=firing.id, harness=firing.harness, **_held(firing))
-    view |= present(
+    view = omit_none(firing_id=firing.id, harness=firing.harness, **_held(firing))
+    view |= omit_none(
         waiting_for=waiting.waiting_for,
         not_before=waiting.not_before,
         attempt=firing.attempt if firing.attempt > 1 else None,
@@ -48,7 +48,7 @@ def harness(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness
     """Raises UnknownHarness."""
     found, handle = engine.harness(name), engine.handle(name, None)
     spec, origin = found.spec, engine.config.origins.get(f"harness.{name}")
-    view = present(
+    view = omit_none(
         name=name,
         kind=spec.harness,
         state=engine.state_of(name),
@@ -68,7 +68,7 @@ def harness(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness
     if isinstance(found, Job):
         view |= _job(engine, found, held) | _spending(engine, found)
     else:
-        view |= present(enabled=found.wanted, until=found.leased_until, error=found.error)
+        view |= omit_none(enabled=found.wanted, until=found.leased_until, error=found.error)
     return cast(m.Harness, view)
 
 
@@ -91,7 +91,7 @@ def deliveries(engine: Engine, reference: str | None, limit: int) -> list[m.Deli
 def profiles(engine: Engine) -> list[m.Profile]:
     active = engine.residents.active_profile()
     return [
-        cast(m.Profile, present(name=name, active=name == active, **profile.model_dump()))
+        cast(m.Profile, omit_none(name=name, active=name == active, **profile.model_dump()))
         for name, profile in engine.config.profiles.items()
     ]
 
@@ -100,7 +100,7 @@ def workers(engine: Engine) -> list[m.Worker]:
     def view(worker: WorkerStatus) -> m.Worker:
         there = (run for run in engine.context.in_flight if run.record.worker == worker.name)
         runs = [m.RunName(name=run.name, run_id=run.record.run_id) for run in there]
-        return cast(m.Worker, present(**worker._asdict(), runs=runs))
+        return cast(m.Worker, omit_none(**worker._asdict(), runs=runs))
 
     return list(map(view, engine.workers()))
 
@@ -109,7 +109,7 @@ def overview(engine: Engine) -> m.Overview:
     store, gates, now = engine.store, engine.jobs.gates, engine.clock.now()
     hours = store.spending.outcomes_by_hour(now)
     no_process = (Outcome.SKIPPED, Outcome.MISSED)
-    view = present(
+    view = omit_none(
         running=len(engine.context.in_flight),
         held=sum(store.firings.backlogs().values()),
         awaiting_approval=store.firings.unapproved(),
@@ -129,7 +129,7 @@ def _job(engine: Engine, job: Job, held: int) -> Json:
     recent = [run.record for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
     ran = [run for run in recent if run.outcome is not Outcome.SKIPPED]
     running = [record(run.record) for run in engine.context.in_flight.live(name)]
-    return present(
+    return omit_none(
         schedule=spec.schedule and spec.schedule.text,
         catch_up=spec.catch_up,
         timeout=format_duration(spec.timeout),
@@ -147,7 +147,7 @@ def _job(engine: Engine, job: Job, held: int) -> Json:
         held_count=store.firings.backlog(name).firings,
         skipped=engine.jobs.history.counting(name, *WHILE_BUSY),
         last_run=next(map(record, ran or recent), None),
-        recent=[present(outcome=run.outcome, agent=run.agent) for run in recent],
+        recent=[omit_none(outcome=run.outcome, agent=run.agent) for run in recent],
         consecutive_failures=store.runs.totals(name).consecutive_failures,
     )
 
@@ -156,7 +156,7 @@ def _spending(engine: Engine, job: Job) -> Json:
     (name, spec), spending, now = job, engine.store.spending, engine.clock.now()
     total = engine.store.runs.totals(name).cost_usd
     budgets = (spec.max_runs_per_day, spec.max_cost_per_day, engine.config.daemon.max_cost_per_day)
-    return present(
+    return omit_none(
         total_cost_usd=total and round(total, 9),
         cost_24h_usd=None if total is None else spending.cost(name, now),
         unknown_costs_24h=spending.unknown_costs(name, now) or None,
@@ -168,7 +168,7 @@ def _spending(engine: Engine, job: Job) -> Json:
 
 
 def _held(firing: Firing) -> Json:
-    return present(
+    return omit_none(
         trigger=firing.trigger,
         source=firing.source,
         event_id=firing.event_id,

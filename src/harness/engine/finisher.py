@@ -16,13 +16,13 @@ from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.intake import Intake
 from harness.execution.executor import Ending, RunRef
-from harness.model.envelope import Event, new_event_id
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing, FiringState
 from harness.model.pacing import MAX_TRIES, restart_backoff
-from harness.model.records import Outcome, Reason, RunRecord, present
-from harness.model.strict_json import compact
+from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.model.units import KIB
+from harness.payloads.envelope import Event, new_event_id
+from harness.payloads.strict_json import compact
 from harness.store.sessions import Session
 
 MAX_CHAINED_RESULT = 256 * KIB
@@ -143,7 +143,7 @@ class Finisher:
         if not (followers := config.bindings.get(source)):
             return
         result = _read_result(self._store.folder(name).result(record.run_id))
-        body = present(record={"name": name, **record.to_json()}, result=result)
+        body = omit_none(record={"name": name, **record.to_json()}, result=result)
         event = Event.from_object(source, new_event_id(), self._context.clock.now(), compact(body))
 
         def tell(follower: str, error: Exception) -> None:

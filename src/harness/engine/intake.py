@@ -13,12 +13,12 @@ from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.model.changes import ApprovalWanted, HarnessChanged, QueueFull
-from harness.model.envelope import Event
 from harness.model.firing import Decision, Firing, FiringState
 from harness.model.overlap import Hold, Situation, Skip
 from harness.model.records import Outcome, Trigger
-from harness.model.seeds import InvalidSeeds, declared_seeds
-from harness.model.strict_json import utf8
+from harness.payloads.envelope import Event
+from harness.payloads.seeds import InvalidSeeds, declared_seeds
+from harness.payloads.strict_json import utf8
 from harness.store.folder import writing
 
 _CLOCKS = (Trigger.SCHEDULE, Trigger.CATCH_UP)

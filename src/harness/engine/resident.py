@@ -10,7 +10,7 @@ from harness.execution.executor import Handle, Phase
 from harness.execution.planner import plan_resident
 from harness.model.changes import HarnessChanged, StateChanged
 from harness.model.pacing import CrashLoop, restart_backoff
-from harness.model.records import Json, Outcome, State, present
+from harness.model.records import Json, Outcome, State, omit_none
 
 DEFAULT_LEASE = 3600
 QUIET_SECONDS = 120
@@ -118,7 +118,7 @@ class Resident:
         self.tick()
 
     def _remember(self, *, on: bool) -> None:
-        self._store_intent(present(on=on, against=self._on_by_config, until=self._lease_until))
+        self._store_intent(omit_none(on=on, against=self._on_by_config, until=self._lease_until))
 
     def _store_intent(self, intent: Json | None) -> None:
         # A full disk must not keep an operator from stopping what fills it.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.agents.base import Options
-from harness.model.template import Template
+from harness.payloads.template import Template
 
 Argv = list[str]
 

@@ -21,7 +21,7 @@ from harness.execution.shim.script import Files, Script, Step, Work
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
-from harness.model.template import Template
+from harness.payloads.template import Template
 from harness.store.folder import JobFolder
 
 RUN_VARIABLES = (

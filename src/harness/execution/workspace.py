@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness.model.errors import CannotStart
-from harness.model.seeds import Seed
+from harness.payloads.seeds import Seed
 
 
 def write_seeds(workspace: Path, seeds: Sequence[Seed]) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from harness.forges.errors import ForgeError
 from harness.forges.model import Comment, Pull, PullId, User, is_commit, is_repository
-from harness.model.payload import MISSING, look_up
 from harness.model.records import Json
+from harness.payloads.lookup import MISSING, look_up
 
 MAX_TEXT = 32_000
 """Of a polled description or comment, so that its line fits a poll's limit."""

@@ -10,8 +10,8 @@ from harness.forges.base import Forge
 from harness.forges.errors import ForgeRefused
 from harness.forges.events import Shape
 from harness.forges.model import Comment, Pull, PullId, Repository, Status, User
-from harness.model.payload import MISSING
-from harness.model.records import Json, present
+from harness.model.records import Json, omit_none
+from harness.payloads.lookup import MISSING
 
 _DEVELOPER, _MAINTAINER = 30, 40
 _STATES = {"failure": "failed", "cancelled": "canceled"}
@@ -84,7 +84,7 @@ class GitLab(Forge):
 
     def set_status(self, pull: PullId, status: Status) -> None:
         found = self.pull(pull.repo, pull.number)
-        body = present(
+        body = omit_none(
             state=_STATES.get(status.state, status.state),
             name=status.name,
             description=status.description,

@@ -14,10 +14,10 @@ from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.events import PullEvent
 from harness.forges.leaks import Secrets
 from harness.forges.model import Pull
-from harness.model.envelope import Event
 from harness.model.errors import UsageError
 from harness.model.records import Outcome
 from harness.model.units import MIB
+from harness.payloads.envelope import Event
 
 MAX_RESULT = 4 * MIB
 

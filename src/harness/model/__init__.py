@@ -1,1 +1,1 @@
-"""Records, events, firings, schedules and templates. No I/O, and time is passed in. Internal."""
+"""Records, firings, schedules and the queue's rules. No I/O, and time is passed in. Internal."""

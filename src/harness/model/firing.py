@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from harness.model.envelope import Event
 from harness.model.records import RunRecord, Trigger
+
+if TYPE_CHECKING:
+    from harness.payloads.envelope import Event
 
 
 class Wait(StrEnum):
@@ -62,7 +64,7 @@ class Firing:
     run_id: int | None = None
     reserved_usd: float | None = None
 
-    event: Event | None = field(default=None, repr=False)
+    event: "Event | None" = field(default=None, repr=False)
     """Only until it is stored: from then on the event is in a file."""
 
     @property

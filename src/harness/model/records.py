@@ -24,7 +24,7 @@ def as_subject(text: str) -> str | None:
     return one_line(line, MAX_SUBJECT) or None
 
 
-def present(**fields: object) -> Json:
+def omit_none(**fields: object) -> Json:
     """A JSON object in which a field that does not apply is left out."""
     return {
         name: rfc3339(value) if isinstance(value, datetime) else value
@@ -120,7 +120,7 @@ class RunRecord:
         return max(0, round(lasted.total_seconds() * 1000))
 
     def to_json(self) -> Json:
-        return present(**vars(self))
+        return omit_none(**vars(self))
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:

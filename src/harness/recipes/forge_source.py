@@ -18,8 +18,8 @@ from harness.forges.registry import (
     open_forge,
     repository_name,
 )
-from harness.model.filters import parse_paths
 from harness.model.units import is_loopback, rfc3339
+from harness.payloads.filters import parse_paths
 from harness.recipes import request as inputs
 from harness.recipes.listener import NEVER_REFUSE, ensure_listener, route_url
 from harness.recipes.plan import Change, Key, Plan

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from harness.model.envelope import Event
-from harness.model.payload import look_up
 from harness.model.records import Json
 from harness.model.refusals import Refusal
-from harness.model.subjects import text_at, usual_subject
+from harness.payloads.envelope import Event
+from harness.payloads.lookup import look_up
+from harness.payloads.subjects import text_at, usual_subject
 
 TIMESTAMP_TOLERANCE = 300
 NAMING_KEYS = ("event_header", "event_path", "delivery_header", "delivery_path")

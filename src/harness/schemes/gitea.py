@@ -1,7 +1,7 @@
 """Gitea and Forgejo."""
 
-from harness.model.forms import form_payload
 from harness.model.refusals import Refusal
+from harness.payloads.forms import form_payload
 from harness.schemes.base import Delivery
 from harness.schemes.hmac_sha256 import BodyHmac
 

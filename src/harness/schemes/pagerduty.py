@@ -1,8 +1,8 @@
 """PagerDuty's v3 webhooks."""
 
-from harness.model.envelope import Event
 from harness.model.refusals import Refusal
-from harness.model.subjects import text_at, words
+from harness.payloads.envelope import Event
+from harness.payloads.subjects import text_at, words
 from harness.schemes.base import Delivery, Scheme, hex_digest, listed, verdict
 
 

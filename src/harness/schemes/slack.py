@@ -3,13 +3,13 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from harness.model.envelope import Event
-from harness.model.forms import FORM
-from harness.model.payload import media_type
 from harness.model.records import Json
 from harness.model.refusals import Refusal
-from harness.model.subjects import text_at, words
 from harness.model.units import KIB
+from harness.payloads.envelope import Event
+from harness.payloads.forms import FORM
+from harness.payloads.lookup import media_type
+from harness.payloads.subjects import text_at, words
 from harness.schemes.base import (
     SAMPLE_MESSAGE,
     Delivery,

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple, cast
 
 from harness.model.firing import Decision
-from harness.model.records import Outcome, Reason, RunRecord, present
+from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.protocol.messages import Delivery, Fate, Taken
 
 
@@ -46,7 +46,7 @@ class Arrival(NamedTuple):
     accepted: Accepted | None
 
     def view(self) -> Delivery:
-        view = present(
+        view = omit_none(
             sequence=self.sequence,
             received_at=self.at,
             source=self.source,

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from harness.config.source_table import SourceTable
-from harness.model.envelope import Event
 from harness.model.errors import Unavailable
 from harness.model.units import rfc3339
+from harness.payloads.envelope import Event
 from harness.protocol import messages
 from harness.sources.source import Bound, Source, SourceContext, SourceState
 from harness.tasks import Tasks

@@ -14,11 +14,11 @@ from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.model.changes import FiringLeft, SourceChanged, SourceEntered
-from harness.model.envelope import Event
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
-from harness.model.records import ACTIVITY_MINUTES, Trigger, present
+from harness.model.records import ACTIVITY_MINUTES, Trigger, omit_none
 from harness.model.units import rfc3339
+from harness.payloads.envelope import Event
 from harness.protocol import messages
 from harness.sources.arrival import Accepted as Accepted
 from harness.sources.arrival import Arrival
@@ -199,7 +199,7 @@ class Source:
         return counts
 
     def view(self) -> messages.Source:
-        view = present(
+        view = omit_none(
             **self.counts(),
             kind=self.kind,
             state=self.state,

@@ -11,7 +11,7 @@ from typing import Any
 from harness.model.firing import Firing, FiringState
 from harness.model.overlap import Backlog
 from harness.model.records import Trigger
-from harness.model.strict_json import utf8
+from harness.payloads.strict_json import utf8
 from harness.store.folder import write_private, writing
 from harness.store.transactions import Database, Values
 

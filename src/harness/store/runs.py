@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from harness.model.records import Outcome, RunRecord
-from harness.model.strict_json import utf8
 from harness.model.units import rfc3339
+from harness.payloads.strict_json import utf8
 from harness.store.transactions import Database, Values
 
 _ORDERS = {

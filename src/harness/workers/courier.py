@@ -149,7 +149,7 @@ class Courier:
             log.error("cannot copy a run's file", file=path, error=error.strerror)
 
     def _ticket(self) -> Ticket:
-        if member := self._roster.present(self._assignment.identity):
+        if member := self._roster.omit_none(self._assignment.identity):
             return member.hello.ticket
         raise Undelivered("the worker is silent")
 

@@ -43,7 +43,7 @@ class Roster:
         """By identity."""
         self._refused: dict[str, tuple[float, WorkerStatus]] = {}
 
-    def present(self, identity: str) -> Member | None:
+    def omit_none(self, identity: str) -> Member | None:
         member = self._members.get(identity)
         return member if member and member.is_there else None
 

@@ -10,7 +10,7 @@ from harness.config.files import read_prompt
 from harness.config.run_keys import anchor_repository, fit_in_argument
 from harness.execution.plan import AgentCall, Argv, Plan
 from harness.model.errors import CannotStart
-from harness.model.template import Template
+from harness.payloads.template import Template
 
 
 def pack(plan: Plan) -> Plan:

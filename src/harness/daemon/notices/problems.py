@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from harness.clock import Clock
 from harness.model.errors import Unavailable
-from harness.model.records import Json, present
+from harness.model.records import Json, omit_none
 from harness.store.notes import Notes
 
 REMIND_AFTER = timedelta(hours=1)
@@ -52,7 +52,7 @@ class Problems:
 
     def tell(self, kind: str, message: str, **facts: object) -> None:
         """A notice of something that has no recovery."""
-        self._send(present(type=kind, at=self._clock.now(), message=message, **facts))
+        self._send(omit_none(type=kind, at=self._clock.now(), message=message, **facts))
 
     def begin(self, kind: str, subject: str, message: str, **facts: object) -> None:
         now, problem = self._clock.now(), self._open.get((kind, subject))

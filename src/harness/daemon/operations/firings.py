@@ -9,11 +9,11 @@ from harness.daemon.connection import Connection
 from harness.daemon.engine import Engine
 from harness.daemon.operations.arguments import Limit, Number, Words
 from harness.engine.context import Job
-from harness.model.envelope import MAX_NOTIFICATION, Event, largest_file
 from harness.model.errors import InvalidEvent, UnknownRun
 from harness.model.records import Trigger
-from harness.model.seeds import declared_seeds
 from harness.model.units import KIB, MIB
+from harness.payloads.envelope import MAX_NOTIFICATION, Event, largest_file
+from harness.payloads.seeds import declared_seeds
 from harness.protocol import messages as m
 
 PARSED_ON_THE_LOOP = 128 * KIB

@@ -10,12 +10,12 @@ from pathlib import Path
 from harness.execution.logfile import LogFile
 from harness.execution.shim.script import Files, Work
 from harness.execution.workspace import write_seeds
-from harness.model.envelope import Event
 from harness.model.errors import CannotStart, InvalidEvent
-from harness.model.seeds import declared_seeds
-from harness.model.strict_json import utf8
 from harness.model.text import plural
 from harness.paths import private_opener
+from harness.payloads.envelope import Event
+from harness.payloads.seeds import declared_seeds
+from harness.payloads.strict_json import utf8
 
 
 class RunFiles:

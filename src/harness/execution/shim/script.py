@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness.execution.terminal import Command
 from harness.model.records import Outcome
-from harness.model.template import Template
+from harness.payloads.template import Template
 
 
 class Network(NamedTuple):

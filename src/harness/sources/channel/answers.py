@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from harness.model.payload import media_type
+from harness.payloads.lookup import media_type
 from harness.sources.channel import messages
 from harness.sources.channel.errors import (
     AuthenticationFailed,

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from harness import __version__
-from harness.model.payload import MISSING, look_up, parse_or_missing
 from harness.model.records import Json
-from harness.model.strict_json import compact, utf8
+from harness.payloads.lookup import MISSING, look_up, parse_or_missing
+from harness.payloads.strict_json import compact, utf8
 from harness.sources.channel.errors import MissingCapability, ProtocolViolation
 from harness.sources.channel.sse import Dropped
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 from harness import log
 from harness.clock import LATE_GRACE
 from harness.config.channel_table import ChannelTable, StdioChannelTable
-from harness.model.envelope import Event
 from harness.model.errors import InvalidEvent
+from harness.payloads.envelope import Event
 from harness.protocol import messages
 from harness.sources.channel.errors import ChannelError, PeerDead
 from harness.sources.channel.http_session import HttpSession

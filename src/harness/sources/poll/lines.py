@@ -3,10 +3,10 @@
 from json import JSONDecodeError
 from typing import NamedTuple
 
-from harness.model import strict_json
-from harness.model.envelope import MAX_EVENT_ID
 from harness.model.errors import InvalidEvent
 from harness.model.text import one_line
+from harness.payloads import strict_json
+from harness.payloads.envelope import MAX_EVENT_ID
 
 _ONE_A_LINE = "print each object on a line of its own, as `jq -c` does"
 

@@ -6,11 +6,11 @@ from itertools import count
 
 from harness import log
 from harness.config.poll_table import PollTable
-from harness.model.envelope import Event
 from harness.model.errors import CannotStart, InvalidEvent, Unavailable
 from harness.model.pacing import RECONNECT_CEILING
 from harness.model.text import one_line
 from harness.model.units import format_duration
+from harness.payloads.envelope import Event
 from harness.protocol import messages
 from harness.sources.outbound import OutboundSource
 from harness.sources.poll.cursor import Cursor, PollFailed

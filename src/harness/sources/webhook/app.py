@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from harness import log
 from harness.clock import Clock
 from harness.config.webhook_table import FLOWS, HOOKS
-from harness.model.strict_json import utf8
+from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery
 from harness.sources.registry import Sources
 from harness.sources.webhook.answers import NOT_ALLOWED, NOT_FOUND, UNAUTHORIZED, UNAVAILABLE

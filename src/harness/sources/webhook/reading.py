@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from harness.config.webhook_table import WebhookTable
-from harness.model.body import unpack_body
-from harness.model.envelope import MAX_EVENT_ID, Event, new_event_id
-from harness.model.filters import Refused
-from harness.model.records import present
-from harness.model.strict_json import utf8
+from harness.model.records import omit_none
 from harness.model.text import one_line
 from harness.model.units import KIB
+from harness.payloads.body import unpack_body
+from harness.payloads.envelope import MAX_EVENT_ID, Event, new_event_id
+from harness.payloads.filters import Refused
+from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery, Scheme
 
 _QUICK_TO_READ = 128 * KIB
@@ -35,7 +35,7 @@ def read_delivery(
     content_type, encoding = delivery.text("Content-Type"), delivery.text("Content-Encoding")
     body = unpack_body(content_type, delivery.body, encoding, table.max_body)
     delivery_id = scheme.delivery_id(delivery, body.payload).strip()
-    about = present(
+    about = omit_none(
         event=scheme.event_name(delivery, body.payload),
         delivery=delivery_id or None,
         content_type=content_type,

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from harness.config.webhook_table import WebhookTable
-from harness.model.body import BodyTooLarge
 from harness.model.errors import Unavailable
-from harness.model.filters import name_refusal
 from harness.model.refusals import Refusal
-from harness.model.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.model.text import plural
+from harness.payloads.body import BodyTooLarge
+from harness.payloads.filters import name_refusal
+from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.protocol import messages
 from harness.schemes import Delivery, Scheme, suggested_settings
 from harness.sources.source import Accepted, Bound, Counted, Source, SourceContext, SourceState

@@ -11,8 +11,8 @@ from harness import __version__
 from harness.config.model import Config
 from harness.config.webhook_table import WebhookTable
 from harness.model.errors import HarnessError, UnknownSource, suggestion
-from harness.model.filters import EVERY_EVENT
-from harness.model.strict_json import utf8
+from harness.payloads.filters import EVERY_EVENT
+from harness.payloads.strict_json import utf8
 
 REFUSALS = {
     401: "the daemon holds another secret or scheme; run `harness reload`",

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self, cast
 
-from harness.model import long_json
-from harness.model.body import Body, read_body
 from harness.model.errors import InvalidEvent
-from harness.model.records import Json, present
-from harness.model.strict_json import MAX_DEPTH, compact, join_object, utf8
+from harness.model.records import Json, omit_none
 from harness.model.units import KIB, MIB, rfc3339
+from harness.payloads import long_json
+from harness.payloads.body import Body, read_body
+from harness.payloads.strict_json import MAX_DEPTH, compact, join_object, utf8
 
 VERSION = 1
 MAX_EVENT_ID = 256
@@ -63,7 +63,7 @@ class Event:
         size = len(utf8(compact(params)))
         if size > MAX_NOTIFICATION:
             raise InvalidEvent(f"params take {size:,} bytes; the limit is {MAX_NOTIFICATION:,}")
-        detail = present(content=params["content"], meta=params.get("meta"))
+        detail = omit_none(content=params["content"], meta=params.get("meta"))
         return cls(*_envelope(source, new_event_id(), received_at, detail, {}), detail, size)
 
     @classmethod
@@ -71,7 +71,7 @@ class Event:
         cls, source: str, event_id: str, received_at: datetime, body: str, name: str | None = None
     ) -> Self:
         """For a poll or another harness. `body` is the text of a JSON object."""
-        detail = present(event=name or None, body=long_json.loads(body))
+        detail = omit_none(event=name or None, body=long_json.loads(body))
         envelope = _envelope(source, event_id, received_at, detail, {"body": body})
         return cls(*envelope, detail["body"], len(utf8(body)))
 
@@ -134,7 +134,7 @@ def _envelope(
 ) -> tuple[dict[str, str], Json]:
     """An envelope's members and values. `spelled` has the text of what must stay as it came."""
     kind = source.partition(".")[0]
-    head = present(
+    head = omit_none(
         version=VERSION, kind=kind, source=source, event_id=event_id, received_at=received_at
     )
     texts = {name: spelled.get(name) or compact(value) for name, value in detail.items()}

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from harness.model import long_json, strict_json
-from harness.model.forms import form_fields
-from harness.model.payload import MISSING, media_type
+from harness.payloads import long_json, strict_json
+from harness.payloads.forms import form_fields
+from harness.payloads.lookup import MISSING, media_type
 
 # Python's other codecs are no character sets, and some of them take quadratic time.
 _CHARSET = re.compile(

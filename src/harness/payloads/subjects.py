@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.model.payload import look_up
+from harness.payloads.lookup import look_up
 
 _TITLES = (
     *("title", "subject", "summary", "content", "message", "text"),

@@ -4,7 +4,7 @@ import binascii
 import re
 from collections.abc import Iterator
 
-from harness.model.payload import media_type
+from harness.payloads.lookup import media_type
 
 FORM = "application/x-www-form-urlencoded"
 MAX_FIELDS = 10_000

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from harness.model.envelope import KINDS, Event
 from harness.model.errors import CannotStart
-from harness.model.long_json import Long
-from harness.model.payload import LISTS, MISSING, OBJECTS, look_up
-from harness.model.strict_json import join_object, utf8
 from harness.model.units import KIB, MIB
+from harness.payloads.envelope import KINDS, Event
+from harness.payloads.long_json import Long
+from harness.payloads.lookup import LISTS, MISSING, OBJECTS, look_up
+from harness.payloads.strict_json import join_object, utf8
 
 DEFAULT_TRUNCATION = 16 * KIB
 MAX_RENDERED = 64 * MIB

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from harness.model import strict_json
-from harness.model.strict_json import MAX_DEPTH
 from harness.model.units import KIB
+from harness.payloads import strict_json
+from harness.payloads.strict_json import MAX_DEPTH
 
 MAX_PLAIN_VALUES = 200_000
 WINDOW = 16 * KIB

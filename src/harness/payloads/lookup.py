@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Final
 
-from harness.model import strict_json
-from harness.model.long_json import LongList, LongObject
+from harness.payloads import strict_json
+from harness.payloads.long_json import LongList, LongObject
 
 MISSING: Final = object()
 OBJECTS = (dict, LongObject)

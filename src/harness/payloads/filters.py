@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from harness.model.payload import LISTS, MISSING, Scalar, look_up, parse_path
-from harness.model.strict_json import compact
 from harness.model.text import one_line
+from harness.payloads.lookup import LISTS, MISSING, Scalar, look_up, parse_path
+from harness.payloads.strict_json import compact
 
 EVERY_EVENT = "*"
 MAX_SHOWN = 40

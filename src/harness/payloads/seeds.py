@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from harness.model.errors import InvalidEvent
-from harness.model.payload import LISTS, OBJECTS
-from harness.model.strict_json import utf8
 from harness.model.units import KIB, MIB
+from harness.payloads.lookup import LISTS, OBJECTS
+from harness.payloads.strict_json import utf8
 
 MAX_FILES = 50
 MAX_FILE_ENCODED = 96 * KIB

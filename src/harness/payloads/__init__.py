@@ -1,0 +1,1 @@
+"""Reading a payload, filtering on it, and using it in templates, subjects and seeded files."""
