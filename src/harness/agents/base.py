@@ -24,6 +24,8 @@ class Options(NamedTuple):
     resume: str | None = None
     """The ID of a session to continue."""
     max_cost: float | None = None
+    has_triggers: bool = False
+    """Events can start the harness, so the agent is allowed to read the event file."""
 
 
 class Entry(NamedTuple):

@@ -188,6 +188,11 @@ def _command(spec: HarnessTable) -> list[str]:
     if not spec.one_shot:
         return [agent.program, *spec.args]
     options = Options(
-        model=spec.model, auto_accept=spec.auto_accept, max_turns=spec.max_turns, args=spec.args
+        model=spec.model,
+        auto_accept=spec.auto_accept,
+        max_turns=spec.max_turns,
+        args=spec.args,
+        max_cost=spec.max_cost_per_run,
+        has_triggers=bool(spec.triggers),
     )
     return agent.one_shot(options, None)

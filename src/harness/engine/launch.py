@@ -20,6 +20,7 @@ def launch(context: Context, job: Job, run: Run) -> Handle:
         trigger=firing.trigger,
         source=firing.source,
         has_event=bool(firing.event_id),
+        has_triggers=bool(job.spec.triggers),
         durable=job.spec.durable,
         limit_is_final=has_outwaited_limit(firing, run.record.started_at),
         config_folder=config.origins.get(f"harness.{job.name}", config.path).parent,

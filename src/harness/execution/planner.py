@@ -18,6 +18,8 @@ class RunFacts:
     trigger: str
     source: str | None = None
     has_event: bool = False
+    has_triggers: bool = False
+    """Events can start the harness. The same for all its runs, unlike `has_event`."""
     durable: bool = False
     limit_is_final: bool = False
     """Durable or not, it will not be put back if its agent meets a usage limit."""
@@ -37,10 +39,11 @@ def plan_run(spec: RunKeys, facts: RunFacts) -> Plan:
     sandbox = Confinement(
         spec.sandbox_read, spec.sandbox_write, spec.sandbox_hosts, list(facts.private), facts.home
     )
+    call = _agent_call(spec, facts.resume_session, has_triggers=facts.has_triggers)
     return Plan(
         ref=facts.ref,
         kind=spec.harness,
-        main=_agent_call(spec, facts.resume_session) if spec.harness in AGENTS else spec.argv,
+        main=call if spec.harness in AGENTS else spec.argv,
         workdir=spec.workdir,
         env_files=spec.env_file,
         durable=facts.durable,
@@ -76,7 +79,9 @@ def plan_resident(name: str, spec: RunKeys) -> Plan:
     )
 
 
-def _agent_call(spec: RunKeys, session: str | None = None) -> AgentCall:
+def _agent_call(
+    spec: RunKeys, session: str | None = None, *, has_triggers: bool = False
+) -> AgentCall:
     options = Options(
         model=spec.model,
         auto_accept=spec.auto_accept,
@@ -84,5 +89,6 @@ def _agent_call(spec: RunKeys, session: str | None = None) -> AgentCall:
         args=spec.args,
         resume=session,
         max_cost=spec.max_cost_per_run,
+        has_triggers=has_triggers,
     )
     return AgentCall(options, spec.prompt, spec.prompt_file)
