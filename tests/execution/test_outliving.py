@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
+from harness import installation
 from harness.execution import fork_server, local
 from harness.execution.ending import Ending
 from harness.execution.executor import Phase
@@ -97,9 +98,9 @@ async def test_only_a_durable_run_can_be_reattached(bench, home):
 
 
 async def test_a_shim_needs_none_of_our_files_once_it_has_begun(bench, home, monkeypatch):
-    package = Path(fork_server.INSTALLATION, "harness")
+    package = Path(installation.ROOT, "harness")
     shutil.copytree(package, home.path / "site/harness")
-    monkeypatch.setattr(fork_server, "INSTALLATION", str(home.path / "site"))
+    monkeypatch.setattr(installation, "ROOT", str(home.path / "site"))
     monkeypatch.setattr(local, "SHIMS", shims := fork_server.ForkServer())
     try:
         keys = {"before": [shell(WAIT_FOR_GO)], "after": [["true"]], "workspace": True}

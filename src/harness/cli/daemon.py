@@ -11,6 +11,7 @@ import click
 from harness.cli.options import Options, verb
 from harness.cli.output import answer, fields, print_json, say, warn
 from harness.cli.remote import ask, with_client
+from harness.installation import harness_command
 from harness.model.errors import CannotStart, UsageError
 from harness.protocol.client import Client, Refused
 from harness.protocol.messages import RunName, Status
@@ -81,7 +82,7 @@ def _stop(options: Options, *, drain: bool, everything: bool) -> None:
 
 
 def _detach(options: Options) -> None:
-    argv = [sys.executable, "-P", "-m", "harness", "daemon", "--detached", "--json"]
+    argv = harness_command("daemon", "--detached", "--json")
     named = {"--config": options.config, "--socket": options.socket}
     argv += [f"{flag}={path}" for flag, path in named.items() if path] + options.daemon_flags()
     child = subprocess.Popen(

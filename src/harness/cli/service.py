@@ -13,8 +13,8 @@ from harness.agents import AGENTS
 from harness.cli.options import Options, verb
 from harness.cli.output import answer, print_json
 from harness.cli.worker import as_arguments, read_flags, state_folder, worker_flags
+from harness.installation import harness_command
 
-_HARNESS = (sys.executable, "-P", "-m", "harness")
 _KEPT_VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "TZ", "LANG")
 _OFTEN_NEEDED = re.compile(
     r"(?i:(https?|all|no)_proxy)|SSH_AUTH_SOCK|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE"
@@ -52,7 +52,7 @@ def service(options: Options, install: bool) -> None:
     paths = options.paths
     # The socket is named, as a service may not see the XDG_RUNTIME_DIR that this shell does.
     where = ["--config", str(paths.config), "--socket", str(paths.socket)]
-    argv = [*_HARNESS, "daemon", "run", *where, *options.daemon_flags()]
+    argv = harness_command("daemon", "run", *where, *options.daemon_flags())
     _write(options, Program(argv, None if options.log_file else paths.daemon_log), install)
 
 
@@ -62,7 +62,7 @@ def service(options: Options, install: bool) -> None:
 def worker_service(options: Options, install: bool, **given: Any) -> None:
     """The same for a worker. It takes the flags of `harness worker`."""
     flags, paths = read_flags(given), options.paths
-    argv = [*_HARNESS, "worker", "--config", str(paths.config), *as_arguments(flags)]
+    argv = harness_command("worker", "--config", str(paths.config), *as_arguments(flags))
     program = Program(
         argv + options.log_flags(),
         None if options.log_file else state_folder(paths, flags) / "worker.log",

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,11 +141,6 @@ def anchor_program(argv: list[str], info: ValidationInfo) -> list[str]:
     """Make a program such as ./notify.sh start at the file that names it."""
     program = str(anchor(reading(info).folder, argv[0])) if "/" in argv[0] else argv[0]
     return [program, *argv[1:]]
-
-
-def own_program(argv: list[str]) -> list[str]:
-    """`harness` is this installation, whatever PATH, PYTHONPATH and the current folder hold."""
-    return [sys.executable, "-I", "-m", *argv] if argv[0] == "harness" else argv
 
 
 def _header_name(text: str) -> str:

@@ -7,11 +7,9 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
-import harness
+from harness import installation
 
-INSTALLATION = str(Path(harness.__file__).parent.parent)
 _LEAN = ("-IS", "-Xutf8", "-Xno_debug_ranges")
 _SERVE = "import sys; sys.path.append(sys.argv[1]); from harness.execution.shim.server import serve"
 
@@ -91,7 +89,7 @@ class ForkServer:
             requests, stdin = map(stack.enter_context, socket.socketpair())
             offers, stdout = map(stack.enter_context, socket.socketpair())
             self._process = subprocess.Popen(
-                [sys.executable, *_LEAN, "-c", f"{_SERVE}; serve()", INSTALLATION],
+                [sys.executable, *_LEAN, "-c", f"{_SERVE}; serve()", installation.ROOT],
                 # With a run's variables, it could be taken for something that the run left behind.
                 env={k: v for k, v in os.environ.items() if not k.startswith("HARNESS_")},
                 cwd="/",

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -14,11 +13,11 @@ from harness.config.files import read_env, read_prompt
 from harness.config.run_keys import fit_in_argument
 from harness.config.shell_habits import why_not_found
 from harness.execution import output
-from harness.execution.fork_server import INSTALLATION
 from harness.execution.plan import AgentCall, Argv, Plan
 from harness.execution.sandbox import Sandbox
 from harness.execution.shim.script import Files, Script, Step, Work
 from harness.execution.terminal import Command
+from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
 from harness.payloads.template import Template
@@ -32,11 +31,6 @@ RUN_VARIABLES = (
 # Output is a terminal, so a pager would start, and then wait for a key that never comes.
 _NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat")
 _NESTING_MARKERS = {name for agent in AGENTS.values() for name in agent.nesting_markers}
-# Isolated mode leaves out a user's own site-packages, where we may be installed.
-_RUN_HARNESS = (
-    "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
-    "runpy.run_module('harness', run_name='__main__', alter_sys=True)"
-)
 
 
 def shim_folder(folder: JobFolder, run_id: int) -> str:
@@ -184,15 +178,9 @@ class Resolver:
         env_files = [*plan.env_files, *plan.steps_env_files]
         env |= {**variables, "HARNESS_STEPS_ENV_FILES": os.pathsep.join(map(str, env_files))}
         return [
-            Step(f"{key}[{index}]", argv, _command(with_our_harness(argv), cwd, env, env_files))
+            Step(f"{key}[{index}]", argv, _command(resolve_harness(argv), cwd, env, env_files))
             for index, argv in enumerate(lines)
         ]
-
-
-def with_our_harness(argv: Argv) -> Argv:
-    """`harness` is this installation, whatever PATH, PYTHONPATH and the current folder hold."""
-    ours = [sys.executable, "-I", "-c", _RUN_HARNESS, INSTALLATION]
-    return [*ours, *argv[1:]] if argv[0] == "harness" else argv
 
 
 def _command(argv: Argv, cwd: str, env: Mapping[str, str], env_files: Sequence[Path]) -> Command:

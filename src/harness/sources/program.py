@@ -8,10 +8,10 @@ from subprocess import DEVNULL, PIPE
 from typing import cast
 
 from harness import log
-from harness.config.fields import own_program
 from harness.config.files import write_atomically
 from harness.config.program_table import ProgramTable
 from harness.config.shell_habits import why_not_found
+from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.units import KIB, MIB
 from harness.sources.source import SourceContext
@@ -62,7 +62,7 @@ class Program(asyncio.SubprocessProtocol):
             )
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *map(_utf8, own_program(argv)),
+                *map(_utf8, resolve_harness(argv)),
                 cwd=folder,
                 env={_utf8(name): _utf8(value) for name, value in env.items()},
                 stdin=PIPE if piped_input else DEVNULL,

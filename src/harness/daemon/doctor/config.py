@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from harness.config.fields import own_program
 from harness.config.model import Config
 from harness.config.program_table import ProgramTable
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program
 from harness.execution.process import Command
+from harness.installation import resolve_harness
 
 
 def rejected(errors: list[str]) -> list[Finding]:
@@ -32,5 +32,5 @@ def check_source_programs(config: Config, environ: Mapping[str, str]) -> Iterato
     for reference, table in config.sources.items():
         if isinstance(table, ProgramTable) and table.enabled:
             argv, folder, env = table.launch
-            command = Command(own_program(argv), folder, {**environ, **env})
+            command = Command(resolve_harness(argv), folder, {**environ, **env})
             yield from check_program(reference, command, table.env_files)

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ import asyncssh
 
 from harness.execution.process import Process
 from harness.execution.terminal import Command
+from harness.installation import harness_command
 from harness.model.errors import CannotStart
 from harness.model.units import MIB
 
@@ -106,12 +106,11 @@ class Session(asyncssh.SSHServerSession[bytes]):
         env = {name: "1" for name in ("NO_COLOR",) if offered.get(name)} | {
             "TERM": "xterm-256color",
             "COLORTERM": "truecolor" if offered.get("COLORTERM") == "truecolor" else "",
-            "PYTHONUTF8": "1",
             "HARNESS_CONTROL_FD": str(descriptor),
         }
-        inherited = ("HOME", "TZ", "PYTHONPATH")
+        inherited = ("HOME", "TZ")
         env |= {k: v for k, v in self._server.settings.environ.items() if k in inherited}
-        argv = [sys.executable, "-P", "-m", "harness", "tui"]
+        argv = harness_command("tui")
         return Command(argv, Path("/"), env, interactive=True, pass_fds=[descriptor])
 
     def _show(self, data: bytes) -> None:
