@@ -6,6 +6,8 @@ The names in `__all__` are the public API. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from harness.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from harness.config.loader import load_config
     from harness.config.problems import ConfigError
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
     from harness.model.errors import HarnessError
     from harness.protocol.client import Client, connect
 
-__version__ = "0.2.0"
 __all__ = ["Client", "ConfigError", "EmbeddedDaemon", "HarnessError", "connect", "load_config"]
 
 # Imported on first use, so that a CLI verb which only talks to the socket starts quickly.

@@ -20,7 +20,7 @@ def for_daemon(state: State) -> Offers:
 
 def for_harness(view: Harness) -> Offers:
     offers = Offers()
-    has_process = "pid" in view or "run" in view
+    has_process = "pid" in view or view.get("running")
     if view["triggered"] or not has_process:
         offers["run"] = r.RunNow(view)
     at_rest = view["state"] in ("stopped", "failed")

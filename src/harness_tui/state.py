@@ -101,7 +101,7 @@ class State:
 
     def busy(self) -> list[Harness]:
         """The harnesses that have a process."""
-        return [view for view in self.harnesses.values() if "pid" in view or "run" in view]
+        return [view for view in self.harnesses.values() if "pid" in view or view.get("running")]
 
     def deliveries_of(self, source: str | None) -> list[Delivery]:
         """Newest first."""

@@ -17,7 +17,6 @@ async def test_runs_go_side_by_side_but_never_two_with_one_key(rig, home):
     await finish(rig, home, 1)
     view = await rig.describe()
     assert [run["event_id"] for run in view["running"]] == ["3a", "4a", "1b"]
-    assert view["run"] == view["running"][0]
 
 
 async def test_on_overlap_applies_once_every_slot_is_busy(rig):

@@ -58,7 +58,7 @@ async def test_a_spent_budget_holds_a_firing_but_not_an_operators_own(rig, home)
     assert (await rig.call("trigger", name="review"))["decision"] == "started"
     await finish(rig, home, 2)
     await rig.clock.advance(86401)
-    assert (await rig.describe())["run"]["event_id"] == "b"
+    assert (await rig.describe())["running"][0]["event_id"] == "b"
 
 
 async def test_a_stopping_run_holds_a_firing(rig, home):

@@ -23,11 +23,11 @@ async def test_one_hook_serves_several_harnesses_and_the_delivery_says_who_refus
     assert answer.json()["decision"] == "ignored"
     assert (await records(rig), await records(rig, "fix")) == ([], [("asked", "running")])
     [chat] = [d for d in await rig.call("deliveries") if d["event_id"] == "chat"]
-    assert [(fate["harness"], fate["decision"]) for fate in chat["fates"]] == [
+    assert [(firing["harness"], firing["decision"]) for firing in chat["firings"]] == [
         ("review", "ignored"),
         ("fix", "ignored"),
     ]
-    assert '"thanks"' in chat["fates"][1]["reason"]
+    assert '"thanks"' in chat["firings"][1]["reason"]
 
 
 async def test_a_success_fires_the_follower_with_the_record_and_the_result(rig, home):

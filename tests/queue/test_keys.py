@@ -96,7 +96,7 @@ async def test_a_retry_keeps_its_backoff_when_another_key_starts(rig, home):
     assert {f["not_before"] for f in await rig.call("queue")} == {"2030-01-07T12:10:00.000Z"}
     await rig.clock.advance(1)
     assert await held(rig) == [("2a", "slot")]
-    assert (await rig.describe())["run"]["attempt"] == 2
+    assert (await rig.describe())["running"][0]["attempt"] == 2
 
 
 async def test_what_arrives_while_a_timed_out_run_is_stopping_is_held(rig, home):

@@ -58,7 +58,7 @@ async def test_a_firing_waits_for_approval_and_its_record_says_whose(rig, home):
     assert told[2] == "review waits for `harness approve 2`"
 
     await rig.call("approve", firing_id=2)
-    run = (await rig.describe())["run"]
+    run = (await rig.describe())["running"][0]
     assert (run["event_id"], run["approved_by"]) == ("2a", getpass.getuser())
     await rig.call("cancel", firing_id=1)
     assert await records(rig) == [("2a", "running"), ("1a", "cancelled")]

@@ -81,8 +81,10 @@ async def test_reviews_and_fixes_over_two_repositories(home, gitea):
         home.job_file("fix", "1.workspace/.git/go").touch()
         assert await outcomes(daemon, "fix", 4) == ["success", "nothing_to_do"] * 2
         # The bot's three comments arrived too, and made no record.
-        fates = [fate for d in await daemon.client.call("deliveries") for fate in d["fates"]]
-        assert sum("wants prefix" in fate.get("reason", "") for fate in fates) == 3
+        firings = [
+            firing for d in await daemon.client.call("deliveries") for firing in d["firings"]
+        ]
+        assert sum("wants prefix" in firing.get("reason", "") for firing in firings) == 3
 
     commits = gitea.call("GET", f"repos/{app}/commits?sha={branch}")
     assert [commit["commit"]["message"] for commit in commits[:2]] == ["Fix it\n"] * 2

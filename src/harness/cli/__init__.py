@@ -7,10 +7,10 @@ from importlib import import_module
 
 import click
 
-from harness import __version__
 from harness.cli.options import DAEMON_OPTIONS, SHARED_OPTIONS, Options
 from harness.cli.output import fail
 from harness.model.errors import HarnessError, UsageError
+from harness.version import __version__
 
 # A verb's module is imported only when it is used, so that `harness list` starts at once.
 _MODULES = {

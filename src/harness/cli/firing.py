@@ -17,7 +17,7 @@ from harness.model.units import parse_duration
 from harness.payloads.envelope import MAX_BODY, largest_file
 from harness.protocol import phrases
 from harness.protocol.client import Client, NoDaemon, Refused, connect
-from harness.protocol.messages import Brief, Fired, Record
+from harness.protocol.messages import Fired, HarnessState, Record
 from harness.protocol.operations import Operations
 
 _EXIT_STATUS = {"success": 0, "timed_out": 124, "skipped": 75}
@@ -82,7 +82,7 @@ def restart(options: Options, name: str) -> None:
     _report(options, ask(options, lambda daemon: daemon.restart(name=name)))
 
 
-def _report(options: Options, result: Brief) -> None:
+def _report(options: Options, result: HarnessState) -> None:
     told = phrases.decision(result) if "decision" in result else f"is {result['state']}"
     answer(options, result, f"{result['name']} {told}")
 

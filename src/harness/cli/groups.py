@@ -9,7 +9,7 @@ from harness.cli.options import Options, verb
 from harness.cli.output import answer, print_json, table
 from harness.cli.remote import ask, profile_name
 from harness.model.errors import UsageError
-from harness.protocol.messages import Brief
+from harness.protocol.messages import HarnessState
 
 
 @verb("profiles")
@@ -54,7 +54,7 @@ def down(options: Options, project: str | None) -> None:
     _report(options, ask(options, lambda daemon: daemon.down(project=named)))
 
 
-def _report(options: Options, harnesses: list[Brief]) -> None:
+def _report(options: Options, harnesses: list[HarnessState]) -> None:
     lines = [f"{h['name']} is {h['state']}" for h in harnesses]
     answer(options, harnesses, *lines or ["The project has no harnesses to start or stop."])
 

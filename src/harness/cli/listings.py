@@ -131,7 +131,7 @@ def deliveries(options: Options, source: str | None, limit: int) -> None:
         (
             *(_when(d["received_at"]), d["source"], d.get("event"), d.get("subject")),
             d.get("event_id"),
-            *(d["decision"], phrases.fate(d)),
+            *(d["decision"], phrases.delivery_outcome(d)),
         )
         for d in entries
     )

@@ -13,7 +13,7 @@ from harness.model.lines import LineBuffer
 from harness.protocol import attach as terminal
 from harness.protocol.client import Client, NoDaemon
 from harness.protocol.logs import read_log
-from harness.protocol.messages import LogPlace
+from harness.protocol.messages import LogLocation
 
 
 @verb("logs")
@@ -36,7 +36,7 @@ def logs(
 
 async def print_log(
     client: Client,
-    place: LogPlace,
+    place: LogLocation,
     *,
     lines: int | None = None,
     follow: bool = False,

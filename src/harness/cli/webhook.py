@@ -148,5 +148,5 @@ def _explain(options: Options, name: str, status: int, reply: _Reply) -> str:
     # The sender is not told why it was ignored, and some senders want to be told nothing.
     for entry in ask(options, lambda daemon: daemon.deliveries(source=f"webhook.{name}")):
         if all(reply.get(key) in (entry.get(key), None) for key in ("decision", "event_id")):
-            return f"{entry['decision']}: {phrases.fate(entry)}"
+            return f"{entry['decision']}: {phrases.delivery_outcome(entry)}"
     return reply.get("decision", "answered")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from harness import __version__, log
+from harness import log
 from harness.clock import Clock
 from harness.config.problems import ConfigError
 from harness.daemon.connection import Connection
@@ -19,6 +19,7 @@ from harness.model.records import Json
 from harness.protocol import frames
 from harness.protocol.frames import MAX_REQUEST, Frame, ProtocolError
 from harness.tasks import Tasks
+from harness.version import __version__
 
 MAX_CLIENTS = 1024
 MAX_CALLS_IN_FLIGHT = 64

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import cast
 
-from harness import __version__
 from harness.daemon import views
 from harness.daemon.engine import Engine
 from harness.daemon.listeners import Listeners
@@ -17,6 +16,7 @@ from harness.protocol.events import Snapshot
 from harness.protocol.frames import VERSION
 from harness.protocol.messages import Status
 from harness.store.runs import Search
+from harness.version import __version__
 
 SNAPSHOT_RUNS = 200
 SNAPSHOT_DELIVERIES = 200

@@ -72,8 +72,8 @@ def harness(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness
     return cast(m.Harness, view)
 
 
-def brief(engine: Engine, name: str) -> m.Brief:
-    return m.Brief(name=name, state=engine.state_of(name))
+def brief(engine: Engine, name: str) -> m.HarnessState:
+    return m.HarnessState(name=name, state=engine.state_of(name))
 
 
 def sources(engine: Engine) -> list[m.Source]:
@@ -141,7 +141,6 @@ def _job(engine: Engine, job: Job, held: int) -> Json:
         paid=spec.harness in AGENTS,
         paused=engine.jobs.gates.is_paused(name),
         limited_until=engine.jobs.gates.limited_until(job),
-        run=next(iter(running), None),
         running=running,
         held=[_held(firing) for firing in store.firings.held(name, held)],
         held_count=store.firings.backlog(name).firings,

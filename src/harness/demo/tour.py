@@ -80,7 +80,7 @@ def _became(answer: httpx.Response) -> str:
     reply = answer.json()
     if "error" in reply:
         return str(reply["error"])
-    return ": ".join(filter(None, (reply["decision"], phrases.fate(reply))))
+    return ": ".join(filter(None, (reply["decision"], phrases.delivery_outcome(reply))))
 
 
 async def _until_idle(client: Client) -> None:

@@ -14,11 +14,11 @@ from time import sleep
 from typing import Any
 from urllib.parse import urlencode
 
-from harness import __version__
 from harness.forges.errors import ForgeError, ForgeRefused
 from harness.forges.transport import Response, request
 from harness.model.records import Json
 from harness.model.text import one_line
+from harness.version import __version__
 
 PAUSES = (1, 2, 4, 8)
 MAX_PAUSE = 60

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import count
 from typing import Any, Self, cast
 
-from harness import __version__
 from harness.model.errors import HarnessError
 from harness.model.records import Json
 from harness.paths import Paths, StrPath
@@ -16,6 +15,7 @@ from harness.protocol import frames
 from harness.protocol.events import Event
 from harness.protocol.frames import MAX_FRAME, Frame, ProtocolError
 from harness.protocol.operations import Operations
+from harness.version import __version__
 
 HELLO_TIMEOUT = 15
 MAX_UNREAD_EVENTS = 10_000

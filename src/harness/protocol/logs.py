@@ -8,11 +8,11 @@ from typing import BinaryIO
 from harness.model.errors import UnknownRun
 from harness.model.units import MIB
 from harness.protocol.client import Client, NoDaemon
-from harness.protocol.messages import LogPlace
+from harness.protocol.messages import LogLocation
 
 
 async def read_log(
-    client: Client, place: LogPlace, *, lines: int | None = None, follow: bool = False
+    client: Client, place: LogLocation, *, lines: int | None = None, follow: bool = False
 ) -> AsyncIterator[bytes]:
     """The log that the `logs` operation described as `place`, or its last `lines` lines."""
     live = follow and place["live"]

@@ -6,7 +6,7 @@ TomlValue = str | int | float | bool | list["TomlValue"] | dict[str, "TomlValue"
 TomlTable = dict[str, TomlValue]
 
 
-class AgentFigures(TypedDict, total=False):
+class AgentUsage(TypedDict, total=False):
     cost_usd: float
     turns: int
     input_tokens: int
@@ -33,7 +33,7 @@ class Record(TypedDict):
     first_window: NotRequired[str]
     last_window: NotRequired[str]
     windows: NotRequired[int]
-    agent: NotRequired[AgentFigures]
+    agent: NotRequired[AgentUsage]
     cost_unknown: NotRequired[bool]
     approved_by: NotRequired[str]
     worker: NotRequired[str]
@@ -51,9 +51,9 @@ class RunPage(TypedDict):
     """How many records match, on all pages."""
 
 
-class Glance(TypedDict):
+class RunSummary(TypedDict):
     outcome: str
-    agent: NotRequired[AgentFigures]
+    agent: NotRequired[AgentUsage]
 
 
 class Held(TypedDict):
@@ -112,14 +112,13 @@ class Harness(TypedDict):
     concurrency: NotRequired[int]
     paid: NotRequired[bool]
     """It runs an agent, so each run may cost money."""
-    run: NotRequired[Record]
     running: NotRequired[list[Record]]
     held: NotRequired[list[Held]]
     """The first in line; `held_count` counts them all."""
     held_count: NotRequired[int]
     skipped: NotRequired[int]
     last_run: NotRequired[Record]
-    recent: NotRequired[list[Glance]]
+    recent: NotRequired[list[RunSummary]]
     consecutive_failures: NotRequired[int]
     total_cost_usd: NotRequired[float]
     cost_24h_usd: NotRequired[float]
@@ -132,7 +131,7 @@ class Harness(TypedDict):
     limited_until: NotRequired[str]
 
 
-class Brief(TypedDict):
+class HarnessState(TypedDict):
     """A harness just after a command, and what it did with a firing if that made one."""
 
     name: str
@@ -189,8 +188,8 @@ class Source(Counts):
     down_since: NotRequired[str]
 
 
-class Taken(TypedDict):
-    """What one harness did with an event."""
+class FiringDecision(TypedDict):
+    """What one harness did with an event, as the sender was told."""
 
     harness: str
     decision: str
@@ -198,10 +197,11 @@ class Taken(TypedDict):
     error: NotRequired[str]
 
 
-class Fate(Taken):
-    """The same, as it stands now."""
+class FiringStatus(FiringDecision):
+    """The decision, and what has happened to the firing since."""
 
     firing_id: NotRequired[int]
+    """For one that was queued."""
     reason: NotRequired[str]
     """Why it was skipped, or which of the harness's filters refused it."""
     became: NotRequired[str]
@@ -218,9 +218,7 @@ class Delivery(TypedDict):
     subject: NotRequired[str]
     filter: NotRequired[str]
     message: NotRequired[str]
-    firings: NotRequired[list[Taken]]
-    """As the sender was told."""
-    fates: NotRequired[list[Fate]]
+    firings: NotRequired[list[FiringStatus]]
 
 
 class Profile(TypedDict):
@@ -248,13 +246,13 @@ class Status(TypedDict):
     config_errors: list[str]
     config_warnings: list[str]
     restart_needed: list[str]
+    paused: bool
+    draining: bool
     webhook_url: NotRequired[str]
     listener_rejections: NotRequired[dict[str, int]]
     metrics_url: NotRequired[str]
     ssh_listen: NotRequired[str]
     state_problem: NotRequired[str]
-    paused: NotRequired[bool]
-    draining: NotRequired[bool]
 
 
 class Overview(TypedDict):
@@ -294,7 +292,7 @@ class Worker(TypedDict):
     """Why it is refused. Its pool is then empty, and its slots are 0."""
 
 
-class LogPlace(TypedDict):
+class LogLocation(TypedDict):
     """Where a log is, and the run's other files. A client reads them from the disk."""
 
     name: str

@@ -4,7 +4,15 @@ from datetime import datetime
 
 from harness.model.text import plural
 from harness.model.units import brief_duration
-from harness.protocol.messages import Brief, Delivery, Fate, Fired, Harness, Record, Taken
+from harness.protocol.messages import (
+    Delivery,
+    Fired,
+    FiringDecision,
+    FiringStatus,
+    Harness,
+    HarnessState,
+    Record,
+)
 
 
 def state(harness: Harness) -> str:
@@ -105,7 +113,7 @@ def spend(harness: Harness) -> str:
     return ", ".join(filter(None, (cost, runs)))
 
 
-def decision(firing: Taken | Fired | Brief) -> str:
+def decision(firing: FiringDecision | Fired | HarnessState) -> str:
     """What one harness did with a firing."""
     if "error" in firing:
         return "could not take it"
@@ -119,18 +127,20 @@ def decision(firing: Taken | Fired | Brief) -> str:
     return "queued it"
 
 
-def _since_then(fate: Fate) -> str:
-    if became := fate.get("became"):
-        return f", then {became} ({'run' if became == 'started' else 'record'} {fate['run_id']})"
-    return f": {fate['reason']}" if fate["decision"] == "ignored" and "reason" in fate else ""
+def _status(firing: FiringStatus) -> str:
+    text = f"{firing['harness']} {decision(firing)}"
+    if became := firing.get("became"):
+        noun = "run" if became == "started" else "record"
+        return f"{text}, then {became} ({noun} {firing['run_id']})"
+    if firing["decision"] == "ignored" and "reason" in firing:
+        return f"{text}: {firing['reason']}"
+    return text
 
 
-def fate(delivery: Delivery) -> str:
+def delivery_outcome(delivery: Delivery) -> str:
     """What became of a verified delivery or a notification, and why."""
-    if fates := delivery.get("fates"):
-        return ", ".join(f"{f['harness']} {decision(f)}{_since_then(f)}" for f in fates)
     if firings := delivery.get("firings"):
-        return ", ".join(f"{f['harness']} {decision(f)}" for f in firings)
+        return ", ".join(map(_status, firings))
     if "filter" in delivery:
         return ": ".join(
             filter(None, (f"refused by {delivery['filter']}", delivery.get("message")))

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from harness.model.firing import Decision
 from harness.model.records import Outcome, Reason, RunRecord, omit_none
-from harness.protocol.messages import Delivery, Fate, Taken
+from harness.protocol.messages import Delivery, FiringDecision, FiringStatus
 
 
 @dataclass(eq=False)
@@ -20,7 +20,7 @@ class Accepted:
         return any(d.decision != "ignored" and not d.failed for d in self.decisions)
 
     @property
-    def firings(self) -> list[Taken]:
+    def firings(self) -> list[FiringDecision]:
         """As the sender is told."""
         return [_taken(decision) for decision in self.decisions]
 
@@ -56,14 +56,13 @@ class Arrival(NamedTuple):
             subject=self.subject,
             filter=self.filter,
             message=self.message,
-            firings=self.accepted and self.accepted.firings,
-            fates=self.accepted and [_fate(decision) for decision in self.accepted.decisions],
+            firings=self.accepted and [_status(decision) for decision in self.accepted.decisions],
         )
         return cast(Delivery, view)
 
 
-def _taken(decision: Decision) -> Taken:
-    taken = Taken(harness=decision.harness, decision=decision.decision)
+def _taken(decision: Decision) -> FiringDecision:
+    taken = FiringDecision(harness=decision.harness, decision=decision.decision)
     if decision.record and decision.decision != "queued":
         taken["run_id"] = decision.record.run_id
     if decision.failed:
@@ -71,15 +70,15 @@ def _taken(decision: Decision) -> Taken:
     return taken
 
 
-def _fate(decision: Decision) -> Fate:
-    fate, record = cast(Fate, _taken(decision)), decision.record
-    if decision.firing_id:
-        fate["firing_id"] = decision.firing_id
+def _status(decision: Decision) -> FiringStatus:
+    status, record = cast(FiringStatus, _taken(decision)), decision.record
+    if decision.firing_id and decision.decision == "queued":
+        status["firing_id"] = decision.firing_id
     if reason := decision.refusal or (record and record.reason):
-        fate["reason"] = reason
+        status["reason"] = reason
     if record and decision.decision == "queued":
-        fate["run_id"], fate["became"] = record.run_id, _became(record)
-    return fate
+        status["run_id"], status["became"] = record.run_id, _became(record)
+    return status
 
 
 def _became(record: RunRecord) -> str:

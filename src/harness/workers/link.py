@@ -16,10 +16,11 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import GrpcCompression, RPCError, TLSConfig
 from temporalio.worker import Worker
 
-from harness import __version__, log
+from harness import log
 from harness.config.workers_table import WorkersTable, read_api_key, read_pem, read_secret
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
+from harness.version import __version__
 from harness.workers.messages import REPLIES, Reply, Request
 from harness.workers.seal import SALT_SIZE, Mismatch, Refused, Seal
 

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import TypeAdapter
 
-from harness import __version__
 from harness.model.errors import HarnessError
+from harness.version import __version__
 
 SALT_SIZE = 16
 _NONCE = bytes(12)

@@ -142,7 +142,7 @@ def _signals(running: Sequence[Record]) -> list[Content | str]:
 
 
 def _stopping(view: Harness) -> list[Content | str]:
-    effects = _signals(view.get("running", [])) if "pid" in view or "run" in view else []
+    effects = _signals(view.get("running", [])) if "pid" in view or view.get("running") else []
     if held := view.get("held_count"):
         effects.append(f"{plural(held, 'held firing')} will be dropped.")
     if view["triggered"]:

@@ -47,14 +47,14 @@ class DeliveriesPane(Pane[Delivery]):
         else:
             queued = story.delivery_word(row) == "queued"
             title = text("It has not run yet." if queued else "It led to no run.", "bold")
-            self._preview.show_nothing("Its run", lines(title, *story.fates(row, state)))
+            self._preview.show_nothing("Its run", lines(title, *story.firings(row, state)))
 
     def offers(self, row: Delivery) -> Offers:
         if run := story.run_of(row):
             return {"open": OpenRun(run["name"], run["run_id"])}
-        waiting = (f for f in row.get("fates", []) if "firing_id" in f and "became" not in f)
-        if fate := next(waiting, None):
-            return {"open": ShowPane("queue", fate["harness"], select=fate["firing_id"])}
+        waiting = (f for f in row.get("firings", []) if "firing_id" in f and "became" not in f)
+        if firing := next(waiting, None):
+            return {"open": ShowPane("queue", firing["harness"], select=firing["firing_id"])}
         return {}
 
 

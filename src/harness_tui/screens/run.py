@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 from harness.model.errors import HarnessError
 from harness.protocol import phrases
-from harness.protocol.messages import LogPlace, NamedRecord
+from harness.protocol.messages import LogLocation, NamedRecord
 from harness_tui import offers
 from harness_tui.background import spawn
 from harness_tui.requests import Copy, Offer, Offers, OpenRun, Tell
@@ -36,7 +36,7 @@ class RunScreen(CockpitScreen):
     AUTO_FOCUS = ""
 
     def __init__(
-        self, session: Session, harness: str, record: NamedRecord | None, place: LogPlace | None
+        self, session: Session, harness: str, record: NamedRecord | None, place: LogLocation | None
     ) -> None:
         """A record that had no process has no `place`."""
         super().__init__(session)

@@ -93,7 +93,7 @@ def runs(session: Session) -> list[Column[NamedRecord]]:
 
 def deliveries(session: Session) -> list[Column[Delivery]]:
     def became(delivery: Delivery) -> Content:
-        return story.fates_in_brief(delivery, session.state)
+        return story.firings_in_brief(delivery, session.state)
 
     return [
         Column("RECEIVED", lambda d: text(clock_time(d["received_at"], session.now()), QUIET)),

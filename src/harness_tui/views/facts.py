@@ -136,7 +136,7 @@ def of_firing(firing: Queued, now: datetime) -> Facts:
 def of_delivery(delivery: Delivery, state: State, now: datetime) -> Facts:
     yield "subject", text(delivery.get("subject"), "bold")
     yield "status", story.delivery_status(delivery)
-    yield from listed("became", story.fates(delivery, state))
+    yield from listed("became", story.firings(delivery, state))
     yield "received", moment(delivery["received_at"], now)
     yield "event", joined(delivery.get("event"), delivery.get("event_id"))
 

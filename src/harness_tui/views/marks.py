@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from harness.protocol import phrases
-from harness.protocol.messages import Glance, Harness, Record
+from harness.protocol.messages import Harness, Record, RunSummary
 from harness_tui.text import text
 from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, QUIET, WARY
 
@@ -55,7 +55,7 @@ def is_bad(word: str) -> bool:
     return _BY_WORD.get(word, _AT_REST).style == BAD
 
 
-def failed(run: Record | Glance) -> bool:
+def failed(run: Record | RunSummary) -> bool:
     return is_bad(run["outcome"])
 
 
@@ -64,7 +64,7 @@ def outcome(run: Record) -> Content:
     return text(f"{sign} {phrases.outcome(run)}", style)
 
 
-def outcome_strip(newest_first: Sequence[Glance | Record]) -> Content:
+def outcome_strip(newest_first: Sequence[RunSummary | Record]) -> Content:
     return Content.assemble(*map(_of_run, reversed(newest_first)))
 
 
@@ -91,7 +91,7 @@ def sparkline(counts: Sequence[int]) -> Content:
     return Content.assemble(*bars)
 
 
-def _of_run(run: Record | Glance) -> tuple[str, str]:
+def _of_run(run: Record | RunSummary) -> tuple[str, str]:
     if "agent" in run and run["agent"].get("denials"):
         return _WARNING.sign, BAD if failed(run) else WARY
     mark = _BY_WORD.get(run["outcome"], _AT_REST)

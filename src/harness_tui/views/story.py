@@ -5,7 +5,7 @@ from datetime import datetime
 from textual.content import Content
 
 from harness.protocol import phrases
-from harness.protocol.messages import Delivery, Fate, Held, Queued, Record, RunName, Source
+from harness.protocol.messages import Delivery, FiringStatus, Held, Queued, Record, RunName, Source
 from harness_tui.state import State
 from harness_tui.text import joined, since, text
 from harness_tui.theme import ACCENT, BAD, QUIET, WARY
@@ -73,14 +73,16 @@ def delivery_subject(delivery: Delivery) -> Content:
 
 def delivery_word(delivery: Delivery) -> str:
     """The furthest that it has got with any harness."""
-    words = [_word(fate) for fate in delivery.get("fates", [])]
+    words = [_word(firing) for firing in delivery.get("firings", [])]
     furthest = (word for word in ("started", "queued", "error", "skipped") if word in words)
     return next(furthest, words[0] if words else delivery["decision"])
 
 
 def taker(delivery: Delivery) -> str | None:
     """The first harness whose filters let it through."""
-    takers = (fate["harness"] for fate in delivery.get("fates", []) if _word(fate) != "ignored")
+    takers = (
+        firing["harness"] for firing in delivery.get("firings", []) if _word(firing) != "ignored"
+    )
     return next(takers, None)
 
 
@@ -88,40 +90,40 @@ def delivery_status(delivery: Delivery) -> Content:
     return marks.status(delivery_word(delivery))
 
 
-def fates(delivery: Delivery, state: State) -> list[Content]:
+def firings(delivery: Delivery, state: State) -> list[Content]:
     """What each harness did with it, or why it reached none. Those that took it come first."""
-    each = sorted(delivery.get("fates", []), key=lambda fate: _word(fate) == "ignored")
-    told = [_fate(fate, state) for fate in each]
-    return told or [text(delivery.get("message") or phrases.fate(delivery), QUIET)]
+    each = sorted(delivery.get("firings", []), key=lambda firing: _word(firing) == "ignored")
+    told = [_firing(firing, state) for firing in each]
+    return told or [text(delivery.get("message") or phrases.delivery_outcome(delivery), QUIET)]
 
 
-def fates_in_brief(delivery: Delivery, state: State) -> Content:
+def firings_in_brief(delivery: Delivery, state: State) -> Content:
     """What those that took it did, or if none did, only the reasons."""
-    each = delivery.get("fates", [])
-    takers = [_fate(fate, state) for fate in each if _word(fate) != "ignored"]
-    reasons = [text(fate["reason"], QUIET) for fate in each if "reason" in fate]
-    return joined(*takers or reasons or fates(delivery, state))
+    each = delivery.get("firings", [])
+    takers = [_firing(firing, state) for firing in each if _word(firing) != "ignored"]
+    reasons = [text(firing["reason"], QUIET) for firing in each if "reason" in firing]
+    return joined(*takers or reasons or firings(delivery, state))
 
 
 def run_of(delivery: Delivery) -> RunName | None:
     """The first run that it started, or else the first record that tells why it did not."""
-    recorded = [fate for fate in delivery.get("fates", []) if "run_id" in fate]
-    fate = min(recorded, key=lambda fate: _word(fate) != "started", default=None)
-    return {"name": fate["harness"], "run_id": fate["run_id"]} if fate else None
+    recorded = [firing for firing in delivery.get("firings", []) if "run_id" in firing]
+    firing = min(recorded, key=lambda firing: _word(firing) != "started", default=None)
+    return {"name": firing["harness"], "run_id": firing["run_id"]} if firing else None
 
 
-def _word(fate: Fate) -> str:
-    return "error" if "error" in fate else fate.get("became", fate["decision"])
+def _word(firing: FiringStatus) -> str:
+    return "error" if "error" in firing else firing.get("became", firing["decision"])
 
 
-def _fate(fate: Fate, state: State) -> Content:
-    name, reason = fate["harness"], fate.get("reason")
-    match _word(fate):
+def _firing(firing: FiringStatus, state: State) -> Content:
+    name, reason = firing["harness"], firing.get("reason")
+    match _word(firing):
         case "error":
-            return text(f"{name} could not take it: {fate['error']}", BAD)
+            return text(f"{name} could not take it: {firing['error']}", BAD)
         case "started":
-            run = state.runs.get((name, fate.get("run_id", 0)))
-            return joined(f"{name} run {fate.get('run_id')}", run and marks.outcome(run), by=" ")
+            run = state.runs.get((name, firing.get("run_id", 0)))
+            return joined(f"{name} run {firing.get('run_id')}", run and marks.outcome(run), by=" ")
         case "queued":
             return text(f"waits in {name}'s queue")
         case "superseded":

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from harness.model.errors import HarnessError
 from harness.protocol import phrases
-from harness.protocol.messages import LogPlace, NamedRecord, RunName
+from harness.protocol.messages import LogLocation, NamedRecord, RunName
 from harness_tui.background import spawn
 from harness_tui.session import Session
 from harness_tui.text import joined, text
@@ -23,9 +23,9 @@ class RunLog(LogView):
     def __init__(self, session: Session, *, classes: str = "") -> None:
         super().__init__(classes=classes)
         self._session = session
-        self._place: LogPlace | None = None
+        self._place: LogLocation | None = None
 
-    def open_place(self, place: LogPlace) -> None:
+    def open_place(self, place: LogLocation) -> None:
         self._place, self.live = place, False
         self.open(place["path"], place["kind"] if "run_id" in place else "command")
 

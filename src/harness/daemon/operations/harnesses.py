@@ -41,7 +41,7 @@ def start(
     /,
     name: str,
     seconds: Annotated[float, Field(gt=0, le=MAX_DURATION)] | None = None,
-) -> m.Brief:
+) -> m.HarnessState:
     harness = engine.harness(name)
     if seconds and (harness.spec.triggered or not harness.spec.operating_hours):
         raise UsageError("--for applies only to a resident harness with operating_hours")
@@ -51,11 +51,11 @@ def start(
     return views.brief(engine, name)
 
 
-async def stop(engine: Engine, /, name: str, run_id: Number | None = None) -> m.Brief:
+async def stop(engine: Engine, /, name: str, run_id: Number | None = None) -> m.HarnessState:
     if run_id is None and (resident := engine.resident(name)):
         resident.stop()
         await _let_end([resident.execution])
-        return m.Brief(name=name, state=resident.state)
+        return m.HarnessState(name=name, state=resident.state)
     if not engine.context.in_flight.of(name):  # a run may outlast its harness
         engine.harness(name)
     await _let_end(run.handle for run in engine.jobs.stop(name, run_id))
@@ -63,7 +63,7 @@ async def stop(engine: Engine, /, name: str, run_id: Number | None = None) -> m.
     return views.brief(engine, name)
 
 
-def restart(engine: Engine, /, name: str) -> m.Brief:
+def restart(engine: Engine, /, name: str) -> m.HarnessState:
     if isinstance(harness := engine.harness(name), Job):
         return _decided(engine, engine.jobs.restart(harness))
     harness.restart()
@@ -79,18 +79,18 @@ def use_profile(engine: Engine, /, name: str) -> list[m.Profile]:
     return views.profiles(engine)
 
 
-def up(engine: Engine, /, path: str) -> list[m.Brief]:
+def up(engine: Engine, /, path: str) -> list[m.HarnessState]:
     engine.residents.up(project := load_project(Path(path)))
     return [views.brief(engine, name) for name in project.harnesses]
 
 
-async def down(engine: Engine, /, project: str) -> list[m.Brief]:
+async def down(engine: Engine, /, project: str) -> list[m.HarnessState]:
     residents = engine.residents.down(project)
     await _let_end(resident.execution for resident in residents)
-    return [m.Brief(name=resident.name, state=resident.state) for resident in residents]
+    return [m.HarnessState(name=resident.name, state=resident.state) for resident in residents]
 
 
-def _decided(engine: Engine, decision: Decision) -> m.Brief:
+def _decided(engine: Engine, decision: Decision) -> m.HarnessState:
     brief = views.brief(engine, decision.harness)
     brief["decision"] = decision.decision
     if decision.record:

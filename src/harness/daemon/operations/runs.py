@@ -58,13 +58,13 @@ def run_page(
     )
 
 
-def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogPlace:
+def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLocation:
     folder, stored = engine.store.folder(name), engine.store.runs
     if run_id is None and (resident := engine.residents.by_name.get(name)):
         if not folder.log(None).exists():
             raise UnknownRun(f"{name} has not been started yet, so it has no log")
         live = resident.execution is not None
-        return m.LogPlace(
+        return m.LogLocation(
             name=name, kind=resident.spec.harness, path=str(folder.log(None)), live=live
         )
     run = stored.latest_with_log(name) if run_id is None else stored.get(name, run_id)
@@ -76,7 +76,7 @@ def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogPla
     number = run.record.run_id
     if run.kind is None:
         raise UnknownRun(f"run {number} of {name} was {run.record.outcome}, so it has no log")
-    place = m.LogPlace(
+    place = m.LogLocation(
         name=name,
         kind=run.kind,
         run_id=number,

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from harness import __version__
 from harness.model.records import Json
 from harness.payloads.lookup import MISSING, look_up, parse_or_missing
 from harness.payloads.strict_json import compact, utf8
 from harness.sources.channel.errors import MissingCapability, ProtocolViolation
 from harness.sources.channel.sse import Dropped
+from harness.version import __version__
 
 CAPABILITY = "claude/channel"
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")

@@ -11,7 +11,6 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
-from harness import __version__
 from harness.config.channel_table import ChannelTable
 from harness.model.records import Json
 from harness.model.units import is_loopback
@@ -22,6 +21,7 @@ from harness.sources.channel.errors import (
     RedirectRefused,
     Unreachable,
 )
+from harness.version import __version__
 
 MAX_REDIRECTS = 5
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}

@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 import httpx
 
-from harness import __version__
 from harness.config.model import Config
 from harness.config.webhook_table import WebhookTable
 from harness.model.errors import HarnessError, UnknownSource, suggestion
 from harness.payloads.filters import EVERY_EVENT
 from harness.payloads.strict_json import utf8
+from harness.version import __version__
 
 REFUSALS = {
     401: "the daemon holds another secret or scheme; run `harness reload`",
