@@ -26,7 +26,7 @@ KEY = "{{trigger_event.payload.number}}"
 @pytest.fixture
 def impatient(monkeypatch):
     """Calls time out within a short outage, as they would in a long one."""
-    monkeypatch.setattr(reporter, "WITHOUT_NEWS", 0.3)
+    monkeypatch.setattr(reporter, "MAX_WAIT", 0.3)
     monkeypatch.setattr(link, "ANSWER_SECONDS", 2)
     monkeypatch.setattr(link, "PICKUP_SECONDS", 2)
 

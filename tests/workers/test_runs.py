@@ -10,7 +10,7 @@ import pytest
 
 from harness.execution import output
 from harness.model.units import MIB
-from harness.workers import holdings
+from harness.workers import runs as worker_runs
 from tests.support.home import until
 from tests.support.notices import NOTIFY, notices, notifiers_finished
 from tests.support.processes import is_alive
@@ -159,7 +159,7 @@ async def test_the_largest_event_arrives_whole_and_what_comes_back_is_capped(
 
 
 async def test_a_worker_prunes_the_runs_that_the_daemon_has_recorded(site, rig, monkeypatch):
-    monkeypatch.setattr(holdings, "KEPT_RUNS", 1)
+    monkeypatch.setattr(worker_runs, "KEPT_RUNS", 1)
     await site.start(workers="a", workspace=True, durable=True)
     for _ in range(3):
         await rig.fire()

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from temporalio.client import Client
 
-from harness.workers import desk, holdings, seal
+from harness.workers import cipher, handlers, runs
+from harness.workers.cipher import Cipher, Incompatible
 from harness.workers.messages import Chunk
-from harness.workers.seal import Mismatch, Seal
 from tests.support.home import SECRET, until
 
 pytestmark = pytest.mark.xdist_group("temporal")
@@ -37,8 +37,8 @@ async def test_with_a_wrong_key_nothing_starts_until_the_keys_agree(site, rig, d
 
 
 async def test_with_another_version_nothing_starts(site, rig, daemon_log, monkeypatch):
-    theirs = seal.__version__
-    monkeypatch.setattr(seal, "__version__", "9.9.9")
+    theirs = cipher.__version__
+    monkeypatch.setattr(cipher, "__version__", "9.9.9")
     await site.start(workers="")
     await site.a.work_apart(name="older")
     said = await refusal(site, rig, daemon_log, "older")
@@ -48,16 +48,16 @@ async def test_with_another_version_nothing_starts(site, rig, daemon_log, monkey
 
 
 async def test_a_start_that_is_sent_again_starts_nothing(site, rig, daemon_log, monkeypatch):
-    starts, close = [], Seal.close
+    starts, encrypt = [], Cipher.encrypt
 
     def capture(self, message, context):
-        sealed = close(self, message, context)
+        encrypted = encrypt(self, message, context)
         if getattr(message, "starts", None):
-            starts.append((message.starts[0].ticket.queue, sealed))
-        return sealed
+            starts.append((message.starts[0].lease.queue, encrypted))
+        return encrypted
 
-    monkeypatch.setattr(Seal, "close", capture)
-    monkeypatch.setattr(holdings, "KEPT_RUNS", 0)
+    monkeypatch.setattr(Cipher, "encrypt", capture)
+    monkeypatch.setattr(runs, "KEPT_RUNS", 0)
     site.hold()
     await site.start(workers="a", argv=["sh", "-c", 'echo start >> "$HOME/starts"; worker'])
     await rig.fire()
@@ -78,18 +78,18 @@ async def test_a_start_that_is_sent_again_starts_nothing(site, rig, daemon_log, 
     await send(captured, "late or repeated")
     await send(b'{"argv": ["worker"]}', "a different key")
     await send(captured[:-1] + bytes([captured[-1] ^ 1]), "a different key")
-    monkeypatch.setattr(desk, "TICKET_SECONDS", 0)
-    await until(lambda: not site.a.worker._desk._spent)
+    monkeypatch.setattr(handlers, "LEASE_SECONDS", 0)
+    await until(lambda: not site.a.worker._handlers._used_tokens)
     await send(captured, "late or repeated")
     assert (site.a.path / "starts").read_text() == "start\n"
 
 
 def test_a_reply_opens_only_for_its_own_request():
-    ours = Seal(SECRET, "the worker")
-    sealed = ours.close(Chunk(b"line\n"), b"first request")
-    assert ours.open(sealed, Chunk, b"first request") == Chunk(b"line\n")
-    with pytest.raises(Mismatch):
-        ours.open(sealed, Chunk, b"second request")
+    ours = Cipher(SECRET, "the worker")
+    encrypted = ours.encrypt(Chunk(b"line\n"), b"first request")
+    assert ours.decrypt(encrypted, Chunk, b"first request") == Chunk(b"line\n")
+    with pytest.raises(Incompatible):
+        ours.decrypt(encrypted, Chunk, b"second request")
 
 
 async def test_two_workers_cannot_share_a_name(site, rig, daemon_log):

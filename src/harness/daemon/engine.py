@@ -86,7 +86,7 @@ class Engine:
         await self.store.close()
 
     def workers(self) -> list[WorkerStatus]:
-        return self.fleet.roster.statuses() if self.fleet else []
+        return self.fleet.registry.statuses() if self.fleet else []
 
     def empty_pools(self) -> list[str]:
         """Those that a harness runs on, and in which no worker takes runs."""

@@ -21,17 +21,15 @@ class Assignment:
     """In Unix seconds."""
     stop: Outcome | None = None
     given_up_at: int | None = None
-    """How much of its log had been copied when its ending was presumed."""
+    """The log offset at which the daemon gave up on the worker, if it has."""
 
     @classmethod
     def stored(cls, notes: Notes) -> list[Self]:
-        return [
-            cls(
-                **note
-                | {"ref": RunRef(*note["ref"]), "stop": note["stop"] and Outcome(note["stop"])}
-            )
-            for note in notes.notes(_TOPIC).values()
-        ]
+        assignments = []
+        for note in notes.notes(_TOPIC).values():
+            typed = {"ref": RunRef(*note["ref"]), "stop": note["stop"] and Outcome(note["stop"])}
+            assignments.append(cls(**note | typed))
+        return assignments
 
     def save(self, notes: Notes) -> None:
         """Raises Unavailable."""

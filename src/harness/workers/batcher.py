@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 from harness.model.errors import HarnessError
 from harness.model.units import MIB
 from harness.tasks import Tasks
+from harness.workers.cipher import Refused, encode
 from harness.workers.link import Link
-from harness.workers.messages import Batch, Follow, Progress, Start
-from harness.workers.seal import Refused, encode
+from harness.workers.messages import Batch, Progress, Query, Start
 
-URGENT_SECONDS = 0.002
-PATIENT_SECONDS = 0.05
-"""A question waits this long for the start that often follows an ending."""
+URGENT_DELAY = 0.002
+QUERY_DELAY = 0.05
+"""A query waits this long, to share a call with the start that often follows an ending."""
 MAX_STARTS_SIZE = 3 * MIB // 2
 
 _Answer = asyncio.Future[Progress]
 
 
 @dataclass
-class _Line:
+class _Pending:
     starts: dict[_Answer, tuple[Start, int]] = field(default_factory=dict)
-    """With their sizes. Each is in one call only."""
-    follows: dict[_Answer, Follow] = field(default_factory=dict)
-    """Each is in every call until it is answered, as a call ends the wait of the one before."""
+    """With their sizes. Each is sent only once."""
+    queries: dict[_Answer, Query] = field(default_factory=dict)
+    """Each is resent in every call until it is answered, as a call supersedes the one before."""
     timer: asyncio.TimerHandle | None = None
     latest: Batch | None = None
 
@@ -33,55 +33,65 @@ class Batcher:
     def __init__(self, link: Callable[[], Link], tasks: Tasks) -> None:
         self.link = link
         self._tasks = tasks
-        self._lines: dict[str, _Line] = {}
+        self._pending: dict[str, _Pending] = {}
 
-    async def ask(self, queue: str, request: Start | Follow) -> Progress:
+    async def ask(self, queue: str, request: Start | Query) -> Progress:
         """Raises what `Link.call` does."""
         if (size := len(encode(request))) > MAX_STARTS_SIZE:
             raise Refused("its prompt and settings are over the limit of 1 MiB for a worker")
-        line, answer = self._lines.setdefault(queue, _Line()), _Answer()
+        pending, answer = self._pending.setdefault(queue, _Pending()), _Answer()
         if isinstance(request, Start):
-            line.starts[answer] = request, size
+            pending.starts[answer] = request, size
         else:
-            line.follows[answer] = request
+            pending.queries[answer] = request
         is_urgent = isinstance(request, Start) or request.stop
-        self._send_in(URGENT_SECONDS if is_urgent else PATIENT_SECONDS, queue, line)
+        self._send_in(URGENT_DELAY if is_urgent else QUERY_DELAY, queue, pending)
         try:
             return await answer
         finally:
-            line.starts.pop(answer, None)
-            line.follows.pop(answer, None)
-            if not (line.starts or line.follows) and self._lines.get(queue) is line:
-                del self._lines[queue]
+            pending.starts.pop(answer, None)
+            pending.queries.pop(answer, None)
+            if not (pending.starts or pending.queries) and self._pending.get(queue) is pending:
+                del self._pending[queue]
 
-    def _send_in(self, seconds: float, queue: str, line: _Line) -> None:
+    def _send_in(self, seconds: float, queue: str, pending: _Pending) -> None:
         loop = asyncio.get_running_loop()
-        if line.timer and line.timer.when() > loop.time() + seconds:
-            line.timer.cancel()
-            line.timer = None
-        line.timer = line.timer or loop.call_later(seconds, self._send, queue, line)
+        if pending.timer and pending.timer.when() > loop.time() + seconds:
+            pending.timer.cancel()
+            pending.timer = None
+        pending.timer = pending.timer or loop.call_later(seconds, self._send, queue, pending)
 
-    def _send(self, queue: str, line: _Line) -> None:
-        line.timer, room, starts = None, MAX_STARTS_SIZE, {}
-        for answer, (start, size) in list(line.starts.items()):
+    def _send(self, queue: str, pending: _Pending) -> None:
+        pending.timer = None
+        room, starts = MAX_STARTS_SIZE, {}
+        for answer, (start, size) in list(pending.starts.items()):
             if size <= room:
-                starts[answer], room = start, room - size
-                del line.starts[answer]
-        if line.starts:
-            self._send_in(URGENT_SECONDS, queue, line)
-        if starts or line.follows:
-            self._tasks.spawn("call a worker", self._call(queue, line, starts, dict(line.follows)))
+                starts[answer] = start
+                room -= size
+                del pending.starts[answer]
+        if pending.starts:
+            self._send_in(URGENT_DELAY, queue, pending)
+        if starts or pending.queries:
+            self._tasks.spawn(
+                "call a worker", self._call(queue, pending, starts, dict(pending.queries))
+            )
 
     async def _call(
-        self, queue: str, line: _Line, starts: dict[_Answer, Start], follows: dict[_Answer, Follow]
+        self,
+        queue: str,
+        pending: _Pending,
+        starts: dict[_Answer, Start],
+        queries: dict[_Answer, Query],
     ) -> None:
-        line.latest = batch = Batch(list(starts.values()), list(follows.values()))
+        pending.latest = batch = Batch(list(starts.values()), list(queries.values()))
         outcome: dict[str, Progress] | HarnessError
         try:
             outcome = (await self.link().call(queue, batch)).by_token
         except HarnessError as error:
             outcome = error
-        for answer, request in (starts | (follows if line.latest is batch else {})).items():
+        # A later call has asked about the same runs, and will answer their queries.
+        superseded = pending.latest is not batch
+        for answer, request in (starts if superseded else starts | queries).items():
             if answer.done():
                 continue
             if isinstance(outcome, HarnessError):

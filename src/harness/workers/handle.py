@@ -12,7 +12,7 @@ from harness.model.records import Outcome
 from harness.store.store import Store
 from harness.workers.assignment import Assignment
 from harness.workers.log_copy import LogCopy
-from harness.workers.roster import SILENT_AFTER
+from harness.workers.registry import SILENT_AFTER
 
 PAST_DEADLINE = 600
 WITHOUT_DEADLINE = 86400
@@ -30,7 +30,7 @@ class RemoteHandle:
         self.phase = Phase.STOPPING if assignment.stop else Phase.STARTING
         self.on_change: Callable[[], None] = lambda: None
         self.on_stop: Callable[[], None] = lambda: None
-        """For its courier."""
+        """For its RemoteRun."""
         self.recorded = asyncio.Event()
         self._notes = store.notes
         self._clock = clock

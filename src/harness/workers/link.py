@@ -21,14 +21,14 @@ from harness.config.workers_table import WorkersTable, read_api_key, read_pem, r
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
 from harness.version import __version__
-from harness.workers.messages import REPLIES, Reply, Request
-from harness.workers.seal import SALT_SIZE, Mismatch, Refused, Seal
+from harness.workers.cipher import SALT_SIZE, Cipher, Incompatible, Refused
+from harness.workers.messages import REPLIES, Call, Reply
 
 PICKUP_SECONDS = 10.0
 ANSWER_SECONDS = 20.0
 RETRY_SECONDS = 1.0
 PROBE_SECONDS = 5.0
-PARTING_SECONDS = 3.0
+SHUTDOWN_SECONDS = 3.0
 MAX_CALLS_AT_ONCE = 2000
 
 Handlers = Mapping[type, Callable[[Any], Awaitable[object]]]
@@ -41,7 +41,7 @@ class NoAnswer(HarnessError):
 
 
 class Undelivered(NoAnswer):
-    """Temporal gave it to nobody."""
+    """No process picked the call up."""
 
 
 class Link:
@@ -56,18 +56,18 @@ class Link:
         self._table = table
         self._name = name
         self._other_side = other_side
-        self._seal = Seal(secret, other_side)
+        self._cipher = Cipher(secret, other_side)
         self._client: Client | None = None
 
-    async def call(self, queue: str, request: Request[Reply]) -> Reply:
-        """One attempt. Raises NoAnswer, Mismatch or Refused."""
+    async def call(self, queue: str, request: Call[Reply]) -> Reply:
+        """One attempt. Raises NoAnswer, Incompatible or Refused."""
         kind = type(request)
-        sealed = self._seal.close(request, _context(queue, kind))
+        encrypted = self._cipher.encrypt(request, _context(queue, kind))
         try:
             async with asyncio.timeout(PICKUP_SECONDS + ANSWER_SECONDS):
                 answer = await (await self._connect()).execute_activity(
                     kind.__name__,
-                    sealed,
+                    encrypted,
                     id=f"{self._name}/{secrets.token_hex(8)}",
                     task_queue=queue,
                     schedule_to_start_timeout=timedelta(seconds=PICKUP_SECONDS),
@@ -81,16 +81,16 @@ class Link:
             raise error(f"{self._other_side} does not answer") from None
         except Exception as error:  # the SDK has no base class for what it raises
             raise NoAnswer(self._explain(error)) from None
-        # Its salt ties a reply to one request, so that no old reply can pass for it.
-        reply: Reply = self._seal.open(answer, REPLIES[kind], sealed[:SALT_SIZE])
+        # The request's salt is the reply's context, so an old reply cannot be replayed.
+        reply: Reply = self._cipher.decrypt(answer, REPLIES[kind], encrypted[:SALT_SIZE])
         return reply
 
     async def serve(
-        self, queue: str, handlers: Handlers, on_mismatch: Callable[[str, str], None]
+        self, queue: str, handlers: Handlers, on_incompatible: Callable[[str, str], None]
     ) -> None:
-        """Answer calls until cancelled. `on_mismatch` is given who claims to call, and why not."""
-        activities = [self._activity(queue, *pair, on_mismatch) for pair in handlers.items()]
-        told = None
+        """Answer calls until cancelled. `on_incompatible` gets the caller's name and the reason."""
+        activities = [self._activity(queue, *pair, on_incompatible) for pair in handlers.items()]
+        last_problem = None
         while True:
             try:
                 await _run(
@@ -103,8 +103,10 @@ class Link:
                     )
                 )
             except Exception as error:
-                if told != (told := self._explain(error)):
-                    log.error("cannot use Temporal yet", error=told)
+                problem = self._explain(error)
+                if problem != last_problem:
+                    log.error("cannot use Temporal yet", error=problem)
+                last_problem = problem
             await asyncio.sleep(RETRY_SECONDS)
 
     async def probe(self) -> str | None:
@@ -124,22 +126,24 @@ class Link:
         queue: str,
         kind: type,
         handle: Callable[[Any], Awaitable[object]],
-        on_mismatch: Callable[[str, str], None],
+        on_incompatible: Callable[[str, str], None],
     ) -> Callable[[bytes], Awaitable[bytes]]:
         # It raises nothing, since Temporal would store an exception's text as it is.
         @activity.defn(name=kind.__name__)
-        async def answer(sealed: bytes) -> bytes:
+        async def answer(encrypted: bytes) -> bytes:
             try:
-                reply = await handle(self._seal.open(sealed, kind, _context(queue, kind)))
-            except Mismatch as error:
-                on_mismatch(activity.info().activity_id.partition("/")[0], str(reply := error))
+                reply = await handle(self._cipher.decrypt(encrypted, kind, _context(queue, kind)))
+            except Incompatible as error:
+                caller = activity.info().activity_id.partition("/")[0]
+                on_incompatible(caller, str(error))
+                reply = error
             except HarnessError as error:
                 reply = error
             except Exception as error:
                 log.fault("cannot answer a call", error, call=kind.__name__)
                 reason = error.strerror if isinstance(error, OSError) else "see its log"
                 reply = Refused(f"{self._name} failed: {reason}")
-            return self._seal.close(reply, sealed[:SALT_SIZE])
+            return self._cipher.encrypt(reply, encrypted[:SALT_SIZE])
 
         return answer
 
@@ -156,19 +160,19 @@ class Link:
         return self._client
 
     def _explain(self, error: Exception) -> str:
-        said = error.message if isinstance(error, RPCError) else str(error)
-        return f"Temporal at {self._table.temporal}: {one_line(said, 300) or 'no answer'}"
+        text = error.message if isinstance(error, RPCError) else str(error)
+        return f"Temporal at {self._table.temporal}: {one_line(text, 300) or 'no answer'}"
 
 
 async def _run(worker: Worker) -> None:
-    """The SDK's shutdown waits for Temporal, which may be down."""
+    """Run until cancelled, without the SDK's shutdown, which would wait for Temporal."""
     running = asyncio.create_task(worker.run())
     try:
         await asyncio.shield(running)
     except asyncio.CancelledError:
         for _ in range(2):
             running.cancel()
-            await asyncio.wait([running], timeout=PARTING_SECONDS)
+            await asyncio.wait([running], timeout=SHUTDOWN_SECONDS)
         raise
 
 
@@ -178,5 +182,5 @@ def _context(queue: str, kind: type) -> bytes:
 
 @cache
 def _runtime() -> Runtime:
-    """One that neither writes a log of its own nor describes this machine to the server."""
+    """A runtime that writes no log, and does not describe this machine to the server."""
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)

@@ -11,11 +11,11 @@ from harness.execution.output import Output
 from harness.model.units import MIB
 
 ROOM_FOR_NOTES = MIB
-"""A full log still takes lines of our own."""
+"""A log at its limit still takes Harness's own lines."""
 
 
 class LogCopy:
-    """It is the same as the worker's byte for byte, so its size says where to go on from."""
+    """It matches the worker's log byte for byte, so its size is the offset to resume from."""
 
     def __init__(self, path: Path, clock: Clock, offset: int | None) -> None:
         self.output = Output(path, clock)
@@ -36,7 +36,7 @@ class LogCopy:
         self.output.grew(data, self.output.size)
 
     def close_with(self, last_line: str) -> None:
-        """A line that the worker's log lacks. Whatever comes later takes its place."""
+        """Append a line that the worker's log lacks. Later output overwrites it."""
         line = note_line(last_line, self._clock.now())
         line = line if self.output.scrollback[-1:] in (b"", b"\n") else b"\n" + line
         with suppress(OSError):

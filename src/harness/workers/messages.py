@@ -1,6 +1,6 @@
-"""What a daemon and a worker say to each other. Anything may safely be said twice.
+"""The messages between a daemon and a worker. Any of them may safely arrive twice.
 
-A run is named by a random token, since another state folder would use its number again.
+A run is named by a random token, because a new state folder would reuse its ID.
 """
 
 from dataclasses import dataclass, field
@@ -14,19 +14,19 @@ from harness.model.records import Json, Outcome
 from harness.model.units import MIB
 
 CHUNK = MIB
-"""Of a file, in one message. Temporal refuses a message of more than 2 MB."""
+"""The most file data in one message. Temporal refuses a message of more than 2 MB."""
 DAEMON_QUEUE = "harness-daemon"
 
 Reply = TypeVar("Reply")
 RunFile = Literal["prompt", "result"]
 
 
-class Request(Generic[Reply]):
-    pass
+class Call(Generic[Reply]):
+    """A message that gets a reply. Its class name is the name of the Temporal activity."""
 
 
-class Ticket(NamedTuple):
-    """Leave to start runs on a worker. It is dated by that worker, so clocks need not agree."""
+class Lease(NamedTuple):
+    """Lets the daemon start runs for a short time. The worker dates it, so clocks may differ."""
 
     boot: str
     """New each time that the worker's process starts."""
@@ -37,8 +37,8 @@ class Ticket(NamedTuple):
         return f"harness-worker-{self.boot}"
 
 
-class Turn(NamedTuple):
-    """A hello quotes the daemon's last answer, so an old one cannot pass for a living worker."""
+class Challenge(NamedTuple):
+    """The daemon issues one with each reply. The next hello echoes it, to prove it is no replay."""
 
     boot: str
     number: int
@@ -46,28 +46,31 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Welcome:
-    turn: Turn
+    challenge: Challenge
     recorded: list[str] | None
-    """Those of the worker's ended runs that the daemon needs no more. None if the hello quoted no
-    turn of this daemon's, and so did not count."""
+    """The ended runs that the worker may prune. None if the hello was ignored, because its
+    challenge did not come from this daemon."""
 
 
 @dataclass(frozen=True)
-class Hello(Request[Welcome]):
-    """From a worker, every few seconds. All other requests are the daemon's."""
+class Hello(Call[Welcome]):
+    """A worker's heartbeat. All other calls come from the daemon.
+
+    Keep the name: through this call a worker of any version learns that the versions differ.
+    """
 
     identity: str
-    """Lasts as long as its state folder."""
+    """The same for as long as the worker keeps its state folder."""
     name: str
     pool: str
     slots: int
     state: Literal["ready", "draining", "left"]
-    ticket: Ticket
-    turn: Turn
+    lease: Lease
+    challenge: Challenge
     ended: list[str]
 
     def is_later_than(self, other: "Hello") -> bool:
-        return (self.turn, self.ticket.issued) > (other.turn, other.ticket.issued)
+        return (self.challenge, self.lease.issued) > (other.challenge, other.lease.issued)
 
 
 @dataclass(frozen=True)
@@ -81,42 +84,42 @@ class Progress:
     data: Base64Bytes = b""
     """The next piece of its log."""
     ending: Json | None = None
-    """Comes with the last piece."""
+    """Sent with the last piece of the log."""
     ended_ago: float = 0
     files: dict[RunFile, int] = field(default_factory=dict)
-    """The size of each that it left."""
+    """The size of each file that the run left."""
     missing: bool = False
     """The worker has no such run, and will not start it from now on."""
     refusal: str | None = None
-    """Why it could not start it."""
+    """Why the worker could not start the run."""
 
 
 @dataclass(frozen=True)
-class Put(Request[Chunk]):
-    """A piece of an event, ahead of its run's start."""
+class PutEvent(Call[Chunk]):
+    """A piece of a large event, sent before the start of its run."""
 
     token: str
-    ticket: Ticket
+    lease: Lease
     offset: int
     data: Base64Bytes = b""
 
 
 @dataclass(frozen=True)
 class Start:
-    """With what is left of its event, which is all of a small one."""
+    """Starts a run. `data` is the last piece of its event, or all of a small one."""
 
     token: str
-    ticket: Ticket
+    lease: Lease
     plan: Plan
     first_line: str
-    """Of its log, so that both copies are the same from the first byte."""
+    """The first line of the run's log, so that both copies match from the first byte."""
     offset: int = 0
     data: Base64Bytes = b""
 
 
 @dataclass(frozen=True)
-class Follow:
-    """Asks what has become of a run since this point."""
+class Query:
+    """Asks for a run's progress since this log offset and phase. It may also stop the run."""
 
     token: str
     offset: int
@@ -125,21 +128,21 @@ class Follow:
 
 
 @dataclass(frozen=True)
-class News:
+class BatchReply:
     by_token: dict[str, Progress]
 
 
 @dataclass(frozen=True)
-class Batch(Request[News]):
+class Batch(Call[BatchReply]):
     starts: list[Start]
-    follows: list[Follow]
+    queries: list[Query]
 
 
 @dataclass(frozen=True)
-class Fetch(Request[Chunk]):
+class FetchFile(Call[Chunk]):
     token: str
     file: RunFile
     offset: int
 
 
-REPLIES: dict[type, type] = {Hello: Welcome, Put: Chunk, Batch: News, Fetch: Chunk}
+REPLIES: dict[type, type] = {Hello: Welcome, PutEvent: Chunk, Batch: BatchReply, FetchFile: Chunk}

@@ -1,4 +1,4 @@
-"""What a worker tells the daemon of its runs: their logs, endings and files."""
+"""A worker's reports on its runs: their logs, endings and files."""
 
 import asyncio
 import os
@@ -7,73 +7,74 @@ from pathlib import Path
 
 from harness.clock import Clock
 from harness.store.store import Store
-from harness.workers.holdings import Held, Holdings
-from harness.workers.messages import CHUNK, Chunk, Fetch, Follow, Progress, RunFile
+from harness.workers.messages import CHUNK, Chunk, FetchFile, Progress, Query, RunFile
+from harness.workers.runs import WorkerRun, WorkerRuns
 
-# How long an answer waits, so that one call carries as much as it can.
-WITHOUT_NEWS = 10.0
+# A reply waits this many seconds, so that one call carries as much as it can.
+MAX_WAIT = 10.0
 AFTER_OUTPUT = 0.25
 AFTER_AN_ENDING = 0.1
 
 
 class Reporter:
-    def __init__(self, holdings: Holdings, store: Store, clock: Clock) -> None:
-        self._holdings = holdings
+    def __init__(self, runs: WorkerRuns, store: Store, clock: Clock) -> None:
+        self._runs = runs
         self._store = store
         self._clock = clock
-        self._latest: list[Follow] = []
+        self._latest: list[Query] = []
 
-    async def news(self, follows: list[Follow]) -> dict[str, Progress]:
-        """Once there is some, or once a later call has come."""
-        self._latest, loop = follows, asyncio.get_running_loop()
-        self._holdings.wake()
+    async def progress(self, queries: list[Query]) -> dict[str, Progress]:
+        """Returns once there is progress, or once a later call has come."""
+        loop = asyncio.get_running_loop()
+        self._latest = queries
+        self._runs.notify()
         with suppress(TimeoutError):
-            async with asyncio.timeout(WITHOUT_NEWS) as limit:
-                while self._latest is follows and (patience := self._patience(follows)):
-                    limit.reschedule(min(limit.when() or 0, loop.time() + patience))
-                    await self._holdings.changed.wait()
-        share = CHUNK // max(1, sum(self._unread(follow) > 0 for follow in follows))
-        return {follow.token: self._progress(follow, share) for follow in follows}
+            async with asyncio.timeout(MAX_WAIT) as limit:
+                while self._latest is queries and (wait := self._max_wait(queries)):
+                    limit.reschedule(min(limit.when() or 0, loop.time() + wait))
+                    await self._runs.changed.wait()
+        share = CHUNK // max(1, sum(self._unread(query) > 0 for query in queries))
+        return {query.token: self._progress_of(query, share) for query in queries}
 
-    async def fetch(self, fetch: Fetch) -> Chunk:
-        held = self._holdings.by_token.get(fetch.token)
-        path = held and self._files(held).get(fetch.file)
+    async def fetch(self, fetch: FetchFile) -> Chunk:
+        run = self._runs.by_token.get(fetch.token)
+        path = run and self._files(run).get(fetch.file)
         return Chunk(_read(path, fetch.offset, CHUNK) if path else b"")
 
-    def _patience(self, follows: list[Follow]) -> float:
-        runs = [self._holdings.by_token.get(follow.token) for follow in follows]
-        over = [held is None or held.ending is not None for held in runs]
-        unread = sum(map(self._unread, follows))
-        if all(over) or unread >= CHUNK:
+    def _max_wait(self, queries: list[Query]) -> float:
+        runs = [self._runs.by_token.get(query.token) for query in queries]
+        ended = [run is None or run.ending is not None for run in runs]
+        unread = sum(map(self._unread, queries))
+        if all(ended) or unread >= CHUNK:
             return 0
-        if any(over):
+        if any(ended):
             return AFTER_AN_ENDING
-        moved = any(
-            held and held.phase is not f.phase for held, f in zip(runs, follows, strict=True)
+        new_phase = any(
+            run and run.phase is not query.phase for run, query in zip(runs, queries, strict=True)
         )
-        return AFTER_OUTPUT if unread or moved else WITHOUT_NEWS
+        return AFTER_OUTPUT if unread or new_phase else MAX_WAIT
 
-    def _unread(self, follow: Follow) -> int:
-        if held := self._holdings.by_token.get(follow.token):
+    def _unread(self, query: Query) -> int:
+        if run := self._runs.by_token.get(query.token):
             with suppress(OSError):
-                return max(0, self._log(held).stat().st_size - follow.offset)
+                return max(0, self._log(run).stat().st_size - query.offset)
         return 0
 
-    def _progress(self, follow: Follow, share: int) -> Progress:
-        if (held := self._holdings.by_token.get(follow.token)) is None:
+    def _progress_of(self, query: Query, share: int) -> Progress:
+        if (run := self._runs.by_token.get(query.token)) is None:
             return Progress(missing=True)
-        data = _read(self._log(held), follow.offset, share if self._unread(follow) else 0)
-        if len(data) == share or not held.ending:
-            return Progress(held.phase, data)
-        files = {name: path.stat().st_size for name, path in self._files(held).items()}
-        ago = max(0, (self._clock.now() - held.ending.at).total_seconds())
-        return Progress(held.phase, data, held.ending.to_json(), ago, files)
+        data = _read(self._log(run), query.offset, share if self._unread(query) else 0)
+        if len(data) == share or not run.ending:
+            return Progress(run.phase, data)
+        files = {name: path.stat().st_size for name, path in self._files(run).items()}
+        ago = max(0, (self._clock.now() - run.ending.at).total_seconds())
+        return Progress(run.phase, data, run.ending.to_json(), ago, files)
 
-    def _log(self, held: Held) -> Path:
-        return self._store.folder(held.ref.harness).log(held.ref.run_id)
+    def _log(self, run: WorkerRun) -> Path:
+        return self._store.folder(run.ref.harness).log(run.ref.run_id)
 
-    def _files(self, held: Held) -> dict[RunFile, Path]:
-        folder, run_id = self._store.folder(held.ref.harness), held.ref.run_id
+    def _files(self, run: WorkerRun) -> dict[RunFile, Path]:
+        folder, run_id = self._store.folder(run.ref.harness), run.ref.run_id
         paths: dict[RunFile, Path] = {
             "prompt": folder.prompt(run_id),
             "result": folder.result(run_id),

@@ -19,11 +19,11 @@ from harness.store.database import open_database
 from harness.store.store import Store
 from harness.tasks import Tasks
 from harness.workers import link
-from harness.workers.desk import Desk
-from harness.workers.holdings import Holdings
+from harness.workers.cipher import Incompatible
+from harness.workers.handlers import WorkerHandlers
 from harness.workers.link import Link, NoAnswer
-from harness.workers.messages import DAEMON_QUEUE, Hello, Turn
-from harness.workers.seal import Mismatch
+from harness.workers.messages import DAEMON_QUEUE, Challenge, Hello
+from harness.workers.runs import WorkerRuns
 from harness.workers.travel import unpack
 
 HELLO_SECONDS = 5.0
@@ -37,7 +37,7 @@ class Settings:
     flags: WorkerFlags
     state: Path
     folder: Path
-    """Stands for the config's folder: relative paths and steps start here."""
+    """Relative paths and steps start here, in place of the config's folder."""
     environ: Mapping[str, str] = field(repr=False)
 
 
@@ -47,7 +47,7 @@ async def working(settings: Settings) -> AsyncIterator["Worker"]:
     clock = Clock()
     settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (
-        _owning(settings.state),
+        _locked(settings.state),
         closing(open_database(settings.state / "state.db", clock.now())) as database,
     ):
         worker = Worker(settings, Store(database, settings.state), clock)
@@ -64,97 +64,107 @@ class Worker:
         self._store = store
         self._clock = clock
         self._link = Link(settings.flags, settings.flags.name, other_side="the daemon")
-        self._holdings = Holdings(store, settings.environ, clock)
+        self._runs = WorkerRuns(store, settings.environ, clock)
         private = [settings.state, *settings.flags.files]
-        here = partial(unpack, folder=settings.folder, private=private, homes=self._holdings.homes)
-        self._desk = Desk(self._holdings, store, clock, here)
+        here = partial(unpack, folder=settings.folder, private=private, homes=self._runs.homes)
+        self._handlers = WorkerHandlers(self._runs, store, clock, here)
         self._identity = store.notes.note("worker", "identity") or secrets.token_hex(8)
         store.notes.set_note("worker", "identity", self._identity)
         self._state: Literal["ready", "draining", "left"] = "ready"
-        self._turn = Turn("", 0)
-        self._standing: str | None = None
-        """What was last logged about the daemon."""
+        self._challenge = Challenge("", 0)
+        self._last_logged: str | None = None
+        """The last message about the daemon, so that each heartbeat does not repeat it."""
         self._tasks = Tasks()
 
     async def drain(self) -> None:
         """Take no more runs, and return once those that it has are over and recorded."""
-        holdings, self._state = self._holdings, "draining"
-        log.info("draining", runs=len(holdings.running()))
+        runs = self._runs
+        self._state = "draining"
+        log.info("draining", runs=len(runs.running()))
         await self._say_hello_briefly()
-        while holdings.running() or holdings.unrecorded():
-            while holdings.running():
-                await holdings.changed.wait()
-            if not await self._hand_over():
+        while runs.running() or runs.unrecorded():
+            while runs.running():
+                await runs.changed.wait()
+            if not await self._wait_until_recorded():
                 log.warning("the daemon gets the last endings when this worker next starts")
                 break
-        self._state, self._desk.is_open = "left", False
+        self._state = "left"
+        self._handlers.accepting = False
         await self._say_hello_briefly()
 
-    async def _hand_over(self) -> bool:
+    async def _wait_until_recorded(self) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(HANDOVER_SECONDS):
-                while self._holdings.unrecorded():
+                while self._runs.unrecorded():
                     await asyncio.sleep(link.RETRY_SECONDS / 4)
                     await self._say_hello()
-        return not self._holdings.unrecorded()
+        return not self._runs.unrecorded()
 
     async def _start(self) -> None:
-        await self._holdings.adopt()
-        queue, flags = self._desk.ticket().queue, self._settings.flags
-        self._tasks.spawn("serve", self._link.serve(queue, self._desk.handlers, self._mismatch))
-        self._tasks.spawn("say hello", self._keep_in_touch())
+        await self._runs.adopt()
+        queue, flags = self._handlers.lease().queue, self._settings.flags
+        self._tasks.spawn(
+            "serve", self._link.serve(queue, self._handlers.by_call, self._log_refusal)
+        )
+        self._tasks.spawn("say hello", self._send_heartbeats())
         log.info("ready", worker=flags.name, pool=flags.pool, slots=flags.slots)
 
     async def _close(self) -> None:
         await self._tasks.cancel()
-        await self._holdings.close()
+        await self._runs.close()
         await self._store.close()
 
-    async def _keep_in_touch(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             await asyncio.gather(self._say_hello(), asyncio.sleep(HELLO_SECONDS))
 
     async def _say_hello_briefly(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._say_hello(), link.PARTING_SECONDS)
+            await asyncio.wait_for(self._say_hello(), link.SHUTDOWN_SECONDS)
 
     async def _say_hello(self) -> None:
         try:
-            recorded = await self._greet()
+            recorded = await self._join()
         except HarnessError as error:
-            if self._standing != str(error):
-                tell = log.warning if isinstance(error, NoAnswer) else log.error
-                tell("not joined to a daemon", error=error)
-            self._standing, recorded = str(error), []
+            if self._last_logged != str(error):
+                write = log.warning if isinstance(error, NoAnswer) else log.error
+                write("not joined to a daemon", error=error)
+            self._last_logged, recorded = str(error), []
         else:
-            if self._standing != "joined":
+            if self._last_logged != "joined":
                 log.info("joined the daemon")
-            self._standing = "joined"
+            self._last_logged = "joined"
         with log.contained("cannot prune old runs"):
-            self._holdings.release(recorded)
-            self._desk.tidy()
+            self._runs.release(recorded)
+            self._handlers.prune()
 
-    async def _greet(self) -> list[str]:
-        """Returns the runs that the daemon has recorded. A new daemon takes two tries."""
+    async def _join(self) -> list[str]:
+        """Returns the runs that the daemon has recorded. The first try may only get a challenge."""
         flags = self._settings.flags
         for _ in range(2):
-            ended = [held.token for held in self._holdings.unrecorded()[:MAX_ENDED_LISTED]]
+            ended = [run.token for run in self._runs.unrecorded()[:MAX_ENDED_LISTED]]
             hello = Hello(
-                *(self._identity, flags.name, flags.pool, flags.slots, self._state),
-                *(self._desk.ticket(), self._turn, ended),
+                identity=self._identity,
+                name=flags.name,
+                pool=flags.pool,
+                slots=flags.slots,
+                state=self._state,
+                lease=self._handlers.lease(),
+                challenge=self._challenge,
+                ended=ended,
             )
             welcome = await self._link.call(DAEMON_QUEUE, hello)
-            self._turn = welcome.turn
+            self._challenge = welcome.challenge
             if welcome.recorded is not None:
                 return welcome.recorded
-        raise Mismatch("two daemons answer; give each a Temporal namespace of its own")
+        raise Incompatible("two daemons answer; give each a Temporal namespace of its own")
 
-    def _mismatch(self, _: str, reason: str) -> None:
+    def _log_refusal(self, _: str, reason: str) -> None:
         log.error("a call is refused", error=reason)
 
 
 @contextmanager
-def _owning(state: Path) -> Iterator[None]:
+def _locked(state: Path) -> Iterator[None]:
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(state / "worker.lock", "ab", opener=private_opener) as lock:
         try:

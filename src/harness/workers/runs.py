@@ -1,4 +1,4 @@
-"""The runs that a worker holds: from their start, through its restarts, until they are pruned."""
+"""A worker's runs, from their start until they are pruned, across its restarts."""
 
 import asyncio
 from collections import Counter
@@ -18,38 +18,38 @@ from harness.model.records import Outcome
 from harness.store.folder import write_private
 from harness.store.store import Store
 from harness.tasks import Tasks
-from harness.workers.seal import Refused
+from harness.workers.cipher import Refused
 
 KEPT_RUNS = 20
-"""Of each harness, among those that the daemon has recorded."""
+"""For each harness, not counting runs that the daemon has yet to record."""
 KEPT_FOR = timedelta(days=7)
 HOMES_KEPT_FOR = timedelta(days=30)
 _TOPIC = "held"
 
 
 @dataclass
-class Held:
+class WorkerRun:
     token: str
     ref: RunRef
     handle: Handle | None = None
     ending: Ending | None = None
     recorded: bool = False
-    stopped_as: Outcome | None = None
+    stop_outcome: Outcome | None = None
 
     @property
     def phase(self) -> Phase:
         return self.handle.phase if self.handle else Phase.RUNNING
 
     def stop(self, outcome: Outcome) -> None:
-        """The daemon repeats this in every call, and a process should get one signal."""
-        if self.handle and not self.ending and outcome is not self.stopped_as:
-            self.stopped_as = outcome
+        """Signal the run once, though the daemon repeats the stop in every call."""
+        if self.handle and not self.ending and outcome is not self.stop_outcome:
+            self.stop_outcome = outcome
             self.handle.stop(outcome)
 
 
-class Holdings:
+class WorkerRuns:
     def __init__(self, store: Store, environ: Mapping[str, str], clock: Clock) -> None:
-        self.by_token: dict[str, Held] = {}
+        self.by_token: dict[str, WorkerRun] = {}
         self.homes = store.state_folder / "homes"
         self.changed = asyncio.Event()
         """Set, and replaced, when a run writes, changes its phase or ends."""
@@ -58,44 +58,44 @@ class Holdings:
         self._executor = LocalExecutor(store.jobs_folder, environ, clock, store.notes)
         self._tasks = Tasks()
 
-    def running(self) -> list[Held]:
-        return [held for held in self.by_token.values() if not held.ending]
+    def running(self) -> list[WorkerRun]:
+        return [run for run in self.by_token.values() if not run.ending]
 
-    def unrecorded(self) -> list[Held]:
-        return [held for held in self.by_token.values() if held.ending and not held.recorded]
+    def unrecorded(self) -> list[WorkerRun]:
+        return [run for run in self.by_token.values() if run.ending and not run.recorded]
 
-    def wake(self, _: object = None) -> None:
+    def notify(self, _: object = None) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
 
     async def adopt(self) -> None:
-        """Take up what an earlier process of this worker held."""
+        """Adopt the runs that an earlier process of this worker left."""
         lost = []
         for token, note in self._store.notes.notes(_TOPIC).items():
-            held = self.by_token[token] = Held(token, RunRef(*note["ref"]))
+            run = self.by_token[token] = WorkerRun(token, RunRef(*note["ref"]))
             if note["ending"]:
-                held.ending, held.recorded = Ending.from_json(note["ending"]), note["recorded"]
-            elif handle := self._executor.reattach(held.ref):
-                log.info("run adopted", **held.ref._asdict())
-                self._watch(held, handle)
+                run.ending, run.recorded = Ending.from_json(note["ending"]), note["recorded"]
+            elif handle := self._executor.reattach(run.ref):
+                log.info("run adopted", **run.ref._asdict())
+                self._watch(run, handle)
             else:
-                lost.append(held)
-        await self._executor.stop_orphans([held.ref for held in lost])
-        for held in lost:
+                lost.append(run)
+        await self._executor.stop_orphans([run.ref for run in lost])
+        for run in lost:
             error = "its worker's machine restarted, or its shim died"
-            self._end(held, Ending(Outcome.INTERRUPTED, self._clock.now(), error=error))
+            self._end(run, Ending(Outcome.INTERRUPTED, self._clock.now(), error=error))
         self._store.trash.empty()
 
     def start(self, token: str, plan: Plan, first_line: str, event: Path) -> None:
         """Raises HarnessError or OSError, having started nothing."""
-        for other in [held for held in self.by_token.values() if held.ref == plan.ref]:
+        for other in [run for run in self.by_token.values() if run.ref == plan.ref]:
             if not other.ending:
                 raise Refused("its worker is busy with a run of the same number, of another daemon")
             self._remove(other)
         folder = self._store.folder(plan.ref.harness)
         folder.create()
-        self._save(held := Held(token, plan.ref))
-        self.by_token[token] = held
+        self._save(run := WorkerRun(token, plan.ref))
+        self.by_token[token] = run
         try:
             self._remove_files(plan.ref)  # a power cut may have left some
             write_private(folder.log(plan.ref.run_id), first_line.encode())
@@ -104,62 +104,62 @@ class Holdings:
             if plan.sandbox and plan.sandbox.home and plan.sandbox.home.exists():
                 plan.sandbox.home.touch()
         except OSError:
-            self._remove(held)
+            self._remove(run)
             raise
         log.info("run started", **plan.ref._asdict())
-        self._watch(held, self._executor.start(plan))
+        self._watch(run, self._executor.start(plan))
 
     def release(self, tokens: Iterable[str]) -> None:
         """The daemon has recorded these, so they may be pruned."""
-        for held in filter(None, map(self.by_token.get, tokens)):
-            held.recorded = True
-            self._save(held)
+        for run in filter(None, map(self.by_token.get, tokens)):
+            run.recorded = True
+            self._save(run)
         self._prune()
 
     async def close(self) -> None:
         """Runs go on, for the next process to adopt."""
         await self._tasks.cancel()
-        for held in self.running():
-            assert held.handle
-            held.handle.detach()
+        for run in self.running():
+            assert run.handle
+            run.handle.detach()
         await self._executor.close()
 
-    def _watch(self, held: Held, handle: Handle) -> None:
-        async def see_out() -> None:
-            self._end(held, await handle.wait())
+    def _watch(self, run: WorkerRun, handle: Handle) -> None:
+        async def await_exit() -> None:
+            self._end(run, await handle.wait())
 
-        held.handle, handle.on_change = handle, self.wake
-        handle.output.watchers.add(self.wake)
-        self._tasks.spawn(f"run {held.ref.harness}", see_out())
+        run.handle, handle.on_change = handle, self.notify
+        handle.output.watchers.add(self.notify)
+        self._tasks.spawn(f"run {run.ref.harness}", await_exit())
 
-    def _end(self, held: Held, ending: Ending) -> None:
+    def _end(self, run: WorkerRun, ending: Ending) -> None:
         # The answer may be large, and is in the result file.
-        held.ending = replace(ending, report=ending.report and replace(ending.report, answer=None))
+        run.ending = replace(ending, report=ending.report and replace(ending.report, answer=None))
         with suppress(Unavailable):  # its shim has stored it too
-            self._save(held)
-        log.info("run finished", **held.ref._asdict(), outcome=ending.outcome, error=ending.error)
-        self.wake()
+            self._save(run)
+        log.info("run finished", **run.ref._asdict(), outcome=ending.outcome, error=ending.error)
+        self.notify()
 
-    def _save(self, held: Held) -> None:
-        ending = held.ending and held.ending.to_json()
-        note = {"ref": held.ref, "ending": ending, "recorded": held.recorded}
-        self._store.notes.set_note(_TOPIC, held.token, note)
+    def _save(self, run: WorkerRun) -> None:
+        ending = run.ending and run.ending.to_json()
+        note = {"ref": run.ref, "ending": ending, "recorded": run.recorded}
+        self._store.notes.set_note(_TOPIC, run.token, note)
 
     def _prune(self) -> None:
         now, newer = self._clock.now(), Counter[str]()
         recorded = [(h.ending.at, h) for h in self.by_token.values() if h.ending and h.recorded]
-        for ended_at, held in sorted(recorded, key=lambda pair: pair[0], reverse=True):
-            newer[held.ref.harness] += 1
-            if newer[held.ref.harness] > KEPT_RUNS or now - ended_at > KEPT_FOR:
-                self._remove(held)
+        for ended_at, run in sorted(recorded, key=lambda pair: pair[0], reverse=True):
+            newer[run.ref.harness] += 1
+            if newer[run.ref.harness] > KEPT_RUNS or now - ended_at > KEPT_FOR:
+                self._remove(run)
         for home in self.homes.glob("*"):
             if home.stat().st_mtime < (now - HOMES_KEPT_FOR).timestamp():
                 self._store.trash.discard(home)
 
-    def _remove(self, held: Held) -> None:
-        self._remove_files(held.ref)
-        self._store.notes.set_note(_TOPIC, held.token, None)
-        del self.by_token[held.token]
+    def _remove(self, run: WorkerRun) -> None:
+        self._remove_files(run.ref)
+        self._store.notes.set_note(_TOPIC, run.token, None)
+        del self.by_token[run.token]
 
     def _remove_files(self, ref: RunRef) -> None:
         folder = self._store.folder(ref.harness)

@@ -1,7 +1,7 @@
-"""Taking one run to its worker, and bringing back its log, files and ending.
+"""The daemon's side of one run on a worker: it sends the start, and copies back the results.
 
-The worker's disk is the authority. A call that fails says nothing about the run, so the courier
-asks again until the worker itself has answered.
+Only the worker knows what became of a run. A failed call says nothing about it, so calls are
+repeated until the worker has answered.
 """
 
 import asyncio
@@ -23,51 +23,62 @@ from harness.workers import link
 from harness.workers.batcher import Batcher
 from harness.workers.handle import RemoteHandle
 from harness.workers.link import NoAnswer, Undelivered
-from harness.workers.messages import CHUNK, Fetch, Follow, Progress, Put, RunFile, Start, Ticket
-from harness.workers.roster import Roster
+from harness.workers.messages import (
+    CHUNK,
+    FetchFile,
+    Lease,
+    Progress,
+    PutEvent,
+    Query,
+    RunFile,
+    Start,
+)
+from harness.workers.registry import WorkerRegistry
 from harness.workers.travel import pack
 
 SMALL_EVENT = 256 * KIB
 
 
-class Courier:
-    def __init__(self, handle: RemoteHandle, roster: Roster, calls: Batcher, clock: Clock) -> None:
+class RemoteRun:
+    def __init__(
+        self, handle: RemoteHandle, registry: WorkerRegistry, calls: Batcher, clock: Clock
+    ) -> None:
         self.handle = handle
         self._assignment = handle.assignment
-        self._roster = roster
+        self._registry = registry
         self._calls = calls
         self._clock = clock
-        self._step: asyncio.Task[None] | None = None
+        self._call: asyncio.Task[None] | None = None
         self._phase = Phase.STARTING
-        """As the worker last told it."""
+        """As the worker last reported it."""
         self._sent = False
-        self._in_doubt: str | None = None
-        """The worker's process to which a start was sent, until it answers."""
+        self._unconfirmed_boot: str | None = None
+        """The worker process that the start was sent to, until it answers."""
         self._refusal: str | None = None
         self._ending: Ending | None = None
         self._done = False
-        handle.on_stop = self.ask_again
+        handle.on_stop = self.retry_call
 
-    def ask_again(self) -> None:
-        """Drop the call that is under way."""
-        if self._step:
-            self._step.cancel()
+    def retry_call(self) -> None:
+        """Cancel the call in progress, so that a new one is made."""
+        if self._call:
+            self._call.cancel()
 
-    async def deliver(self, plan: Plan, ready: Awaitable[object] | None) -> None:
-        """Send the start, once and never again."""
+    async def start(self, plan: Plan, ready: Awaitable[object] | None) -> None:
+        """Send the start, at most once."""
         if not self._assignment.stop:
-            await self._take_step(self._deliver(plan, ready))
+            await self._cancellable(self._send_start(plan, ready))
         if not (self._sent or self._done):
-            self._end_here(self._not_taken())
+            self._end_locally(self._not_taken())
 
-    async def collect(self) -> Ending | None:
-        """Follow the run to its end. Returns the true ending if another was presumed."""
+    async def follow(self) -> Ending | None:
+        """Follow the run to its end. Returns the real ending if the daemon had given up on it."""
         while not self._done:
-            await self._take_step(self._follow())
+            await self._cancellable(self._query())
         return self._ending if self.handle.given_up else None
 
-    async def _take_step(self, step: Coroutine[object, None, None]) -> None:
-        self._step = task = asyncio.create_task(step)
+    async def _cancellable(self, call: Coroutine[object, None, None]) -> None:
+        self._call = task = asyncio.create_task(call)
         try:
             await asyncio.wait([task])
         finally:
@@ -76,81 +87,85 @@ class Courier:
             log.fault("cannot follow a run", error, harness=self._assignment.ref.harness)
             await asyncio.sleep(link.RETRY_SECONDS)
 
-    async def _deliver(self, plan: Plan, ready: Awaitable[object] | None) -> None:
+    async def _send_start(self, plan: Plan, ready: Awaitable[object] | None) -> None:
         try:
             if ready:
                 await asyncio.shield(ready)
             start = await self._send_event(pack(plan))
-            self._sent, self._in_doubt = True, start.ticket.boot
-            progress = await self._calls.ask(start.ticket.queue, start)
+            self._sent = True
+            self._unconfirmed_boot = start.lease.boot
+            progress = await self._calls.ask(start.lease.queue, start)
         except NoAnswer as error:
-            self._roster.mark_silent(self._assignment.identity)
+            self._registry.mark_silent(self._assignment.identity)
             if self._sent and isinstance(error, Undelivered):
-                # It is followed all the same, so that the worker would refuse a copy of the start.
-                ending, self._assignment.stop = self._not_taken(), Outcome.INTERRUPTED
+                # Keep asking with a stop, so that the worker refuses a late copy of the start.
+                ending = self._not_taken()
+                self._assignment.stop = Outcome.INTERRUPTED
                 self.handle.give_up(ending)
         except (HarnessError, OSError) as error:
             self._refusal = error.strerror if isinstance(error, OSError) else str(error)
         else:
-            await self._take_in(progress, start.ticket)
+            await self._apply(progress, start.lease)
 
     async def _send_event(self, plan: Plan) -> Start:
-        """All but a small rest, which goes with the start."""
+        """Upload a large event in pieces. Returns the start, which carries the last small piece."""
         token, offset, piece = self._assignment.token, 0, b""
         if plan.has_event:
             with self.handle.folder.event(plan.ref.run_id).open("rb") as event:
                 while len(piece := event.read(CHUNK)) > SMALL_EVENT:
-                    ticket = self._ticket()
-                    await self._calls.link().call(ticket.queue, Put(token, ticket, offset, piece))
+                    lease = self._ticket()
+                    await self._calls.link().call(
+                        lease.queue, PutEvent(token, lease, offset, piece)
+                    )
                     offset += len(piece)
         first_line = self.handle.output.path.read_bytes().decode()
         return Start(token, self._ticket(), plan, first_line, offset, piece)
 
-    async def _follow(self) -> None:
+    async def _query(self) -> None:
         assignment = self._assignment
         try:
-            ticket = self._ticket()
-            follow = Follow(assignment.token, self.handle.log.offset, self._phase, assignment.stop)
-            await self._take_in(await self._calls.ask(ticket.queue, follow), ticket)
+            lease = self._ticket()
+            query = Query(assignment.token, self.handle.log.offset, self._phase, assignment.stop)
+            await self._apply(await self._calls.ask(lease.queue, query), lease)
         except NoAnswer:
             await asyncio.sleep(link.RETRY_SECONDS)
 
-    async def _take_in(self, progress: Progress, ticket: Ticket) -> None:
+    async def _apply(self, progress: Progress, lease: Lease) -> None:
         now, handle = self._clock.now(), self.handle
         if progress.missing:
             self._refusal = self._refusal or progress.refusal
             error = f"worker {self._assignment.worker} has no trace of it"
             lost = Ending(Outcome.INTERRUPTED, now, error=error)
-            # Only the process that was to start it can be sure that it never did.
-            self._end_here(self._not_taken() if self._in_doubt == ticket.boot else lost)
+            # Only the process that got the start can be sure that the run never began.
+            self._end_locally(self._not_taken() if self._unconfirmed_boot == lease.boot else lost)
             return
-        self._in_doubt, self._phase = None, progress.phase
+        self._unconfirmed_boot, self._phase = None, progress.phase
         handle.log.add(progress.data)
         handle.move(progress.phase)
         if progress.ending:
             for file, size in progress.files.items():
-                await self._fetch(file, min(size, output.MAX_RUN_LOG), ticket)
+                await self._fetch(file, min(size, output.MAX_RUN_LOG), lease)
             at = now - timedelta(seconds=progress.ended_ago)  # the two clocks may differ
-            self._ending, self._done = replace(Ending.from_json(progress.ending), at=at), True
+            self._ending = replace(Ending.from_json(progress.ending), at=at)
+            self._done = True
             if not handle.given_up:
                 handle.end(self._ending)
 
-    async def _fetch(self, file: RunFile, size: int, ticket: Ticket) -> None:
+    async def _fetch(self, file: RunFile, size: int, lease: Lease) -> None:
         folder, run_id = self.handle.folder, self._assignment.ref.run_id
         path = folder.prompt(run_id) if file == "prompt" else folder.result(run_id)
         try:
             with open(path, "wb", opener=private_opener) as copy:
                 for offset in range(0, size, CHUNK):
-                    fetch = Fetch(self._assignment.token, file, offset)
-                    copy.write(
-                        (await self._calls.link().call(ticket.queue, fetch)).data[: size - offset]
-                    )
+                    fetch = FetchFile(self._assignment.token, file, offset)
+                    chunk = await self._calls.link().call(lease.queue, fetch)
+                    copy.write(chunk.data[: size - offset])
         except OSError as error:
             log.error("cannot copy a run's file", file=path, error=error.strerror)
 
-    def _ticket(self) -> Ticket:
-        if member := self._roster.omit_none(self._assignment.identity):
-            return member.hello.ticket
+    def _ticket(self) -> Lease:
+        if worker := self._registry.online(self._assignment.identity):
+            return worker.hello.lease
         raise Undelivered("the worker is silent")
 
     def _not_taken(self) -> Ending:
@@ -162,9 +177,9 @@ class Courier:
         error = f"worker {self._assignment.worker} did not take it, so its firing is held again"
         return ending(Outcome.INTERRUPTED, error=error, reason=Reason.NOT_TAKEN)
 
-    def _end_here(self, ending: Ending) -> None:
+    def _end_locally(self, ending: Ending) -> None:
         self._done = True
         if ending.reason is Reason.NOT_TAKEN:  # or its firing would come straight back
-            self._roster.mark_silent(self._assignment.identity)
+            self._registry.mark_silent(self._assignment.identity)
         if not self.handle.given_up:
             self.handle.end_here(ending)

@@ -19,56 +19,56 @@ from harness.version import __version__
 
 SALT_SIZE = 16
 _NONCE = bytes(12)
-"""Each message has a key of its own, so there is no limit on how many one secret can seal."""
+"""Each message has its own key, derived from a random salt, so a fixed nonce is safe."""
 
 T = TypeVar("T")
 
 
-class Mismatch(HarnessError):
-    """The two sides cannot work together."""
+class Incompatible(HarnessError):
+    """The two sides have different keys or versions."""
 
 
 class Refused(HarnessError):
-    """The other side understood, and said no."""
+    """The other side understood the call, and refused it."""
 
 
-class Seal:
-    """A message opens only in the `context` for which it was closed.
+class Cipher:
+    """A message can be decrypted only with the `context` that it was encrypted with.
 
-    Every version keeps this framing, so that any two can tell that they differ.
+    Keep this format, so that any two versions can tell that they differ.
     """
 
     def __init__(self, secret: str, other_side: str) -> None:
         self._secret = secret.encode()
         self._other_side = other_side
 
-    def close(self, message: object, context: bytes) -> bytes:
+    def encrypt(self, message: object, context: bytes) -> bytes:
         body = (
             {"refusal": str(message)} if isinstance(message, HarnessError) else {"message": message}
         )
         salt, plain = os.urandom(SALT_SIZE), encode({"version": __version__, **body})
-        return salt + self._cipher(salt).encrypt(_NONCE, plain, context)
+        return salt + self._aes(salt).encrypt(_NONCE, plain, context)
 
-    def open(self, sealed: bytes, kind: type[T], context: bytes) -> T:
-        """Raises Mismatch or Refused."""
+    def decrypt(self, encrypted: bytes, kind: type[T], context: bytes) -> T:
+        """Raises Incompatible or Refused."""
         try:
-            plain = self._cipher(sealed[:SALT_SIZE]).decrypt(_NONCE, sealed[SALT_SIZE:], context)
+            plain = self._aes(encrypted[:SALT_SIZE]).decrypt(_NONCE, encrypted[SALT_SIZE:], context)
         except InvalidTag:
-            raise Mismatch(
+            raise Incompatible(
                 f"{self._other_side} has a different key; give both the same key file"
             ) from None
         body = json.loads(plain)
         if body["version"] != __version__:
-            raise Mismatch(
+            raise Incompatible(
                 f"{self._other_side} runs Harness {body['version']}, and this is {__version__}; "
                 "install the same version on both"
             )
         if "refusal" in body:
             raise Refused(body["refusal"])
-        message: T = _reader(kind).validate_python(body["message"])  # type: ignore[arg-type]
+        message: T = _adapter(kind).validate_python(body["message"])  # type: ignore[arg-type]
         return message
 
-    def _cipher(self, salt: bytes) -> AESGCM:
+    def _aes(self, salt: bytes) -> AESGCM:
         return AESGCM(HKDF(SHA256(), 32, salt, b"harness workers").derive(self._secret))
 
 
@@ -77,7 +77,7 @@ def encode(value: object) -> bytes:
 
 
 @cache
-def _reader(kind: type) -> TypeAdapter[Any]:
+def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
