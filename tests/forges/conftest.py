@@ -5,12 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness.forges.registry import open_forge
-from harness.forges.step import Step
+from harness.forges.verbs.current_run import CurrentRun
 from harness.payloads.envelope import Event
-from tests.forges.github import MockGitHub
-from tests.forges.gitlab import MockGitLab
-from tests.forges.mock import TOKEN, git
+from tests.forges.mock import TOKEN, MockGitHub, MockGitLab, git
 
 AGENT_KEY = "an-agent-key-0123456789"
 
@@ -40,7 +37,7 @@ class Run:
     def do(self, *verbs):
         """What the last of them said."""
         for verb in verbs:
-            said = verb(Step(open_forge(self.environ), self.environ))
+            said = verb(CurrentRun(self.environ))
         return said
 
     def end(self, outcome="success", result=None):

@@ -1,8 +1,8 @@
 import pytest
 
-from harness.forges import api
+from harness.forges.api import client
+from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError
-from harness.forges.registry import open_forge
 from harness.model.errors import UsageError
 from tests.forges.mock import TOKEN, Fault
 from tests.support.tls import tls_listener
@@ -10,7 +10,7 @@ from tests.support.tls import tls_listener
 
 @pytest.fixture
 def pauses(monkeypatch):
-    monkeypatch.setattr(api, "sleep", (taken := []).append)
+    monkeypatch.setattr(client, "sleep", (taken := []).append)
     return taken
 
 
@@ -24,7 +24,7 @@ def test_a_call_is_retried_after_as_long_as_the_forge_asks(github, pauses):
     github.faults = [Fault(502, {}), Fault(429, {"Retry-After": "7"}), Fault(403, spent)]
 
     forge = connect(github.url)
-    assert forge.account().login == "bot"
+    assert forge.access.token_owner().login == "bot"
     assert pauses == [1, 7, 20]
 
 
@@ -41,7 +41,7 @@ def test_a_call_gives_up_with_the_cause(github, pauses, faults, message, waits):
 
     forge = connect(github.url)
     with pytest.raises(ForgeError, match=message):
-        forge.account()
+        forge.access.token_owner()
     assert pauses == waits
 
 
@@ -49,7 +49,7 @@ def test_a_token_that_the_forge_repeats_is_not_shown(github):
     github.faults = [Fault(401, message=f"no such token: {TOKEN}")]
 
     with pytest.raises(ForgeError, match=r'says "no such token: \[token\]"$'):
-        github.client().account()
+        github.client().access.token_owner()
 
 
 def test_the_token_is_not_sent_over_a_certificate_that_is_not_trusted(github, home, pauses):
@@ -57,7 +57,7 @@ def test_the_token_is_not_sent_over_a_certificate_that_is_not_trusted(github, ho
     github.use_tls(home.config.with_name("cert.pem"), home.config.with_name("key.pem"))
 
     with pytest.raises(ForgeError, match=r"cannot reach .*CERTIFICATE_VERIFY_FAILED"):
-        github.client().account()
+        github.client().access.token_owner()
     assert github.requests == []
 
 
@@ -66,7 +66,7 @@ def test_a_redirect_is_not_followed(github):
 
     forge = connect(github.url)
     with pytest.raises(ForgeError, match="has moved"):
-        forge.account()
+        forge.access.token_owner()
     assert [request.path for request in github.requests] == ["/api/v3/user"]
 
 

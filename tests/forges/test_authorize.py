@@ -1,10 +1,10 @@
 import pytest
 
-from harness.forges.authorize import authorize
 from harness.forges.errors import ForgeError, NothingToDo
-from harness.forges.report import comment, status
-from tests.forges.gitlab import MockGitLab
-from tests.forges.mock import Fault
+from harness.forges.verbs.authorize import authorize
+from harness.forges.verbs.comment import comment
+from harness.forges.verbs.status import status
+from tests.forges.mock import Fault, MockGitLab
 
 
 def test_only_a_sender_with_write_access_passes(forge, new_run):

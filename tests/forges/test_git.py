@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.forges import checkout as checking_out
-from harness.forges.checkout import checkout
 from harness.forges.errors import ForgeError, NothingToDo
-from harness.forges.push import push
-from harness.forges.report import comment
+from harness.forges.verbs import checkout as checkout_module
+from harness.forges.verbs.checkout import checkout
+from harness.forges.verbs.comment import comment
+from harness.forges.verbs.push import push
 from tests.forges.conftest import AGENT_KEY
 from tests.forges.mock import TOKEN, Fault, git
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(checking_out, "PAUSES", (0, 0.001))
+    monkeypatch.setattr(checkout_module, "FETCH_DELAYS", (0, 0.001))
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_a_commit_that_is_not_served_yet_is_waited_for(github, new_run, monkeypa
     with pytest.raises(ForgeError, match="does not serve"):
         run.do(checkout)
 
-    monkeypatch.setattr(checking_out, "sleep", lambda pause: pause and github.serve(pull))
+    monkeypatch.setattr(checkout_module, "sleep", lambda pause: pause and github.serve(pull))
     run.do(checkout)
 
     assert run.git("rev-parse", "HEAD") == head

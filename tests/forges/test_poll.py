@@ -15,9 +15,9 @@ def news(forge, tmp_path):
         forge.requests.clear()
         client = forge.client()
         events = list(poll(client, repos or [REPO], tmp_path / "cursor", since))
-        fresh = [client.read_event(event) for event in events if event["id"] not in seen]
+        fresh = [client.kind.read_event(event) for event in events if event["id"] not in seen]
         seen.update(event["id"] for event in events)
-        return [(event.number, event.sender.login, event.head or event.comment) for event in fresh]
+        return [(e.target.number, e.sender.login, e.head or e.comment) for e in fresh]
 
     return news
 

@@ -3,9 +3,10 @@ import os
 import pytest
 
 from harness.forges.errors import ForgeError
-from harness.forges.leaks import Secrets
-from harness.forges.markdown import defused
-from harness.forges.report import comment, status
+from harness.forges.markdown import escape_mentions
+from harness.forges.secrets import Secrets
+from harness.forges.verbs.comment import comment
+from harness.forges.verbs.status import status
 from tests.forges.conftest import AGENT_KEY
 from tests.forges.mock import TOKEN, Fault
 
@@ -93,7 +94,7 @@ def test_a_long_result_is_cut_to_the_limit(github, new_run):
     ],
 )
 def test_text_mentions_nobody_and_commands_nothing(text, expected):
-    assert defused(text).replace("\u200b", "|") == (expected or text)
+    assert escape_mentions(text).replace("\u200b", "|") == (expected or text)
 
 
 @pytest.mark.parametrize("plant", ["key", "token", "link", "pipe"])
@@ -136,8 +137,4 @@ def test_what_counts_as_a_secret(tmp_path, value, content, is_refused):
     (tmp_path / "x.env").write_bytes(f'\ufeffexport NAME="{value}"\r\n'.encode())
     secrets, text = Secrets([tmp_path / "x.env"], TOKEN), f"it is {content or value}.".encode()
 
-    if is_refused:
-        with pytest.raises(ForgeError, match=r"^it holds the value of NAME$"):
-            secrets.refuse(text, "it")
-    else:
-        assert secrets.refuse(text, "it") is None
+    assert secrets.find_in(text) == ("the value of NAME" if is_refused else None)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError
 from harness.forges.poll import poll
-from harness.forges.registry import open_forge
 from harness.recipes.registry import plan_recipe
 from harness.recipes.request import Request
 from tests.forges.gitea import free_port, running_gitea
@@ -125,7 +125,7 @@ async def test_a_poll_finds_a_later_push_and_a_comment(gitea, tmp_path):
 
     async def has_found(wanted):
         await asyncio.sleep(0.5)
-        events = map(forge.read_event, poll(forge, [repo], tmp_path / "cursor", None))
+        events = map(forge.kind.read_event, poll(forge, [repo], tmp_path / "cursor", None))
         seen.update((event.sender.login, event.head or event.comment) for event in events)
         return seen == wanted
 

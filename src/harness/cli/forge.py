@@ -1,10 +1,14 @@
-"""`harness forge ...`: verbs that run as a harness's steps, or as a poll's command."""
+"""`harness forge ...`: verbs that run as a harness's steps, or as a poll's command.
+
+`harness --help` imports this module, so `harness.forges` is imported only where it is used.
+"""
 
 import os
 import sys
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,16 +18,30 @@ from harness.model.errors import HarnessError
 
 NOTHING_TO_DO = 78
 
-_VERBS = {
-    "authorize": "Exit 78 unless the event's sender has write access.",
-    "checkout": "Fill the workspace with the pull request's head.",
-    "status": "Set the commit's status: pending, or the run's outcome.",
-    "comment": "Post the run's result, as one comment edited in place.",
-    "push": "Push the agent's commits to the pull request's branch.",
-}
+
+class _ForgeGroup(click.Group):
+    """Makes a command of each registered verb. It returns the verb's name and its bound call."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from harness.forges.verbs.registry import VERBS
+
+        return [*VERBS, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        from harness.forges.verbs.registry import VERBS, load_verb
+
+        if cmd_name not in VERBS:
+            return self.commands.get(cmd_name)
+        verb = load_verb(cmd_name)
+        return click.Command(
+            cmd_name,
+            params=list(verb.options),
+            help=verb.action.__doc__,
+            callback=lambda **options: (cmd_name, partial(verb, **options)),
+        )
 
 
-@click.group("forge", chain=True, subcommand_metavar="VERB...")
+@click.group("forge", cls=_ForgeGroup, chain=True, subcommand_metavar="VERB...")
 def forge() -> None:
     """Steps that talk to GitHub, Gitea, Forgejo or GitLab about a run's pull request.
 
@@ -32,52 +50,46 @@ def forge() -> None:
     """
 
 
-for _name, _summary in _VERBS.items():
-    forge.add_command(click.Command(_name, callback=partial(str, _name), help=_summary))
-
-
 @forge.result_callback()
-def _carry_out(names: list[str | None]) -> None:
-    """As with steps, a failure ends the verbs in `before`, and those in `after` go on."""
-    if not any(names):
-        return
-    from harness.forges import authorize, checkout, push, report
+def _run_verbs(results: list[Any]) -> None:
+    """As with steps, a failure stops the verbs in `before`, and those in `after` go on."""
     from harness.forges.errors import NothingToDo
-    from harness.forges.registry import open_forge
-    from harness.forges.step import Step
+    from harness.forges.verbs.current_run import CurrentRun
 
-    verbs = (authorize.authorize, checkout.checkout, report.status, report.comment, push.push)
-    by_name = {verb.__name__: verb for verb in verbs}
-    step = Step(open_forge(os.environ), os.environ)
-    for name in filter(None, names):
+    calls = [result for result in results if result]  # `poll` has already run, and returned None
+    if not calls:
+        return
+    run = CurrentRun(os.environ)
+    is_before = not run.outcome
+    for name, call in calls:
         try:
-            say(f"{name}: {by_name[name](step)}")
+            say(f"{name}: {call(run)}")
         except NothingToDo as reason:
             say(f"{name}: nothing to do: {reason}")
-            if not step.outcome:
+            if is_before:
                 sys.exit(NOTHING_TO_DO)
         except (HarnessError, OSError) as error:
             warn(f"{name}: {error}")
-            step.has_failed = True
-            if not step.outcome:
+            run.verb_failed = True
+            if is_before:
                 break
-    if step.has_failed:
+    if run.verb_failed:
         sys.exit(1)
 
 
-def _moment(text: str) -> datetime:
+def _iso_time(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone()
 
 
 @forge.command("poll")
 @click.option("--repo", "repos", multiple=True, required=True, metavar="OWNER/NAME")
-@click.option("--since", type=checked(_moment), metavar="TIME", help="Where a first poll starts.")
+@click.option("--since", type=checked(_iso_time), metavar="TIME", help="Where a first poll starts.")
 def poll(repos: tuple[str, ...], since: datetime | None) -> None:
     """Print new pull requests, commits and comments, as a [poll] source's command."""
+    from harness.forges.api.registry import open_forge, parse_repository_name
     from harness.forges.poll import poll
-    from harness.forges.registry import open_forge, repository_name
 
     state = os.environ.get("HARNESS_POLL_STATE")
-    names = [repository_name(repo) for repo in repos]
+    names = [parse_repository_name(repo) for repo in repos]
     for event in poll(open_forge(os.environ), names, Path(state) if state else None, since):
         print_json(event, indent=None)

@@ -1,1 +1,1 @@
-"""What talks to a forge. Steps and recipes use it; the daemon never does."""
+"""Everything that talks to a forge. Steps and recipes use it; the daemon never does."""

@@ -7,8 +7,8 @@ class ForgeError(HarnessError):
     code = "forge"
 
 
-class ForgeRefused(ForgeError):
-    """The forge answered, but not with success."""
+class ApiError(ForgeError):
+    """The forge answered with a status other than success."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -16,6 +16,6 @@ class ForgeRefused(ForgeError):
 
 
 class NothingToDo(HarnessError):
-    """The event calls for no run."""
+    """The event needs no run."""
 
     code = "nothing_to_do"

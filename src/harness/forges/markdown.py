@@ -1,16 +1,17 @@
-"""Making an agent's text fit to post under the token's name."""
+"""Making an agent's text safe to post from the bot's account."""
 
 import re
 
 MARKER = "<!-- harness:"
-_BREAK = "\u200b"  # a zero-width space
-_CUT = "\n\n[Cut to the forge's limit. The run's log has all of it.]"
+_ZERO_WIDTH_SPACE = "\u200b"
+_TRUNCATED = "\n\n[Cut to the forge's limit. The run's log has all of it.]"
 
-# Code is not spared: the forges, and the bots on them, disagree about what is code.
+# Code is escaped too, because the forges and their bots disagree about what is code.
 _TRIGGERS = re.compile(
     r"(?P<address>(?<![&#a-z0-9])[a-z0-9]+@)"  # as in actions/checkout@v4, which mentions nobody
-    r"|@(?![\s@])|&#0*64;?|&#x0*40;?|&commat;"
+    r"|@(?![\s@])|&#0*64;?|&#x0*40;?|&commat;"  # a mention, with the @ in any spelling
     r"|^[^\S\n]*(?=/\w)"  # GitLab's /merge, and other bots' commands
+    # The start of "closes #1", "fixes #1" and the like.
     r"|\b(?:clos|fi|resolv|reope)(?=(?:e[sd]?|x(?:e[sd])?|n(?:s|ed)?):?\s+\S{0,200}[#!/]\d)",
     re.IGNORECASE | re.MULTILINE | re.ASCII,
 )
@@ -21,19 +22,23 @@ def marker(harness: str) -> str:
     return f"{MARKER}{harness} -->"
 
 
-def is_ours(comment: str) -> bool:
-    """A reply that quotes one of ours is not."""
+def has_marker(comment: str) -> bool:
+    """Whether Harness wrote the comment. A marker in a quotation does not count."""
     return any(MARKER in line and not line.startswith(">") for line in comment.splitlines())
 
 
-def defused(text: str) -> str:
-    """The same to read, but with no mention, slash command or "closes #1"."""
+def escape_mentions(text: str) -> str:
+    """Disable mentions, slash commands and "closes #1", leaving the text the same to read."""
     text = re.sub("\r\n?", "\n", text).replace("\0", "\ufffd")
-    return _TRIGGERS.sub(lambda found: found[0] + ("" if found["address"] else _BREAK), text)
+    return _TRIGGERS.sub(_escape, text)
 
 
-def cut(text: str, limit: int) -> str:
-    """Counts bytes, which suits a forge that counts characters too."""
+def _escape(match: re.Match[str]) -> str:
+    return match[0] if match["address"] else match[0] + _ZERO_WIDTH_SPACE
+
+
+def truncate(text: str, limit: int) -> str:
+    """`limit` is in bytes, so the text also fits a forge that counts characters."""
     if len(data := text.encode()) <= limit:
         return text
-    return data[: limit - len(_CUT)].decode(errors="ignore") + _CUT
+    return data[: limit - len(_TRUNCATED)].decode(errors="ignore") + _TRUNCATED

@@ -7,17 +7,17 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from harness.config.secret_file import new_secret
-from harness.forges.base import Forge
-from harness.forges.errors import ForgeError
-from harness.forges.registry import (
+from harness.forges.api.forge import Forge
+from harness.forges.api.registry import (
     KIND,
     TOKEN,
     URL,
-    address,
-    forge_named,
+    forge_kind,
     open_forge,
-    repository_name,
+    parse_base_url,
+    parse_repository_name,
 )
+from harness.forges.errors import ForgeError
 from harness.model.units import is_loopback, rfc3339
 from harness.payloads.filters import parse_paths
 from harness.recipes import request as inputs
@@ -32,14 +32,14 @@ class ForgeSource:
     def __init__(self, plan: Plan, request: Request) -> None:
         if not request.forge:
             raise MissingInput(inputs.FORGE, "name the kind of forge, with --forge")
-        self.kind = forge_named(request.forge)
+        self.kind = forge_kind(request.forge)
         if not (url := request.url or self.kind.public_url):
             raise MissingInput(inputs.URL, "give the forge's address, with --url")
         if not request.repos:
             raise MissingInput(inputs.REPOS, "name at least one repository, with --repo")
         self._plan, self._request = plan, request
-        self._asked = [repository_name(repo) for repo in request.repos]
-        url = address(url, "the forge's address")
+        self._asked = [parse_repository_name(repo) for repo in request.repos]
+        url = parse_base_url(url, "the forge's address")
         if url.lower().startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
             plan.warnings.append(f"{url} has no TLS, so the token travels in the clear")
         name = _source_name(plan, request.forge, url)
@@ -53,7 +53,7 @@ class ForgeSource:
         """Plan the source. Returns its reference, and all the harness's repositories."""
         self._take_token()
         forge = open_forge(self._env)
-        if forge.api.find("user") is None:
+        if forge.api.get_or_none("user") is None:
             raise ForgeError(f"there is no API at {forge.api.url}; check --forge and --url")
         checked = [self._checked(forge, repo) for repo in self._asked]
         repos = _distinct(self._repos_of([self._plan.harness]), checked)
@@ -73,17 +73,17 @@ class ForgeSource:
         self._env[TOKEN] = token.strip()
 
     def _checked(self, forge: Forge, name: str) -> str:
-        repo = forge.repository(name)
+        repo = forge.access.repository(name)
         if not repo.may_write:
             raise ForgeError(f"the token's owner has no write access to {repo.name}")
-        if not repo.may_administer and (self._hook_url or forge.roles_need_admin):
+        if not repo.may_administer and (self._hook_url or self.kind.roles_need_admin):
             purpose = "add its webhook" if self._hook_url else "ask who has write access"
             raise ForgeError(f"the token's owner must administer {repo.name}, to {purpose}")
         return repo.name
 
     def _repos_of(self, harnesses: Sequence[str]) -> list[str]:
         tables = (self._plan.table(f"harness.{name}") or {} for name in harnesses)
-        path = self.kind.pull_event.repo
+        path = self.kind.pull_request_event.repo
         listed = (parse_paths(table.get("match", {})).get(path, ()) for table in tables)
         return [repo for repos in listed for repo in repos if isinstance(repo, str)]
 
@@ -91,13 +91,13 @@ class ForgeSource:
         plan, bindings = self._plan, self._plan.before.bindings
         ensure_listener(plan, self._request, url)
         self._env[HOOK_URL] = url
-        self._env.setdefault(HOOK_SECRET, new_secret(forge.verify))
+        self._env.setdefault(HOOK_SECRET, new_secret(self.kind.name))
         if not plan.table(self.webhook):
             keys = [
-                Key("verify", forge.verify),
+                Key("verify", self.kind.name),
                 Key("env_file", self.env_file),
                 Key("secret", f"${{{HOOK_SECRET}}}"),
-                Key("events", [forge.pull_event.name, forge.comment_event.name]),
+                Key("events", [self.kind.pull_request_event.name, self.kind.comment_event.name]),
                 Key("subject", "auto"),
                 *NEVER_REFUSE,
             ]
@@ -108,7 +108,7 @@ class ForgeSource:
         hooked = self._repos_of(bindings.get(self.webhook, []))
         moved = self._old_url not in (None, url)
         for repo in _distinct(repos, hooked if moved else []):
-            exists = forge.hooks_to(repo, url)
+            exists = forge.webhooks.find(repo, url)
             if moved or not (exists and repo in hooked):
                 what = f"the webhook of {repo}, to {url}"
                 change = Change("update" if exists or (moved and repo in hooked) else "add", what)
@@ -116,12 +116,12 @@ class ForgeSource:
 
     def _register(self, forge: Forge, repo: str, url: str, undo: ExitStack) -> None:
         secret, old_url = self._env[HOOK_SECRET], self._old_url
-        forge.remove_hooks(repo, url)
-        forge.add_hook(repo, url, secret)
-        undo.callback(forge.remove_hooks, repo, url)
-        if old_url and old_url != url and forge.hooks_to(repo, old_url):
-            forge.remove_hooks(repo, old_url)
-            undo.callback(forge.add_hook, repo, old_url, secret)
+        forge.webhooks.remove(repo, url)
+        forge.webhooks.add(repo, url, secret)
+        undo.callback(forge.webhooks.remove, repo, url)
+        if old_url and old_url != url and forge.webhooks.find(repo, old_url):
+            forge.webhooks.remove(repo, old_url)
+            undo.callback(forge.webhooks.add, repo, old_url, secret)
 
     def _add_poll(self, forge: Forge, repos: list[str]) -> None:
         table = self._plan.table(self.poll)
@@ -129,7 +129,7 @@ class ForgeSource:
         if not (new := [f"--repo={repo}" for repo in repos if repo not in polled]):
             return
         # A repository that has been polled goes on from its own cursor.
-        since = f"--since={rfc3339(forge.api.clock)}"
+        since = f"--since={rfc3339(forge.api.server_time)}"
         if table:
             argv = [word for word in table["argv"] if not word.startswith("--since=")]
             self._plan.update_table(self.poll, argv=[*argv, *new, since])

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from harness.forges.registry import address
+from harness.forges.api.registry import parse_base_url
 from harness.model.errors import UsageError
 from harness.model.units import is_loopback
 from harness.recipes.plan import Key, Plan
@@ -17,7 +17,8 @@ NEVER_REFUSE = (
 
 def route_url(base: str, source: str) -> str:
     route = f"/hooks/{source}"
-    return address(base, "the listener's public address").removesuffix(route) + route
+    base = parse_base_url(base, "the listener's public address")
+    return base.removesuffix(route) + route
 
 
 def ensure_listener(plan: Plan, request: Request, url: str | None) -> str:

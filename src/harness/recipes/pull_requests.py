@@ -6,7 +6,7 @@ or stop another: each waits its turn, and a `before` step ends those that have n
 
 from collections.abc import Sequence
 
-from harness.forges.events import Shape
+from harness.forges.api.events import EventMapping
 from harness.forges.markdown import MARKER
 from harness.model.records import Json
 from harness.recipes.agent import KIND, READING_TOOLS, agent_keys, is_added
@@ -44,10 +44,10 @@ The maintainer's comment:
 
 def review(plan: Plan, request: Request) -> None:
     source = ForgeSource(plan, request)
-    shape = source.kind.pull_event
-    if not (keys := _connect(plan, source, shape, {})):
+    mapping = source.kind.pull_request_event
+    if not (keys := _connect(plan, source, mapping, {})):
         return
-    title, description = _value(shape.title, 300), _value(shape.description, 8000)
+    title, description = _value(mapping.title, 300), _value(mapping.description, 8000)
     tools = f"{READING_TOOLS},Bash(git diff:*),Bash(git log:*),Bash(git show:*)"
     keys += [
         Key("before", _steps("authorize", "checkout", "status")),
@@ -61,9 +61,9 @@ def review(plan: Plan, request: Request) -> None:
 
 def fix(plan: Plan, request: Request) -> None:
     source = ForgeSource(plan, request)
-    shape = source.kind.comment_event
-    text = str(shape.comment)
-    if not (keys := _connect(plan, source, shape, {text: {"prefix": COMMAND}})):
+    mapping = source.kind.comment_event
+    text = str(mapping.comment)
+    if not (keys := _connect(plan, source, mapping, {text: {"prefix": COMMAND}})):
         return
     keys += [
         Key("before", _steps("authorize", "checkout")),
@@ -77,22 +77,25 @@ def fix(plan: Plan, request: Request) -> None:
     plan.add_table("harness.fix", about, keys)
 
 
-def _connect(plan: Plan, source: ForgeSource, shape: Shape, wanted: Json) -> list[Key] | None:
+def _connect(
+    plan: Plan, source: ForgeSource, mapping: EventMapping, wanted: Json
+) -> list[Key] | None:
     """The first keys of a new harness, or None once an existing one is brought up to date."""
     exists = is_added(plan, source.webhook, source.poll)
     trigger, repos = source.connect()
     if exists:
-        _update(plan, source, trigger, shape.repo, repos)
+        _update(plan, source, trigger, mapping.repo, repos)
         return None
-    is_pull = {shape.pull_url: {"prefix": "http"}} if shape.pull_url else {}
-    key = f"{_value(shape.repo)}#{_value(shape.number)}"
+    url_path = mapping.pull_request_url
+    is_pull = {url_path: {"prefix": "http"}} if url_path else {}
+    key = f"{_value(mapping.repo)}#{_value(mapping.number)}"
     in_turn = "A pull request's events take turns, so that an outsider's displaces nobody's."
     steps = "Only these steps get the token. A run that they find needless is skipped, at no cost."
     return [
         Key("harness", KIND),
         Key("triggers", [trigger]),
-        Key("events", [shape.name]),
-        Key("match", {shape.repo: repos, **shape.match, **is_pull, **wanted}),
+        Key("events", [mapping.name]),
+        Key("match", {mapping.repo: repos, **mapping.match, **is_pull, **wanted}),
         Key("queue_key", key, in_turn),
         Key("queue_keep", "all"),
         Key("workspace", True),
@@ -116,5 +119,6 @@ def _steps(*verbs: str) -> Sequence[Sequence[str]]:
     return [["harness", "forge", *verbs]]
 
 
-def _value(path: str, limit: int | None = None) -> str:
+def _value(path: str | None, limit: int | None = None) -> str:
+    assert path, "the event has no such field"
     return "{{trigger_event.payload." + path + (f"|truncate({limit})" if limit else "") + "}}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.forges.registry import FORGES
+from harness.forges.api.registry import FORGES
 from harness.model.errors import UsageError
 
 

@@ -1,0 +1,1 @@
+"""The forges' REST APIs: one module for each forge, and one for each resource."""

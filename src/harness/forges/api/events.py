@@ -1,0 +1,100 @@
+"""Where a forge's webhook payloads keep each fact.
+
+One mapping serves the verbs that read an event, the poll that writes one and the recipes that
+filter them, so the three cannot disagree.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from harness.forges import targets
+from harness.forges.api.access import User
+from harness.forges.errors import ForgeError
+from harness.model.records import Json
+from harness.payloads.lookup import MISSING, look_up
+
+T = TypeVar("T", bound=targets.Target, covariant=True)
+
+
+@dataclass(frozen=True)
+class ForgeEvent(Generic[T]):
+    target: T
+    sender: User
+    head: str | None
+    """The commit that the event announces. A comment announces none."""
+    comment: str | None
+    is_empty_update: bool
+    """True for an update to a pull request that brought no commit."""
+
+
+PullRequestEvent = ForgeEvent[targets.PullRequestTarget]
+
+
+@dataclass(frozen=True)
+class EventMapping:
+    """One kind of event. Each string except `name` is a dotted path into its payload."""
+
+    name: str
+    target: type[targets.Target]
+    repo: str
+    sender_id: str
+    sender_login: str
+    number: str | None = None
+    title: str | None = None
+    description: str | None = None
+    head: str | None = None
+    comment: str | None = None
+    pull_request_url: str | None = None
+    """Set if only this path tells a pull request from an issue."""
+    when: dict[str, object] = field(default_factory=dict)
+    """Values that tell this kind of event from another with the same paths."""
+    match: dict[str, list[Any]] = field(default_factory=dict)
+    """The filter that passes new work. A polled event has the first value of each path."""
+    empty_update: dict[str, object] = field(default_factory=dict)
+    """Values that mark an event which passes `match` but brings no commit."""
+
+    def fits(self, payload: Any) -> bool:
+        own_paths = [self.number, self.head, self.comment, self.pull_request_url]
+        required = [path for path in own_paths if path] or [self.repo, self.sender_id]
+        has_paths = all(_at(payload, path) not in (MISSING, None) for path in required)
+        return has_paths and _has_values(payload, self.when)
+
+    def read(self, payload: Any) -> ForgeEvent[targets.Target]:
+        paths = (self.repo, self.number, self.head, self.comment, self.sender_id, self.sender_login)
+        repo, number, head, comment, user_id, login = (_at(payload, path) for path in paths)
+        checks = (
+            isinstance(repo, str) and targets.is_repository_name(repo),
+            head is None or targets.is_commit_id(str(head)),
+            isinstance(number, int | None) and isinstance(comment, str | None),
+            isinstance(user_id, int) and isinstance(login, str),
+        )
+        if not all(checks):
+            raise ForgeError(f'the "{self.name}" event has no valid repository, commit or sender')
+        target: targets.Target = targets.RepositoryTarget(repo)
+        if issubclass(self.target, targets.PullRequestTarget | targets.IssueTarget):
+            target = self.target(repo, number)
+        elif self.target is targets.CommitTarget:
+            target = targets.CommitTarget(repo, head)
+        is_empty_update = bool(self.empty_update) and _has_values(payload, self.empty_update)
+        return ForgeEvent(target, User(user_id, login), head, comment, is_empty_update)
+
+    def write(self, **facts: object) -> Json:
+        """A payload that passes `match`. Each fact is named after the field that has its path."""
+        values = {path: allowed[0] for path, allowed in self.match.items()}
+        values |= {path: fact for name, fact in facts.items() if (path := getattr(self, name))}
+        payload: Json = {"event": self.name}
+        for path, value in values.items():
+            *parents, key = path.split(".")
+            table = payload
+            for parent in parents:
+                table = table.setdefault(parent, {})
+            table[key] = value
+        return payload
+
+
+def _at(payload: Any, path: str | None) -> Any:
+    return look_up(payload, path.split(".")) if path else None
+
+
+def _has_values(payload: Any, values: dict[str, object]) -> bool:
+    return all(_at(payload, path) == value for path, value in values.items())

@@ -1,0 +1,52 @@
+"""A kind of forge, and a connection to one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.forges.api import access, comments, pull_requests, statuses, webhooks
+from harness.forges.api.auth import TokenAuth
+from harness.forges.api.client import ApiClient
+from harness.forges.api.events import EventMapping, ForgeEvent
+from harness.forges.errors import ForgeError
+from harness.forges.targets import Target, is_repository_name
+
+
+@dataclass(frozen=True)
+class ForgeKind:
+    name: str
+    """Its key in each resource's `BY_FORGE`, and the name of its webhooks' signing scheme."""
+    public_url: str | None
+    api_url: Callable[[str], str]
+    page_size: Mapping[str, int]
+    comment_limit: int
+    token_needs: str
+    """What to choose when making a token."""
+    comment_event: EventMapping
+    pull_request_event: EventMapping
+    other_events: Sequence[EventMapping]
+    """Tried in order, after those two."""
+    roles_need_admin: bool = False
+    """Whether only a repository's administrator may ask who can write to it."""
+
+    def read_event(self, payload: Any) -> ForgeEvent[Target] | None:
+        for mapping in (self.comment_event, self.pull_request_event, *self.other_events):
+            if mapping.fits(payload):
+                return mapping.read(payload)
+        return None
+
+
+class Forge:
+    def __init__(self, kind: ForgeKind, url: str, auth: TokenAuth) -> None:
+        self.kind, self.url, self.auth = kind, url, auth
+        self.api = ApiClient(kind.api_url(url), auth, kind.page_size)
+        self.access = access.BY_FORGE[kind.name](self.api)
+        self.comments = comments.BY_FORGE[kind.name](self.api)
+        self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)
+        self.statuses = statuses.BY_FORGE[kind.name](self.api)
+        self.webhooks = webhooks.BY_FORGE[kind.name](self.api)
+
+    def git_url(self, repo: str) -> str:
+        if not is_repository_name(repo):
+            raise ForgeError("the forge gave a repository name that is not safe in a URL")
+        return f"{self.url}/{repo}.git"

@@ -1,0 +1,25 @@
+"""Gitea and Forgejo, whose API and payloads follow GitHub's."""
+
+from dataclasses import replace
+
+from harness.forges.api.github import GITHUB
+
+GITEA = replace(
+    GITHUB,
+    name="gitea",
+    public_url=None,
+    api_url=lambda url: f"{url}/api/v1",
+    page_size={"limit": 50},
+    comment_limit=65_535,  # Gitea sets none, but this is what a MySQL TEXT column holds
+    token_needs="the scopes write:repository, write:issue and read:user",
+    roles_need_admin=True,
+    comment_event=replace(
+        GITHUB.comment_event,
+        pull_request_url=None,
+        when={"is_pull": True},
+        match={"action": ["created"], "is_pull": [True]},
+    ),
+    pull_request_event=replace(
+        GITHUB.pull_request_event, match={"action": ["opened", "reopened", "synchronized"]}
+    ),
+)

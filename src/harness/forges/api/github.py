@@ -1,0 +1,54 @@
+"""GitHub, and GitHub Enterprise."""
+
+from functools import partial
+from urllib.parse import urlsplit
+
+from harness.forges.api.events import EventMapping
+from harness.forges.api.forge import ForgeKind
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, RepositoryTarget
+
+_event = partial(
+    EventMapping, repo="repository.full_name", sender_id="sender.id", sender_login="sender.login"
+)
+_issue_event = partial(_event, number="issue.number", title="issue.title", description="issue.body")
+
+
+def _api_url(url: str) -> str:
+    host = urlsplit(url).netloc
+    is_hosted = host == "github.com" or host.endswith(".ghe.com")
+    return f"https://api.{host}" if is_hosted else f"{url}/api/v3"
+
+
+GITHUB = ForgeKind(
+    name="github",
+    public_url="https://github.com",
+    api_url=_api_url,
+    page_size={"per_page": 100},
+    comment_limit=65_536,
+    token_needs="write access to contents, pull requests, commit statuses and webhooks",
+    comment_event=_issue_event(
+        "issue_comment",
+        PullRequestTarget,
+        comment="comment.body",
+        pull_request_url="issue.pull_request.url",
+        match={"action": ["created"]},
+    ),
+    pull_request_event=_event(
+        "pull_request",
+        PullRequestTarget,
+        number="pull_request.number",
+        title="pull_request.title",
+        description="pull_request.body",
+        head="pull_request.head.sha",
+        match={"action": ["opened", "reopened", "synchronize"]},
+    ),
+    other_events=(
+        _issue_event("issue_comment", IssueTarget, comment="comment.body"),
+        _issue_event("issues", IssueTarget),
+        _event("push", CommitTarget, head="head_commit.id"),
+        _event("status", CommitTarget, head="sha"),
+        _event("check_run", CommitTarget, head="check_run.head_sha"),
+        _event("workflow_run", CommitTarget, head="workflow_run.head_sha"),
+        _event("repository", RepositoryTarget),
+    ),
+)

@@ -1,0 +1,53 @@
+"""GitLab, where a pull request is a merge request and a comment is a note."""
+
+from functools import partial
+
+from harness.forges.api.events import EventMapping
+from harness.forges.api.forge import ForgeKind
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, RepositoryTarget
+from harness.payloads.lookup import MISSING
+
+_REPO = "project.path_with_namespace"
+_event = partial(EventMapping, repo=_REPO, sender_id="user.id", sender_login="user.username")
+_push_event = partial(EventMapping, repo=_REPO, sender_id="user_id", sender_login="user_username")
+
+GITLAB = ForgeKind(
+    name="gitlab",
+    public_url="https://gitlab.com",
+    api_url=lambda url: f"{url}/api/v4",
+    page_size={"per_page": 100},
+    comment_limit=1_000_000,
+    token_needs="the scope api",
+    comment_event=_event(
+        "Note Hook",
+        PullRequestTarget,
+        number="merge_request.iid",
+        title="merge_request.title",
+        description="merge_request.description",
+        comment="object_attributes.note",
+        match={
+            "object_attributes.action": ["create"],
+            "object_attributes.noteable_type": ["MergeRequest"],
+        },
+    ),
+    pull_request_event=_event(
+        "Merge Request Hook",
+        PullRequestTarget,
+        number="object_attributes.iid",
+        title="object_attributes.title",
+        description="object_attributes.description",
+        head="object_attributes.last_commit.id",
+        match={"object_attributes.action": ["open", "reopen", "update"]},
+        empty_update={"object_attributes.action": "update", "object_attributes.oldrev": MISSING},
+    ),
+    other_events=(
+        _event("Note Hook", IssueTarget, number="issue.iid", comment="object_attributes.note"),
+        _event(
+            "Issue Hook", IssueTarget, number="object_attributes.iid", when={"object_kind": "issue"}
+        ),
+        _event("Pipeline Hook", CommitTarget, head="object_attributes.sha"),
+        _push_event("Push Hook", CommitTarget, head="checkout_sha"),
+        _push_event("Push Hook", RepositoryTarget),  # a deleted branch
+        _event("Project Hook", RepositoryTarget),
+    ),
+)

@@ -1,0 +1,1 @@
+"""Git, for checking a repository out and pushing to it."""

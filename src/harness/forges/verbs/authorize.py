@@ -1,0 +1,39 @@
+"""`harness forge authorize`."""
+
+from contextlib import suppress
+
+from harness.forges.api.events import ForgeEvent
+from harness.forges.errors import NothingToDo
+from harness.forges.markdown import has_marker
+from harness.forges.targets import IssueTarget, PullRequestTarget, Target
+from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.verb import verb
+from harness.model.records import Outcome
+
+NOT_AUTHORIZED = "said nothing, as the run was not authorized"
+
+
+@verb(PullRequestTarget, IssueTarget)
+def authorize(run: CurrentRun, event: ForgeEvent[Target]) -> str:
+    """Exit 78 unless the event's sender has write access."""
+    # Saved first, so that later verbs post nothing even if the forge cannot be asked.
+    run.save(authorized=False)
+    repo, sender = event.target.repo, event.sender
+    if event.comment and has_marker(event.comment):
+        raise NothingToDo("the comment is one of Harness's own")
+    if event.is_empty_update:
+        raise NothingToDo("the update brought no commit")
+    if not run.forge.access.may_write(repo, sender):
+        run.forge.access.repository(repo)  # raises if the token cannot see the repository
+        raise NothingToDo(f"{sender.login} has no write access to {repo}")
+    run.save(authorized=True)
+    return f"{sender.login} has write access to {repo}"
+
+
+def may_post(run: CurrentRun) -> bool:
+    """Checks the sender now, if the run failed or was stopped before any verb ran."""
+    no_verb_ran = run.state.authorized is None and not run.state.commit
+    if no_verb_ran and run.outcome not in (None, Outcome.SUCCESS):
+        with suppress(NothingToDo):
+            authorize(run)
+    return run.state.authorized is not False

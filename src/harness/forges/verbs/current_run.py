@@ -1,0 +1,119 @@
+"""What a verb knows of its run: the forge, the event, and what earlier verbs have saved."""
+
+import json
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness.config.files import write_atomically
+from harness.forges.api.events import ForgeEvent, PullRequestEvent
+from harness.forges.api.pull_requests import PullRequest
+from harness.forges.api.registry import open_forge
+from harness.forges.errors import ForgeError, NothingToDo
+from harness.forges.secrets import Secrets
+from harness.forges.targets import PullRequestTarget, Target
+from harness.model.errors import UsageError
+from harness.model.records import Outcome
+from harness.model.units import MIB
+from harness.payloads.envelope import Event
+
+MAX_RESULT = 4 * MIB
+
+
+@dataclass(frozen=True)
+class SavedState:
+    """What a run's verbs pass to later ones. It is kept out of the agent's reach."""
+
+    authorized: bool | None = None
+    """None until `authorize` begins."""
+    commit: str | None = None
+    branch: str | None = None
+    """The pull request's branch, once it is checked out."""
+    pushed: str | None = None
+    problem: str | None = None
+    """Why a verb failed the run, in words that are safe to post."""
+
+
+class CurrentRun:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.forge, self._environ = open_forge(environ), environ
+        self.harness = self._variable("HARNESS_NAME")
+        self.id = self._variable("HARNESS_RUN_ID")
+        self.job_folder = Path(self._variable("HARNESS_JOB_DIR"))
+        self._state_file = self.job_folder / f"{self.id}.forge.json"
+        saved = self._state_file.read_bytes() if self._state_file.exists() else b"{}"
+        self.state = SavedState(**json.loads(saved))
+        self.verb_failed = False
+        """Whether an earlier verb in this step failed."""
+
+    def save(self, **changes: Any) -> None:
+        self.state = replace(self.state, **changes)
+        write_atomically(self._state_file, json.dumps(asdict(self.state)).encode())
+
+    @cached_property
+    def event(self) -> ForgeEvent[Target] | None:
+        """None if the run's event is not one of the forge's."""
+        if not (file := self._environ.get("HARNESS_EVENT_FILE")):
+            raise NothingToDo("this run has no event; give it one with `harness replay`")
+        return self.forge.kind.read_event(Event.parse(Path(file).read_bytes()).payload)
+
+    def pull_request(self, target: PullRequestTarget) -> PullRequest:
+        pull_request = self.forge.pull_requests.get(target)
+        if pull_request is None:
+            self.forge.access.repository(target.repo)  # raises if the token cannot see it
+            raise NothingToDo(f"{target} is not a pull request")
+        return pull_request
+
+    def commit(self, event: PullRequestEvent) -> str:
+        """The commit that the run is about. It stays the same when the pull request moves on."""
+        commit = self.state.commit or event.head or self.pull_request(event.target).head
+        if not self.state.commit:
+            self.save(commit=commit)
+        return commit
+
+    @property
+    def outcome(self) -> str | None:
+        """None in a `before` step."""
+        outcome = self._environ.get("HARNESS_RUN_OUTCOME")
+        if outcome == Outcome.SUCCESS and (self.verb_failed or self.state.problem):
+            return Outcome.FAILED
+        return outcome
+
+    def require_outcome(self) -> str:
+        if not self.outcome:
+            raise UsageError("this verb belongs in a harness's `after` steps")
+        return self.outcome
+
+    @property
+    def workspace(self) -> Path:
+        if not (path := self._environ.get("HARNESS_WORKSPACE")):
+            raise UsageError("this verb needs `workspace = true` on the harness")
+        return Path(path)
+
+    @property
+    def secrets(self) -> Secrets:
+        files = self._environ.get("HARNESS_STEPS_ENV_FILES", "").split(os.pathsep)
+        return Secrets([Path(file) for file in files if file], self.forge.auth.token())
+
+    def result(self) -> str:
+        """The agent's final answer. Raises ForgeError if it is not safe to post."""
+        try:
+            path = self._environ["HARNESS_RESULT_FILE"]
+            if not stat.S_ISREG(os.lstat(path).st_mode):
+                raise ForgeError("the result is not a regular file")
+            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                text = file.read(MAX_RESULT).decode("utf-8-sig", errors="replace")
+        except (KeyError, FileNotFoundError):
+            return ""
+        if secret := self.secrets.find_in(text.encode()):
+            raise ForgeError(f"the result holds {secret}")
+        return text
+
+    def _variable(self, name: str) -> str:
+        if not self._environ.get(name):
+            raise UsageError(f"{name} is not set: this verb runs as a `before` or `after` step")
+        return self._environ[name]

@@ -1,0 +1,55 @@
+from tests.forges.mock.access import github_user, gitlab_user
+from tests.forges.mock.routes import github, gitlab, or_404
+
+
+def _add(forge, request, repo, number):
+    return forge.say(or_404(forge.pulls, (repo, number)), "bot", request.body["body"])
+
+
+def _edit(forge, request, id):
+    comment = or_404({c["id"]: c for pull in forge.pulls.values() for c in pull.comments}, id)
+    comment["body"] = request.body["body"]
+    return comment
+
+
+def github_comment(comment):
+    about = {"user": github_user(comment["by"]), "created_at": comment["at"].isoformat()}
+    return {"id": comment["id"], "body": comment["body"], **about}
+
+
+@github("GET", "repos/{repo}/issues/{number}/comments")
+def github_list(forge, request, repo, number):
+    return [github_comment(comment) for comment in or_404(forge.pulls, (repo, number)).comments]
+
+
+@github("POST", "repos/{repo}/issues/{number}/comments")
+def github_add(forge, request, repo, number):
+    return github_comment(_add(forge, request, repo, number))
+
+
+@github("PATCH", "repos/{repo}/issues/comments/{id}")
+def github_edit(forge, request, repo, id):
+    return github_comment(_edit(forge, request, id))
+
+
+def gitlab_note(comment):
+    about = {"author": gitlab_user(comment["by"]), "created_at": comment["at"].isoformat()}
+    return {"id": comment["id"], "body": comment["body"], "system": False, **about}
+
+
+@gitlab("GET", "projects/{repo}/merge_requests/{number}/notes")
+def gitlab_list(forge, request, repo, number):
+    pushed = {"id": 1, "by": "dev", "body": "added 1 commit", "at": forge.now}
+    notes = [gitlab_note(pushed) | {"system": True}]
+    notes += map(gitlab_note, or_404(forge.pulls, (repo, number)).comments)
+    return notes if request.query.get("sort") == "asc" else notes[::-1]
+
+
+@gitlab("POST", "projects/{repo}/merge_requests/{number}/notes")
+def gitlab_add(forge, request, repo, number):
+    return gitlab_note(_add(forge, request, repo, number))
+
+
+@gitlab("PUT", "projects/{repo}/merge_requests/{number}/notes/{id}")
+def gitlab_edit(forge, request, repo, number, id):
+    return gitlab_note(_edit(forge, request, id))

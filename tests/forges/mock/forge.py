@@ -1,0 +1,97 @@
+"""What a mock forge holds, and what people do on it."""
+
+import itertools
+import os
+import subprocess
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from harness.forges.api.registry import open_forge
+from tests.forges.mock.server import TOKEN, MockServer
+
+REPO = "team/app"
+USERS = {"bot": 1, "dev": 2, "outsider": 3, "stranger": 4}
+
+
+def git(folder, *args, stdin=None):
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    argv = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
+    done = subprocess.run(argv, cwd=folder, env=env, input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@dataclass
+class MockPullRequest:
+    repo: str
+    number: int
+    author: str
+    source: str
+    branch: str
+    updated_at: datetime
+    is_open: bool = True
+    comments: list = field(default_factory=list)
+
+
+class MockForge(MockServer):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.ids = itertools.count(100)
+        self.roles = {"bot": "admin", "dev": "write", "outsider": "read"}
+        self.pulls = {}
+        self.hooks = {}
+        self.statuses = []
+        self.create(REPO)
+
+    def client(self):
+        return open_forge({"FORGE": self.kind, "FORGE_URL": self.url, "FORGE_TOKEN": TOKEN})
+
+    def create(self, repo):
+        git(self.folder, "init", "--bare", "--template=", "--initial-branch=main", f"{repo}.git")
+        self.hooks[repo] = []
+        self.commit("main", repo=repo, parent=None)
+
+    def git(self, *args, repo=REPO, stdin=None):
+        return git(self.folder / f"{repo}.git", *args, stdin=stdin)
+
+    def commit(self, branch, *, repo=REPO, parent=""):
+        """Set the branch to a new commit, by default on top of itself."""
+        text = f"change {next(self.ids)}"
+        script = f"commit refs/heads/{branch}\ncommitter t <t@example.com> 0 +0000\ndata 0\n"
+        script += "" if parent is None else f"from refs/heads/{parent or branch}^0\n"
+        script += f"M 644 inline app.txt\ndata {len(text)}\n{text}\n"
+        self.git("fast-import", "--force", repo=repo, stdin=script)
+        return self.git("rev-parse", branch, repo=repo)
+
+    def open_pull(self, author="dev", *, repo=REPO, fork=False, branch=None):
+        number = len(self.pulls) + 1
+        source, branch = f"{author}/fork" if fork else repo, branch or f"topic{number}"
+        if fork:
+            git(self.folder, "clone", "--bare", f"{repo}.git", f"{source}.git")
+        pull = self.pulls[repo, number] = MockPullRequest(
+            repo, number, author, source, branch, self.now
+        )
+        self.push(pull, parent="main")
+        return pull
+
+    def push(self, pull, parent="", *, serve=True):
+        head = self.commit(pull.branch, repo=pull.source, parent=parent)
+        pull.updated_at = self.now
+        if serve:
+            self.serve(pull)
+        return head
+
+    def serve(self, pull):
+        refspec = f"+{pull.branch}:{self.pull_ref.format(pull.number)}"
+        self.git("fetch", str(self.folder / f"{pull.source}.git"), refspec, repo=pull.repo)
+
+    def head(self, pull):
+        return (self.folder / f"{pull.source}.git/refs/heads/{pull.branch}").read_text().strip()
+
+    def say(self, pull, author, text):
+        pull.updated_at = self.now
+        pull.comments.append({"id": next(self.ids), "by": author, "body": text, "at": self.now})
+        return pull.comments[-1]
+
+    def wait(self, **time):
+        self.now += timedelta(**time)

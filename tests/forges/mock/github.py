@@ -1,0 +1,23 @@
+"""GitHub's webhook payloads, which follow its OpenAPI description."""
+
+from tests.forges.mock import routes
+from tests.forges.mock.access import github_user
+from tests.forges.mock.forge import MockForge
+from tests.forges.mock.pull_requests import github_pull_request
+
+
+class MockGitHub(MockForge):
+    kind, routes, pull_ref = "github", routes.github, "refs/pull/{}/head"
+
+    def pull_event(self, pull, sender=None):
+        return self._event(
+            pull, sender, action="synchronize", pull_request=github_pull_request(self, pull)
+        )
+
+    def comment_event(self, pull, sender, text):
+        issue = {"number": pull.number, "title": "Add", "pull_request": {"url": self.url}}
+        return self._event(pull, sender, action="created", issue=issue, comment={"body": text})
+
+    def _event(self, pull, sender, **fields):
+        repository = {"full_name": pull.repo, "clone_url": f"{self.url}/elsewhere.git"}
+        return {"repository": repository, "sender": github_user(sender or pull.author), **fields}
