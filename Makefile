@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint format bench soak
+.PHONY: run test lint format docs bench soak
 
 run: $(VENV)/.runtime
 	$(BIN)/harness demo
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+docs: $(VENV)/.runtime
+	$(BIN)/python scripts/config_reference.py
 
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks

@@ -247,3 +247,8 @@ def test_a_flag_that_the_agent_lacks_draws_a_warning(home):
     assert warning.endswith(
         "harness.review: max_turns: codex has no flag for this, so it has no effect"
     )
+
+
+def test_a_key_that_was_removed_is_ignored_with_a_warning(home):
+    [warning] = home.load(webhook(), agent(harness="crush", quiet=True)).warnings
+    assert "harness.review: quiet: is no longer a key, so delete it" in warning

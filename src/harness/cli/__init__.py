@@ -14,7 +14,7 @@ from harness.version import __version__
 
 # A verb's module is imported only when it is used, so that `harness list` starts at once.
 _MODULES = {
-    "setup": ("init", "check", "doctor", "completion"),
+    "setup": ("init", "check", "schema", "doctor", "completion"),
     "add": ("add",),
     "demo": ("demo",),
     "daemon": ("daemon", "reload"),

@@ -51,6 +51,14 @@ def check(options: Options) -> None:
         say(f"There is no {config.path}, so no harnesses. `harness init` writes a starter config.")
 
 
+@verb("schema")
+def schema(options: Options) -> None:
+    """Print the config's JSON Schema, for an editor to complete keys with."""
+    from harness.config.schema import json_schema
+
+    print_json(json_schema())
+
+
 @verb("doctor", runs_daemon=True)
 def doctor(options: Options) -> None:
     """Find what would keep a run from starting, and say how to fix it.

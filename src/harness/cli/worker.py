@@ -50,14 +50,14 @@ def read_flags(flags: dict[str, Any]) -> "WorkerFlags":
     """They are checked as the keys of `[workers]` are. Raises UsageError."""
     from pydantic import ValidationError
 
-    from harness.config.fields import Reading
+    from harness.config.fields import LoadContext
     from harness.config.workers_table import WorkerFlags, workers_errors
 
     given = {key: value for key, value in flags.items() if value is not None and value is not False}
     given.setdefault("name", socket.gethostname().partition(".")[0])
     if not (faults := list(workers_errors(given))):
         try:
-            return WorkerFlags.model_validate(given, context=Reading(Path.cwd(), {}))
+            return WorkerFlags.model_validate(given, context=LoadContext(Path.cwd(), {}))
         except ValidationError as error:
             faults = [(str(fault["loc"][0]), fault["msg"]) for fault in error.errors()]
     key, reason = faults[0]

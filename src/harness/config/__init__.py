@@ -1,1 +1,1 @@
-"""Reading, checking and editing `harness.toml`. Internal."""
+"""LoadContext, checking and editing `harness.toml`. Internal."""

@@ -9,10 +9,11 @@ from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, field_val
 from harness.config.fields import (
     FilePath,
     HeaderName,
-    reading,
+    load_context,
 )
+from harness.config.keys import key
 from harness.config.program_table import ProgramTable
-from harness.config.raw_table import Findings, among
+from harness.config.raw_table import KeyProblems, keys_in
 from harness.config.source_table import SourceTable
 from harness.model.records import Json
 from harness.model.units import is_loopback
@@ -26,30 +27,37 @@ _SESSION_HEADERS = (
 def _header_value(value: object, info: ValidationInfo) -> SecretStr:
     if not isinstance(value, str):
         raise ValueError("expected a string, in quotes")
-    expanded = reading(info).expand(value, info.data.get("env_file")).strip()
+    expanded = load_context(info).expand(value, info.data.get("env_file")).strip()
     if not re.fullmatch(r"[\t -~]*", expanded):
         raise ValueError("a header value can hold only printable ASCII")
     return SecretStr(expanded)
 
 
-def channel_errors(table: Json) -> Findings:
+HeaderValue = Annotated[SecretStr, PlainValidator(_header_value, json_schema_input_type=str)]
+
+
+def channel_errors(table: Json) -> KeyProblems:
     if "argv" in table:
-        for key in among(table, "url", "headers"):
-            yield key, "cannot be combined with argv, which starts a server of its own"
+        for name in keys_in(table, "url", "headers"):
+            yield name, "cannot be combined with argv, which starts a server of its own"
     elif "url" not in table:
         yield "url", "is required, or else argv for a server that speaks on stdin and stdout"
 
 
 class StdioChannelTable(ProgramTable):
-    """A channel whose server the daemon starts."""
+    """A source that is an MCP server, which the daemon starts, on stdin and stdout."""
 
 
 class ChannelTable(SourceTable):
+    """A source that is an MCP server, reached over HTTP."""
+
     url: str = Field(repr=False)
+    """The server's Streamable HTTP endpoint. It is `https`, or `http` on loopback, and holds no
+    user or password."""
     env_file: FilePath | None = None
-    headers: dict[HeaderName, Annotated[SecretStr, PlainValidator(_header_value)]] = Field(
-        default_factory=dict
-    )
+    """The env file that defines the names in `headers`."""
+    headers: dict[HeaderName, HeaderValue] = key({}, example={"Authorization": "Bearer ${TOKEN}"})
+    """Headers for every request. A value may hold `${NAME}`."""
 
     @field_validator("url")
     @classmethod
@@ -73,7 +81,7 @@ class ChannelTable(SourceTable):
 
     @field_validator("headers")
     @classmethod
-    def _leave_the_session_alone(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    def _has_no_session_header(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
         for name in headers:
             if name.lower() in _SESSION_HEADERS:
                 raise ValueError(f"{name} is set by the session itself; remove it")

@@ -1,74 +1,110 @@
 """The tables that describe the daemon itself."""
 
 import base64
-import re
 from contextlib import suppress
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
-from harness.config.fields import CommandLine, Count, FilePath, Listen, Table, Text, anchor_program
-from harness.config.harness_table import Dollars
+from harness.config.fields import (
+    CommandLine,
+    Count,
+    Dollars,
+    FilePath,
+    Listen,
+    Name,
+    Text,
+    anchor_program,
+    one_of,
+)
 from harness.config.keymap import THEMES, keymap_faults
+from harness.config.keys import Table, key
 from harness.model.errors import suggestion
-from harness.model.units import Address
 
 
-class KeyTable(Table):
+class SshKeyTable(Table):
+    """Someone who may log in over SSH."""
+
     key: str
+    """The line from a `.pub` file."""
     read_only: bool = False
+    """The key may look, but change nothing."""
 
     @field_validator("key")
     @classmethod
-    def _is_public_key(cls, key: str) -> str:
+    def _is_public_key(cls, line: str) -> str:
         # A key's blob opens with the length and name of its algorithm.
         with suppress(ValueError):
-            algorithm, blob, *_ = key.split()
+            algorithm, blob, *_ = line.split()
             if base64.b64decode(blob, validate=True)[4:].startswith(algorithm.encode()):
-                return key
+                return line
         raise ValueError('expected a line from a .pub file, such as "ssh-ed25519 AAAA..."')
 
 
 class ServerTable(Table):
-    webhook_listen: Listen | None = None
+    """The ports that the daemon opens, and its drop-in folder."""
+
+    webhook_listen: Listen | None = key(example="127.0.0.1:8484")
+    """The address on which webhooks arrive."""
     webhook_tls_cert_file: FilePath | None = None
+    """A certificate. With it and its key, that address serves only HTTPS."""
     webhook_tls_key_file: FilePath | None = None
+    """The certificate's key."""
     metrics_listen: Listen | None = None
+    """The address on which [metrics](metrics.md) are served."""
     metrics_token_file: FilePath | None = None
+    """A file with the token that a scrape must send. Required unless that address is loopback."""
     harness_d: FilePath | None = None
+    """The folder of [drop-ins](#drop-ins), which must exist."""
     enabled: bool = False
-    listen: Listen = Address("127.0.0.1", 23234)
+    """Serve [the cockpit over SSH](ssh.md)."""
+    listen: Listen = key("127.0.0.1:23234")
+    """The address for SSH."""
     authorized_keys_file: FilePath | None = None
-    key: list[KeyTable] = Field(default_factory=list)
+    """A file of public keys that may log in, all with full access."""
+    key: list[SshKeyTable] = Field(default=[])
+    """Keys that may log in, each in a [table of its own](#serverkey)."""
 
 
 class DaemonTable(Table):
-    watch_config: bool = True
+    """Limits and notices for all harnesses."""
+
     max_concurrent_runs: Count | None = None
+    """The most [runs at once](queue.md#runs-side-by-side), of all harnesses together."""
     max_cost_per_day: Dollars | None = None
+    """A [budget](agents.md#budgets) in dollars, for all harnesses together."""
     notify: Annotated[CommandLine, AfterValidator(anchor_program)] | None = None
+    """A command that is run to [tell you of a problem](notify.md)."""
+    watch_config: bool = True
+    """[Reload](reload.md) when the files change."""
 
 
 class ProfileTable(Table):
+    """A set of residents that start together."""
+
     harnesses: list[str]
+    """The names of its residents."""
     autostart: bool = False
+    """Make it the active one until you choose another. At most one profile has this."""
     description: str | None = None
+    """Your own note, shown in listings."""
 
 
 class ProjectTable(Table):
-    name: str
+    """Marks a repository's own file, which `harness up` reads."""
 
-    @field_validator("name")
-    @classmethod
-    def _is_a_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
-            raise ValueError("expected up to 64 letters, digits, _, . and -")
-        return name
+    name: Name
+    """The first part of its harnesses' names, as in `shop/web`."""
 
 
 class TuiTable(Table):
-    theme: str = "dark"
-    keys: dict[str, Text] = Field(default_factory=dict)
+    """The cockpit's theme and keys."""
+
+    theme: Annotated[str, one_of(THEMES)] = "dark"
+    """The [cockpit's](cockpit.md) theme: `"dark"`, `"light"`, or one of Textual's, such as
+    `"nord"`."""
+    keys: dict[str, Text] = key({}, example={"run": "x"})
+    """A table of actions and the keys that you want for them."""
 
     @field_validator("theme")
     @classmethod

@@ -4,6 +4,7 @@ import re
 import string
 import tomllib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from harness.config.daemon_tables import KeyTable
-from harness.config.fields import Reading, Table
+from harness.config.daemon_tables import SshKeyTable
+from harness.config.fields import NAME, LoadContext
+from harness.config.keys import Table
 from harness.config.outline import KeyPath, first_lines
 from harness.config.problems import ConfigError, Problem
 from harness.config.references import SOURCE_KINDS
@@ -23,10 +25,9 @@ from harness.model.records import Json
 T = TypeVar("T", bound=Table)
 
 MAX_PROBLEMS = 500
-_HARNESS_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _SOURCE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 MAX_KEY_PARTS = 32
-"""Of one dotted key: tomllib takes the square of their number to read them."""
+"""The most parts in a dotted key. tomllib needs quadratic time to read them."""
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _TOO_MANY_PARTS = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}\.){{{MAX_KEY_PARTS}}}")
 _REASONS = {
@@ -43,13 +44,13 @@ _REASONS = {
 
 
 class Document:
-    def __init__(self, path: Path, text: str, reading: Reading) -> None:
+    def __init__(self, path: Path, text: str, context: LoadContext) -> None:
         """Raises ConfigError if `text` is not TOML."""
         self.path = path
         self.errors: list[Problem] = []
         self.warnings: list[Problem] = []
         self._text = text
-        self._reading = reading
+        self._context = context
         if key := _TOO_MANY_PARTS.search(text):
             line = text.count("\n", 0, key.start()) + 1
             reason = f"a key has at most {MAX_KEY_PARTS} parts between dots"
@@ -80,7 +81,7 @@ class Document:
         for name, table in tables.items():
             if not isinstance(table, dict):
                 self.error((section, name), "", f"expected a table, headed [{section}.<name>]")
-            elif not (_SOURCE_NAME if is_source else _HARNESS_NAME).fullmatch(name):
+            elif not (_SOURCE_NAME if is_source else NAME).fullmatch(name):
                 allowed = "letters, digits, _ and -" if is_source else "letters, digits, _, . and -"
                 reason = f"a name is up to 64 {allowed}, and starts with a letter or digit"
                 self.error((section, name), "", reason)
@@ -88,21 +89,27 @@ class Document:
                 yield name, table
 
     def validate(
-        self, model: type[T], where: KeyPath, table: Any, findings: Iterable[tuple[str, str]] = ()
+        self, model: type[T], where: KeyPath, table: Any, errors: Iterable[tuple[str, str]] = ()
     ) -> T | None:
-        """The table as a model, or None once its errors and those in `findings` are noted."""
+        """Record `errors` and the model's own. Returns None if the model refuses the table."""
+        if not isinstance(table, dict):
+            self.error(where, "", "expected a table")
+            return None
         refused = set()
-        for key, reason in findings:
+        for key, reason in errors:
             self.error(where, key, reason)
             refused.add(key)
+        for key in model.removed_keys.keys() & table:
+            self.warn(where, key, f"is no longer a key, so delete it; {model.removed_keys[key]}")
+        table = {key: value for key, value in table.items() if key not in model.removed_keys}
         try:
-            valid = model.model_validate(table, context=self._reading)
+            valid = model.model_validate(table, context=replace(self._context, table=table))
         except ValidationError as failure:
             for detail in failure.errors(include_input=False, include_url=False):
                 if not refused.intersection(detail["loc"][:1]):
-                    self._note(model, where, detail)
+                    self._add_validation_error(model, where, detail)
             return None
-        self.warn_of(where, unsplit_commands(table, self.path.parent))
+        self.add_warnings(where, unsplit_commands(table, self.path.parent))
         return valid
 
     def error(self, where: KeyPath, key: str, reason: str, index: int = 0) -> None:
@@ -113,15 +120,17 @@ class Document:
     def warn(self, where: KeyPath, key: str, reason: str) -> None:
         self.warnings.append(self._problem(where, key, reason, 0))
 
-    def warn_of(self, where: KeyPath, findings: Iterable[tuple[str, str]]) -> None:
-        for key, reason in findings:
+    def add_warnings(self, where: KeyPath, warnings: Iterable[tuple[str, str]]) -> None:
+        for key, reason in warnings:
             self.warn(where, key, reason)
 
-    def _note(self, model: type[Table], where: KeyPath, detail: ErrorDetails) -> None:
+    def _add_validation_error(
+        self, model: type[Table], where: KeyPath, detail: ErrorDetails
+    ) -> None:
         location, index = detail["loc"], 0
         match location:
             case ("key", int(index), *rest) if where == ("server",):
-                model, where, location = KeyTable, ("server", "key"), tuple(rest)
+                model, where, location = SshKeyTable, ("server", "key"), tuple(rest)
         steps = (f"[{s}]" if isinstance(s, int) else f".{s}" for s in location if s != "[key]")
         key = "".join(steps).removeprefix(".")
         if detail["type"] == "extra_forbidden":

@@ -1,44 +1,44 @@
-"""The kinds of value that config keys hold."""
+"""The types of value that config keys hold."""
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainValidator,
     ValidationInfo,
+    WithJsonSchema,
 )
 
 from harness.config.files import read_env
 from harness.model import units
 from harness.model.hours import Hours
+from harness.model.records import Json
 from harness.model.schedule import Schedule
 from harness.payloads.template import Template
 
 T = TypeVar("T")
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+"""Of a harness, profile, project, pool or worker."""
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
 @dataclass
-class Reading:
+class LoadContext:
     """What a validator may need besides its value."""
 
     folder: Path
     """Where a relative path starts."""
     env_files: dict[Path, dict[str, str]]
     read_env: Callable[[Path], dict[str, str]] = read_env
+    table: Json = field(default_factory=dict)
+    """The table that is being validated, as it was written."""
 
     def variables(self, env_file: Path) -> dict[str, str]:
         if env_file not in self.env_files:
@@ -63,8 +63,8 @@ class Reading:
         return value
 
 
-def reading(info: ValidationInfo) -> Reading:
-    assert isinstance(info.context, Reading)
+def load_context(info: ValidationInfo) -> LoadContext:
+    assert isinstance(info.context, LoadContext)
     return info.context
 
 
@@ -78,7 +78,7 @@ def _from_text(parse: Callable[[str], T]) -> PlainValidator:
             raise ValueError("expected a string, in quotes")
         return parse(value)
 
-    return PlainValidator(validate)
+    return PlainValidator(validate, json_schema_input_type=str)
 
 
 def _quantity(parse: Callable[[str], T]) -> PlainValidator:
@@ -101,7 +101,7 @@ def _argument(text: str) -> str:
     return text
 
 
-def _filled(text: str) -> str:
+def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("cannot be empty")
     return _argument(text)
@@ -114,16 +114,16 @@ def anchor(folder: Path, path: str) -> Path:
 def _path(value: object, info: ValidationInfo) -> Path:
     if not isinstance(value, str):
         raise ValueError("expected a path, in quotes")
-    return anchor(reading(info).folder, _filled(value))
+    return anchor(load_context(info).folder, _not_blank(value))
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 def is_for_worker(info: ValidationInfo) -> bool:
-    """Then paths and programs stay as they are written, for the worker to look up."""
-    return bool(info.data.get("runs_on"))
+    """A worker resolves paths and programs itself, so they must stay as they were written."""
+    return "runs_on" in load_context(info).table
 
 
 def _run_path(value: object, info: ValidationInfo) -> Path:
@@ -138,9 +138,20 @@ def _command_line(argv: list[str], info: ValidationInfo) -> list[str]:
 
 
 def anchor_program(argv: list[str], info: ValidationInfo) -> list[str]:
-    """Make a program such as ./notify.sh start at the file that names it."""
-    program = str(anchor(reading(info).folder, argv[0])) if "/" in argv[0] else argv[0]
+    """Resolve a program such as ./notify.sh against the folder of the file that names it."""
+    program = str(anchor(load_context(info).folder, argv[0])) if "/" in argv[0] else argv[0]
     return [program, *argv[1:]]
+
+
+def _name(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError("expected up to 64 letters, digits, _, . and -")
+    return text
+
+
+def one_of(names: Iterable[str]) -> WithJsonSchema:
+    """Offer editors the choices of a key that has a validator of its own."""
+    return WithJsonSchema({"type": "string", "enum": list(names)})
 
 
 def _header_name(text: str) -> str:
@@ -149,21 +160,27 @@ def _header_name(text: str) -> str:
     return text
 
 
-Text = Annotated[str, AfterValidator(_filled)]
+_STRING_OR_ZERO = WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [0]}]})
+
+Text = Annotated[str, AfterValidator(_not_blank)]
 Argument = Annotated[str, AfterValidator(_argument)]
 CommandLine = Annotated[list[Argument], AfterValidator(_command_line)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-FilePath = Annotated[Path, PlainValidator(_path)]
-RunPath = Annotated[Path, PlainValidator(_run_path)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Name = Annotated[str, AfterValidator(_name)]
+FilePath = Annotated[Path, PlainValidator(_path, json_schema_input_type=str)]
+RunPath = Annotated[Path, PlainValidator(_run_path, json_schema_input_type=str)]
 """A path on the machine where the harness runs."""
-RunPaths = Annotated[list[RunPath], BeforeValidator(_listed)]
-Duration = Annotated[float, _quantity(units.parse_duration)]
-Seconds = Annotated[float, PlainValidator(_seconds)]
+RunPaths = Annotated[
+    list[RunPath], BeforeValidator(_as_list, json_schema_input_type=str | list[str])
+]
+Duration = Annotated[float, _quantity(units.parse_duration), _STRING_OR_ZERO]
+Seconds = Annotated[float, PlainValidator(_seconds, json_schema_input_type=float | str)]
 """A duration that may also be a bare number of seconds."""
-Size = Annotated[int, _quantity(units.parse_size)]
-RateLimit = Annotated[units.Rate | None, _quantity(units.parse_rate)]
+Size = Annotated[int, _quantity(units.parse_size), WithJsonSchema({"type": ["string", "integer"]})]
+RateLimit = Annotated[units.Rate | None, _quantity(units.parse_rate), _STRING_OR_ZERO]
 Listen = Annotated[units.Address, _from_text(units.parse_address)]
 ScheduleText = Annotated[Schedule, _from_text(Schedule.parse)]
 HoursText = Annotated[Hours, _from_text(Hours.parse)]
-TemplateText = Annotated[Template, _from_text(lambda text: Template.parse(_filled(text)))]
+TemplateText = Annotated[Template, _from_text(lambda text: Template.parse(_not_blank(text)))]

@@ -10,11 +10,11 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import AnySource
 from harness.config.problems import Problem
 from harness.config.program_table import ProgramTable
-from harness.config.raw_table import Findings
+from harness.config.raw_table import KeyProblems
 from harness.config.shell_habits import unexpanded_values
 
 
-def exposed_secrets(key: str, path: Path | None) -> Findings:
+def exposed_secrets(key: str, path: Path | None) -> KeyProblems:
     with suppress(OSError):
         if path and path.stat().st_mode & 0o044:
             yield key, f"is readable by group or others; run: chmod 600 {path}"
@@ -31,13 +31,13 @@ class EnvWarnings:
     def about_lines(self) -> list[Problem]:
         return list(chain.from_iterable(self._lines.values()))
 
-    def of_source(self, source: AnySource) -> Findings:
+    def of_source(self, source: AnySource) -> KeyProblems:
         yield from exposed_secrets("env_file", source.env_file)
         if isinstance(source, ProgramTable) and source.env_file:
             with suppress(ValueError):  # a draft, which is not on disk yet
                 self._look_over(source.env_file)
 
-    def of_harness(self, harness: HarnessTable) -> Findings:
+    def of_harness(self, harness: HarnessTable) -> KeyProblems:
         env_files = {"env_file": harness.env_file, "steps_env_file": harness.steps_env_file}
         for key, paths in env_files.items():
             for path in paths:

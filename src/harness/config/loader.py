@@ -9,7 +9,7 @@ from harness.config import rules
 from harness.config.channel_table import ChannelTable, StdioChannelTable, channel_errors
 from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable, TuiTable
 from harness.config.document import Document
-from harness.config.fields import Reading, anchor
+from harness.config.fields import LoadContext, anchor
 from harness.config.file_warnings import EnvWarnings, exposed_secrets
 from harness.config.files import (
     Fingerprint,
@@ -24,8 +24,7 @@ from harness.config.model import AnySource, Config
 from harness.config.poll_table import PollTable
 from harness.config.problems import ConfigError, Hints, Problem
 from harness.config.references import SOURCE_KINDS, References
-from harness.config.webhook_rules import webhook_errors
-from harness.config.webhook_table import WebhookTable
+from harness.config.webhook_table import WebhookTable, webhook_errors
 from harness.config.workers_table import FILE_KEYS, WorkersTable, workers_errors
 from harness.model.records import Json
 from harness.paths import Paths, StrPath
@@ -103,7 +102,7 @@ class Loader:
                 text = read_text(path)
         except ValueError as error:
             raise ConfigError([Problem(str(path), 1, "", "", str(error))]) from None
-        document = Document(path, text, Reading(path.parent, self._env_files, self._read_env))
+        document = Document(path, text, LoadContext(path.parent, self._env_files, self._read_env))
         self._documents.append(document)
         return document
 
@@ -117,8 +116,8 @@ class Loader:
 
     def _read_settings(self, main: Document) -> None:
         config, server = self._config, main.data.get("server", {})
-        findings = rules.server_errors(server) if isinstance(server, dict) else ()
-        config.server = main.validate(ServerTable, ("server",), server, findings) or config.server
+        errors = rules.server_errors(server) if isinstance(server, dict) else ()
+        config.server = main.validate(ServerTable, ("server",), server, errors) or config.server
         daemon, tui = main.data.get("daemon", {}), main.data.get("tui", {})
         config.daemon = main.validate(DaemonTable, ("daemon",), daemon) or config.daemon
         config.tui = main.validate(TuiTable, ("tui",), tui) or config.tui
@@ -136,7 +135,7 @@ class Loader:
             WorkersTable, where, table, workers_errors(keys)
         )
         if workers:
-            main.warn_of(where, exposed_secrets("key_file", workers.key_file))
+            main.add_warnings(where, exposed_secrets("key_file", workers.key_file))
 
     def _read_drop_ins(self, main: Document) -> None:
         match main.data:
@@ -192,20 +191,20 @@ class Loader:
                 if first != reference:
                     reason = "two sessions would swallow each other's notifications"
                     document.error(where, "url", f"is the same endpoint as {first}: {reason}")
-            document.warn_of(where, self._env_warnings.of_source(source))
+            document.add_warnings(where, self._env_warnings.of_source(source))
 
     def _read_harnesses(self) -> None:
         declared = self._of(*_ANYWHERE)
         references = References({reference: entry.table for reference, entry in declared.items()})
         for reference, (document, where, table) in self._of("harness").items():
-            findings = chain(rules.harness_errors(table), references.errors(reference))
-            if harness := document.validate(HarnessTable, where, table, findings):
+            errors = chain(rules.harness_errors(table), references.errors(reference))
+            if harness := document.validate(HarnessTable, where, table, errors):
                 self._config.harnesses[where[1]] = harness
-                document.warn_of(where, rules.harness_warnings(table))
+                document.add_warnings(where, rules.harness_warnings(table))
                 if harness.schedule and harness.schedule.warning:
                     document.warn(where, "schedule", harness.schedule.warning)
                 if not harness.runs_on:
-                    document.warn_of(where, self._env_warnings.of_harness(harness))
+                    document.add_warnings(where, self._env_warnings.of_harness(harness))
                 elif "workers" not in self._documents[0].data:
                     document.error(where, "runs_on", "needs a [workers] table in the main file")
                 continue
@@ -219,8 +218,8 @@ class Loader:
         hints = Hints(harnesses)
         autostarts: list[str] = []
         for reference, (document, where, table) in self._of("profile").items():
-            findings = rules.profile_errors(table, harnesses, hints)
-            if profile := document.validate(ProfileTable, where, table, findings):
+            errors = rules.profile_errors(table, harnesses, hints)
+            if profile := document.validate(ProfileTable, where, table, errors):
                 self._config.profiles[where[1]] = profile
                 if profile.autostart and autostarts:
                     reason = f"is set on {autostarts[0]} too, and only one profile is active"

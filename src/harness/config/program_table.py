@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, PrivateAttr, ValidationInfo, field_validator
 
-from harness.config.fields import CommandLine, FilePath, Reading, anchor_program, reading
+from harness.config.fields import CommandLine, FilePath, LoadContext, anchor_program, load_context
 from harness.config.source_table import SourceTable
 
 
@@ -18,23 +18,25 @@ class Launch(NamedTuple):
 
 class ProgramTable(SourceTable):
     argv: Annotated[CommandLine, AfterValidator(anchor_program)]
+    """The command. A program named `harness` is this installation."""
     env_file: FilePath | None = None
+    """An env file for the command, laid over the daemon's environment. Harnesses do not get it."""
     _launch: Launch = PrivateAttr()
 
     @field_validator("env_file")
     @classmethod
     def _is_readable(cls, path: Path, info: ValidationInfo) -> Path:
-        reading(info).variables(path)
+        load_context(info).variables(path)
         return path
 
     def model_post_init(self, context: Any) -> None:
-        assert isinstance(context, Reading)
+        assert isinstance(context, LoadContext)
         env = context.variables(self.env_file) if self.env_file else {}
         self._launch = Launch(self.argv, context.folder, env)
 
     @property
     def launch(self) -> Launch:
-        """All that its process depends on."""
+        """Everything that its process depends on, so a reload restarts it only if this differs."""
         return self._launch
 
     @property

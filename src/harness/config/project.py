@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.config import rules
 from harness.config.daemon_tables import ProjectTable
 from harness.config.document import Document
-from harness.config.fields import Reading
+from harness.config.fields import LoadContext
 from harness.config.files import read_text
 from harness.config.harness_table import HarnessTable
 from harness.config.problems import ConfigError, Problem
@@ -24,7 +24,7 @@ class Project(NamedTuple):
 
 def load_project(path: Path) -> Project:
     try:
-        document = Document(path, read_text(path), Reading(path.parent, {}))
+        document = Document(path, read_text(path), LoadContext(path.parent, {}))
     except ValueError as error:
         raise ConfigError([Problem(str(path), 1, "", "", str(error))]) from None
     misplaced = (*SOURCE_KINDS, "server", "daemon", "profile", "tui")
@@ -33,10 +33,10 @@ def load_project(path: Path) -> Project:
     harnesses = {}
     for name, table in document.named_tables("harness"):
         allowed = {key: value for key, value in table.items() if key not in rules.NOT_IN_PROJECTS}
-        findings = [(key, _GLOBAL_ONLY) for key in table if key not in allowed]
-        findings += rules.harness_errors(allowed)
+        errors = [(key, _GLOBAL_ONLY) for key in table if key not in allowed]
+        errors += rules.harness_errors(allowed)
         table = {"workdir": ".", **allowed}
-        if harness := document.validate(HarnessTable, ("harness", name), table, findings):
+        if harness := document.validate(HarnessTable, ("harness", name), table, errors):
             harnesses[name] = harness
     if document.errors or project is None:
         raise ConfigError(document.errors)

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.model.records import Json
 
-Findings = Iterator[tuple[str, str]]
+KeyProblems = Iterator[tuple[str, str]]
 """A key, and what is wrong with it."""
 
 
@@ -13,7 +13,7 @@ def is_triggered(table: Json) -> bool:
     return "schedule" in table or "triggers" in table
 
 
-def among(table: Json, *keys: str) -> list[str]:
+def keys_in(table: Json, *keys: str) -> list[str]:
     return [key for key in keys if key in table]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from harness.config.problems import Hints
-from harness.config.raw_table import Findings, is_triggered, strings
+from harness.config.raw_table import KeyProblems, is_triggered, strings
 from harness.model.records import Json
 
 SOURCE_KINDS = ("channel", "webhook", "poll")
@@ -19,7 +19,7 @@ class References:
         self._hints = Hints(tables)
         self._cycle = _find_cycle(tables)
 
-    def errors(self, harness: str) -> Findings:
+    def errors(self, harness: str) -> KeyProblems:
         """What is wrong with the triggers of `harness.<name>`."""
         seen = set()
         for reference in strings(self._tables[harness].get("triggers")):

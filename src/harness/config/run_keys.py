@@ -1,30 +1,31 @@
-"""The keys of `[harness.<name>]` that say what runs, and where."""
+"""The keys of `[harness.<name>]` that say what runs, where, and within what limits."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from harness.agents import AGENTS
 from harness.config.fields import (
     Argument,
     CommandLine,
     Count,
+    Dollars,
     Duration,
     FilePath,
+    Name,
     RunPath,
     RunPaths,
-    Table,
     TemplateText,
     Text,
     anchor,
     anchor_program,
     is_for_worker,
-    reading,
+    load_context,
 )
 from harness.config.files import read_prompt
-from harness.config.workers_table import Name
+from harness.config.keys import AGENT, COMMAND, TRIGGERED, Table, key
 from harness.model.hosts import parse_host
 from harness.model.units import KIB
 from harness.payloads.template import Template
@@ -56,39 +57,87 @@ def anchor_repository(folder: Path, origin: str) -> str:
 
 
 class RunKeys(Table):
+    removed_keys: ClassVar = {"quiet": "it never had an effect, as crush always gets --quiet"}
+
     harness: Kind
-    runs_on: Name | None = None  # before the keys that it keeps as they are written
-    timeout: Duration = 3600
+    """An [agent](agents.md), which is `"claude-code"`, `"codex"`, `"gemini"`, `"opencode"` or
+    `"crush"`, or else `"command"`."""
+    description: str | None = None
+    """Your own note, shown in listings."""
+    argv: CommandLine = key([], only=COMMAND, example=["make", "test"])
+    """The whole command, which `"command"` requires. A program such as `./run.sh` is found from
+    the folder that it runs in if you have set one, and otherwise from the declaring file."""
+    prompt: Text | None = key(only=AGENT, multiline=True)
+    """What to ask, passed unchanged. The event is in the file that `$HARNESS_EVENT_FILE` names."""
+    prompt_file: FilePath | None = key(only=AGENT, example="review.md")
+    """In place of `prompt`: a file, which is read again at each start. It must not be empty."""
+    prompt_template: TemplateText | None = key(
+        only=TRIGGERED, multiline=True, example="Review #{{trigger_event.payload.number}}"
+    )
+    """In place of `prompt`: a [template](payloads.md#prompt-templates), given on stdin. A
+    `"command"` may have one too."""
+    prompt_template_file: FilePath | None = key(only=TRIGGERED, example="review.md")
+    """In place of `prompt_template`: a file that holds it."""
+    workdir: RunPath | None = key(unset="your home folder", example="~/src/project")
+    """The folder that it runs in."""
 
-    prompt: Text | None = None
-    prompt_file: FilePath | None = None
-    prompt_template: TemplateText | None = None
-    prompt_template_file: FilePath | None = None
-    model: Text | None = None
-    auto_accept: bool = False
-    max_turns: Count | None = None
-    max_cost_per_run: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    resume: bool = False
-    quiet: bool = False
-    args: list[Argument] = Field(default_factory=list)
+    model: Text | None = key(None, "Agent", only=AGENT, unset="the agent's own")
+    """The model to ask for."""
+    max_turns: Count | None = key(None, "Agent", only=AGENT, unset="no limit")
+    """The most turns that one run may take."""
+    auto_accept: bool = key(False, "Agent", only=AGENT)
+    """Let the agent use its tools without asking."""
+    resume: bool = key(False, "Agent", only=AGENT | TRIGGERED)
+    """[Continue the agent's session](agents.md#resuming-a-session) from the last run with the
+    same key. It needs `queue_key`."""
+    args: list[Argument] = key([], "Agent", only=AGENT, example=["--allowedTools", "Read,Grep"])
+    """More arguments for the agent, placed before the prompt."""
 
-    workdir: RunPath | None = None
-    env_file: RunPaths = Field(default_factory=list)
-    workspace: bool = False
-    workspace_clone: Text | None = None
-    workspace_files: bool = False
-    workspace_setup: list[CommandLine] = Field(default_factory=list)
-    argv: CommandLine = Field(default_factory=list)  # after the keys that say where it runs
+    timeout: Duration = key("1h", "Limits", only=TRIGGERED)
+    """How long a run may take. `"0"` is no limit."""
+    max_runs_per_day: Count | None = key(None, "Limits", only=TRIGGERED, unset="no limit")
+    """A [budget](agents.md#budgets) of runs, over the last 24 hours."""
+    max_cost_per_day: Dollars | None = key(None, "Limits", only=AGENT | TRIGGERED, unset="no limit")
+    """A budget in dollars over the last 24 hours, for an agent that reports its cost."""
+    max_cost_per_run: Dollars | None = key(None, "Limits", only=AGENT, unset="no limit")
+    """The most dollars that one run may spend."""
+    keep_runs: Count = key(20, "Limits", only=TRIGGERED)
+    """How many finished records to keep, with their files."""
 
-    before: list[CommandLine] = Field(default_factory=list)
-    success_check: list[CommandLine] = Field(default_factory=list)
-    after: list[CommandLine] = Field(default_factory=list)
-    steps_env_file: RunPaths = Field(default_factory=list)
+    env_file: RunPaths = key([], "Place", example="agent.env")
+    """An env file, or a list in which later ones win. It is read at each start, and laid over
+    the daemon's environment."""
+    workspace: bool = key(False, "Place", only=TRIGGERED)
+    """Start each run in an empty folder of its own."""
+    workspace_clone: Text | None = key(None, "Place", only=TRIGGERED, example="~/src/project")
+    """Start each run in a clone of this git URL or path. It may hold no credential."""
+    workspace_files: bool = key(False, "Place", only=TRIGGERED)
+    """Write the files that the payload declares into the workspace."""
+    workspace_setup: list[CommandLine] = key([], "Place", only=TRIGGERED, example=[["npm", "ci"]])
+    """Commands that prepare the workspace."""
+    runs_on: Name | None = key(None, "Place", only=TRIGGERED, unset="this machine")
+    """The pool of [workers](workers.md) to run on. The run's folders, programs and env files are
+    then the worker's."""
 
-    sandbox: bool = False
-    sandbox_read: RunPaths = Field(default_factory=list)
-    sandbox_write: RunPaths = Field(default_factory=list)
-    sandbox_hosts: list[HostText] = Field(default_factory=list)
+    before: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./prepare.sh"]])
+    """Commands that run first, outside the sandbox. One that exits 78 skips the run."""
+    success_check: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["make", "test"]])
+    """Commands that run after the agent, and where it ran. One that fails, fails the run."""
+    after: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./report.sh"]])
+    """Commands that run last, outside the sandbox, whether the run succeeded or failed."""
+    steps_env_file: RunPaths = key([], "Steps", only=TRIGGERED, example="forge.env")
+    """An env file, or a list, that only `before` and `after` get."""
+
+    sandbox: bool = key(False, "Sandbox", only=TRIGGERED)
+    """Hide your files, secrets and network from the run. It needs a workspace or a `workdir`."""
+    sandbox_read: RunPaths = key([], "Sandbox", only=TRIGGERED, needs="sandbox", example="~/docs")
+    """More paths that the run may read."""
+    sandbox_write: RunPaths = key([], "Sandbox", only=TRIGGERED, needs="sandbox")
+    """More paths that the run may write to."""
+    sandbox_hosts: list[HostText] = key(
+        [], "Sandbox", only=TRIGGERED, needs="sandbox", example=["*.example.org", "127.0.0.1:3000"]
+    )
+    """Hosts that it may reach besides the agent's own API."""
 
     @field_validator("prompt")
     @classmethod
@@ -110,8 +159,10 @@ class RunKeys(Table):
     @field_validator("argv")
     @classmethod
     def _anchor_program(cls, argv: list[str], info: ValidationInfo) -> list[str]:
-        folders = ("runs_on", "workdir", *WORKSPACE_KEYS)
-        return argv if any(info.data.get(key) for key in folders) else anchor_program(argv, info)
+        table = load_context(info).table
+        if any(table.get(name) for name in ("runs_on", "workdir", *WORKSPACE_KEYS)):
+            return argv  # the program is looked up in the folder that it runs in
+        return anchor_program(argv, info)
 
     @field_validator("workspace_clone")
     @classmethod
@@ -120,7 +171,9 @@ class RunKeys(Table):
             raise ValueError(
                 "must not hold credentials; give git a credential helper or an SSH key"
             )
-        return origin if is_for_worker(info) else anchor_repository(reading(info).folder, origin)
+        return (
+            origin if is_for_worker(info) else anchor_repository(load_context(info).folder, origin)
+        )
 
     @property
     def templated(self) -> bool:
@@ -128,4 +181,4 @@ class RunKeys(Table):
 
     @property
     def has_workspace(self) -> bool:
-        return any(getattr(self, key) for key in WORKSPACE_KEYS)
+        return any(getattr(self, name) for name in WORKSPACE_KEYS)

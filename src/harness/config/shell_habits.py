@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.config.fields import anchor
 from harness.config.files import Assignment, assignments
 from harness.config.problems import Problem
-from harness.config.raw_table import Findings, among
+from harness.config.raw_table import KeyProblems, keys_in
 from harness.model.records import Json
 
 _COMMAND_KEYS = ("argv", "notify")
@@ -42,10 +42,10 @@ def _expects_a_shell(assignment: Assignment, known: set[str]) -> bool:
     return bool(_EXPANSION.search(assignment.value) or known.intersection(names))
 
 
-def unsplit_commands(table: Json, folder: Path) -> Findings:
+def unsplit_commands(table: Json, folder: Path) -> KeyProblems:
     """Commands such as ["/bin/echo hello"], in a table that is otherwise valid."""
-    commands = [(key, table[key]) for key in among(table, *_COMMAND_KEYS)]
-    commands += [(key, step) for key in among(table, *_STEP_KEYS) for step in table[key]]
+    commands = [(key, table[key]) for key in keys_in(table, *_COMMAND_KEYS)]
+    commands += [(key, step) for key in keys_in(table, *_STEP_KEYS) for step in table[key]]
     folders = folder, anchor(folder, table.get("workdir", "."))
     for key, (program, *arguments) in commands:
         if " " in program and not any(os.path.exists(anchor(f, program)) for f in folders):

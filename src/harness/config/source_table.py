@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, PlainValidator
 
-from harness.config.fields import Table, TemplateText, Text
-from harness.model.records import as_subject
+from harness.config.fields import TemplateText, Text
+from harness.config.keys import TRIGGERED, Table, key
+from harness.model.records import Json, as_subject
 from harness.payloads.envelope import Event
 from harness.payloads.filters import (
     Paths,
@@ -20,47 +21,58 @@ from harness.payloads.template import Template
 
 _AUTO = Template.parse("auto")
 
-Filter = Annotated[Paths, PlainValidator(lambda table: parse_paths(table))]
+Filter = Annotated[
+    Paths, PlainValidator(lambda table: parse_paths(table), json_schema_input_type=Json)
+]
 
 
 class FilterKeys(Table):
-    events: Annotated[list[Text], Field(min_length=1)] | None = None
-    match: Filter = Field(default_factory=dict)
-    ignore: Filter = Field(default_factory=dict)
+    events: Annotated[list[Text], Field(min_length=1)] | None = key(
+        None, "Triggers", only=TRIGGERED, unset="all", example=["pull_request", "push"]
+    )
+    """The event names to take. `"*"` is every event."""
+    match: Filter = key({}, "Triggers", only=TRIGGERED, example={"action": ["opened", "reopened"]})
+    """Paths in the payload, each with values of which it must have one."""
+    ignore: Filter = key({}, "Triggers", only=TRIGGERED, example={"pull_request.draft": [True]})
+    """Paths in the payload, each with values of which it must have none."""
 
     def refusal(self, event: Event) -> Refused | None:
-        """The first filter that turns the event away."""
+        """The first filter that refuses the event."""
         if refused := name_refusal(event.name, self.events):
             return refused
         if event.unreadable and (self.match or self.ignore):
             # Otherwise a bot's event would slip past `ignore` by being malformed.
-            key, paths = ("match", self.match) if self.match else ("ignore", self.ignore)
-            return Refused(f"{key}.{next(iter(paths))}", event.unreadable)
+            name, paths = ("match", self.match) if self.match else ("ignore", self.ignore)
+            return Refused(f"{name}.{next(iter(paths))}", event.unreadable)
         return payload_refusal(event.payload, self.match, self.ignore)
 
     @property
     def filters(self) -> list[str]:
         """Each `match` and `ignore` entry, in words."""
         return [
-            f"{key} {path}: {in_words(values)}"
-            for key, paths in (("match", self.match), ("ignore", self.ignore))
+            f"{name} {path}: {in_words(values)}"
+            for name, paths in (("match", self.match), ("ignore", self.ignore))
             for path, values in paths.items()
         ]
 
 
 class SourceTable(Table):
-    enabled: bool = True
-    description: str | None = None
     subject: TemplateText | None = None
+    """A template that says what an event is about, for lists of runs and deliveries. `"auto"`
+    picks the usual fields."""
+    enabled: bool = True
+    """With `false`, a webhook answers 404, a poll is not run, and a channel has no session."""
+    description: str | None = None
+    """Your own note, shown in listings."""
 
     def subject_of(self, event: Event) -> str | None:
         """What the event is about, if the operator has asked for that."""
         if self.subject == _AUTO:
-            return as_subject(self._own_subject(event))
+            return as_subject(self._auto_subject(event))
         return as_subject(self.subject.render(event).text) if self.subject else None
 
     def check_event(self, event: Event) -> None:
         """Raise InvalidEvent for a handmade event that this source would never have stored."""
 
-    def _own_subject(self, event: Event) -> str:
+    def _auto_subject(self, event: Event) -> str:
         return usual_subject(event.name, event.payload)

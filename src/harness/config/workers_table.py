@@ -2,33 +2,28 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
-from harness.config.fields import FilePath, Table, Text
+from harness.config.fields import FilePath, Name, Text
 from harness.config.files import read_text
-from harness.config.raw_table import Findings
+from harness.config.keys import Table
+from harness.config.raw_table import KeyProblems, keys_in
 from harness.model.records import Json
 from harness.model.units import parse_address
 
 MIN_SECRET = 32
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-"""Of a pool or a worker."""
 NO_SDK = (
     "workers need Temporal's SDK, which is an optional extra; install it from a copy of this "
     "project with: pipx install --force '.[workers]' (or, in a virtual environment, "
     "pip install '.[workers]')"
 )
-FILE_KEYS = ("key_file", "api_key_file", "tls_ca_file", "tls_cert_file", "tls_key_file")
-
-
-def parse_name(text: str) -> str:
-    if not NAME.fullmatch(text):
-        raise ValueError("expected up to 64 letters, digits, _, . and -")
-    return text
+_TLS_KEYS = ("api_key_file", "tls_ca_file", "tls_cert_file", "tls_key_file")
+FILE_KEYS = ("key_file", *_TLS_KEYS)
 
 
 def read_secret(path: Path) -> str:
@@ -60,28 +55,37 @@ def _readable_by(read: Callable[[Path], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-Name = Annotated[str, AfterValidator(parse_name)]
 _PemFile = Annotated[FilePath, _readable_by(read_pem)]
 
 
 class WorkersTable(Table):
+    """How runs reach other machines."""
+
     temporal: str
+    """The Temporal server's `HOST:PORT`."""
     key_file: Annotated[FilePath, _readable_by(read_secret)]
+    """A file with a secret of at least 32 characters, which every worker has too."""
     namespace: Text = "default"
-    api_key_file: Annotated[FilePath, _readable_by(read_api_key)] | None = None
+    """The Temporal namespace."""
     tls: bool = False
+    """Connect with TLS. An API key or any of the TLS files turns it on too."""
+    api_key_file: Annotated[FilePath, _readable_by(read_api_key)] | None = None
+    """A file with an API key for the server."""
     tls_ca_file: _PemFile | None = None
+    """The certificate of a private authority."""
     tls_cert_file: _PemFile | None = None
+    """A client certificate."""
     tls_key_file: _PemFile | None = None
+    """The client certificate's key."""
 
     @field_validator("temporal")
     @classmethod
     def _is_an_address(cls, text: str) -> str:
-        try:
-            parse_address(text if text[:1] != ":" else "")
-        except ValueError:
-            raise ValueError('expected HOST:PORT, such as "127.0.0.1:7233"') from None
-        return text
+        with suppress(ValueError):
+            parse_address(text)
+            if not text.startswith(":"):  # only a listener may leave out the host
+                return text
+        raise ValueError('expected HOST:PORT, such as "127.0.0.1:7233"')
 
     @property
     def files(self) -> list[Path]:
@@ -99,12 +103,12 @@ class WorkerFlags(WorkersTable):
     slots: Annotated[int, Field(ge=1, le=1000)] = 1
 
 
-def workers_errors(table: Json) -> Findings:
+def workers_errors(table: Json) -> KeyProblems:
     if not find_spec("temporalio"):
         yield "", NO_SDK
     pair = ("tls_cert_file", "tls_key_file")
     for given, other in (pair, pair[::-1]):
         if given in table and other not in table:
             yield other, "a client certificate and its key go together"
-    if table.get("tls") is False and (keys := [key for key in FILE_KEYS[1:] if key in table]):
+    if table.get("tls") is False and (keys := keys_in(table, *_TLS_KEYS)):
         yield "tls", f"cannot be false with {keys[0]}, which needs TLS"

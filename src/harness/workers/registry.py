@@ -6,7 +6,7 @@ from datetime import datetime
 
 from harness import log
 from harness.clock import Clock
-from harness.config.workers_table import NAME
+from harness.config.fields import NAME
 from harness.model.workers import WorkerState, WorkerStatus
 from harness.workers.cipher import Refused
 from harness.workers.messages import Hello
