@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 LATE_GRACE = timedelta(minutes=1)
 """How late a window may be seen, or how long a channel may be down, with nothing missed."""
@@ -30,10 +30,10 @@ class Clock:
         return asyncio.get_running_loop().call_later(seconds, callback)
 
     async def sleep(self, seconds: float) -> None:
-        rung = asyncio.Event()
-        timer = self.call_later(seconds, rung.set)
+        due = asyncio.Event()
+        timer = self.call_later(seconds, due.set)
         try:
-            await rung.wait()
+            await due.wait()
         finally:
             timer.cancel()
 
@@ -46,3 +46,24 @@ class Clock:
                 yield
             finally:
                 timer.cancel()
+
+
+class Jump(NamedTuple):
+    since: datetime
+    """The wall time at the previous check."""
+    ahead: timedelta
+    """How much further the wall clock moved than the monotonic one. Negative if it was set back."""
+
+
+class JumpDetector:
+    """Notices that the machine has slept, or that its clock has been set."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._wall, self._monotonic = clock.now(), clock.monotonic()
+
+    def check(self) -> Jump:
+        wall, monotonic = self._clock.now(), self._clock.monotonic()
+        jump = Jump(self._wall, wall - self._wall - timedelta(seconds=monotonic - self._monotonic))
+        self._wall, self._monotonic = wall, monotonic
+        return jump

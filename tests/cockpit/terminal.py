@@ -6,7 +6,8 @@ import re
 from contextlib import asynccontextmanager
 
 from harness.clock import Clock
-from harness.execution.process import Command, Process
+from harness.execution.process import TerminalChild
+from harness.execution.terminal import Command
 from tests.support.home import until
 
 LEAVES_THE_ALTERNATE_SCREEN = "\x1b[?1049l"
@@ -26,7 +27,7 @@ class Terminal:
 
     def type(self, keys):
         self.output.clear()
-        self.process.type(keys.encode())
+        self.process.terminal.type(keys.encode())
 
     def signal(self, number):
         os.kill(self.process.pid, number)
@@ -43,11 +44,11 @@ async def on_a_terminal(home, *argv):
     """`terminal.ended` gives the exit code."""
     terminal, env = Terminal(), home.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"}
     command = Command([*map(str, argv)], home.path, env, interactive=True)
-    terminal.process = await Process.spawn(command, terminal.output.extend, Clock())
+    terminal.process = await TerminalChild.spawn(command, terminal.output.extend, Clock())
     terminal.ended = asyncio.create_task(terminal.process.wait())
     try:
         yield terminal
     finally:
-        terminal.process.stop()
+        terminal.process.terminate()
         await terminal.ended
-        await terminal.process.sweep()
+        await terminal.process.close()

@@ -82,7 +82,7 @@ async def test_two_operators_share_a_daemon_and_only_one_can_act(rig, operators)
         await viewer.sees("✓ success")
 
         assert "─" * 150 not in owner.text
-        owner.process.resize(50, 200)
+        owner.process.terminal.resize(50, 200)
         await owner.sees("─" * 150)
 
         owner.type("q")
@@ -150,7 +150,7 @@ async def test_a_key_file_admits_plain_lines_and_not_those_with_options(rig, hom
 
 async def test_the_daemon_itself_refuses_every_change_from_a_read_only_login(rig, operators):
     ours, theirs = socket.socketpair()
-    rig.daemon.listeners.ssh.serve(ours, "read_only")
+    rig.daemon.listeners.ssh.cockpits.serve(ours, "read_only")
     client = await Client.open(theirs)
     for operation in COMMANDS:
         with pytest.raises(HarnessError) as refusal:

@@ -1,5 +1,7 @@
 """When a poll's command runs, what it is given, and what its failures cost."""
 
+import signal
+
 import pytest
 
 from harness import ConfigError
@@ -173,3 +175,12 @@ async def test_a_reload_polls_at_once_only_if_the_command_has_changed(feed, rig,
 def test_a_bad_table(home, keys, error):
     with pytest.raises(ConfigError, match=error):
         home.load(table("poll", "feed", **{"argv": ["x"]} | keys))
+
+
+async def test_a_command_does_not_inherit_an_ignored_signal(feed):
+    before = signal.signal(signal.SIGQUIT, signal.SIG_IGN)
+    try:
+        view = await feed.start("ulimit -c 0; kill -QUIT $$")
+    finally:
+        signal.signal(signal.SIGQUIT, before)
+    assert f"ended by signal {signal.SIGQUIT:d}" in view["last_error"]

@@ -9,7 +9,7 @@ import httpx
 
 from harness.daemon.daemon import running
 from harness.daemon.settings import Settings
-from harness.execution.process import STOP_GRACE
+from harness.execution.terminal import STOP_GRACE
 from harness.protocol.client import connect
 from harness.sources.webhook.sender import signed_delivery
 from tests.support.clock import FakeClock

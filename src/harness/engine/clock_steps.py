@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from harness import log
-from harness.clock import LATE_GRACE
+from harness.clock import LATE_GRACE, JumpDetector
 from harness.engine.context import Context
 from harness.engine.gates import Gates
 from harness.engine.retention import Retention
@@ -24,19 +24,20 @@ class ClockSteps:
         note = context.store.notes.note(_TOPIC, "")
         self._stored = datetime.fromisoformat(note) if note else None
         """So that a correction is noticed though it was made while no daemon ran."""
-        self._wall, self._elapsed = context.clock.now(), context.clock.monotonic()
+        self._wall = context.clock.now()
+        self._jumps = JumpDetector(context.clock)
 
     def tick(self) -> None:
         """Raises Unavailable, and then notices the same step at the next tick."""
-        now, elapsed = self._context.clock.now(), self._context.clock.monotonic()
-        if now - self._wall > timedelta(seconds=elapsed - self._elapsed) + LATE_GRACE:
+        now = self._context.clock.now()
+        if self._jumps.check().ahead > LATE_GRACE:
             self._retention.postpone_expiry()  # it may have slept, or the clock may be wrong
         latest = max(self._wall, self._stored or self._wall)
         if went_back := latest - now > LATE_GRACE:
             self._retention.postpone_expiry()
             self._shorten_waits(now)
             log.warning("the clock has been set back", was=rfc3339(latest), now=rfc3339(now))
-        self._wall, self._elapsed = now, elapsed
+        self._wall = now
         if went_back or not self._stored or now - self._stored >= STORE_EVERY:
             self._stored = now
             self._context.store.notes.set_note(_TOPIC, "", now.isoformat())

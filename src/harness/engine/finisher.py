@@ -1,7 +1,5 @@
 """Committing a run's ending with whatever follows from it: a retry, or another harness's firing."""
 
-import os
-import stat
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -23,6 +21,7 @@ from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.model.units import KIB
 from harness.payloads.envelope import Event, new_event_id
 from harness.payloads.strict_json import compact
+from harness.store.folder import read_untrusted
 from harness.store.sessions import Session
 
 MAX_CHAINED_RESULT = 256 * KIB
@@ -158,8 +157,6 @@ class Finisher:
 
 
 def _read_result(path: Path) -> str | None:
-    """The run wrote it, so it may be a link to someone else's file, or a pipe."""
-    with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            return file.read(MAX_CHAINED_RESULT).decode(errors="replace")
+    with suppress(OSError):
+        return read_untrusted(path, MAX_CHAINED_RESULT).decode(errors="replace")
     return None

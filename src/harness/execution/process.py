@@ -1,21 +1,142 @@
-"""One process on a PTY that is the daemon's own child, as a cockpit over SSH is."""
+"""The daemon's own child processes, such as a poll's command. Runs belong to a shim instead."""
 
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self, cast
 
 import psutil
 
 from harness.clock import Clock, Timer
-from harness.execution.terminal import STOP_GRACE, SWEEP_INTERVAL, Terminal
-from harness.execution.terminal import Command as Command
+from harness.execution.terminal import STOP_GRACE, SWEEP_INTERVAL, Command, Terminal
+
+
+class Child(asyncio.SubprocessProtocol):
+    """A process that leads its own process group. Subclasses read its pipes."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.pid = 0
+        self.code: int | None = None
+        """Its exit code, or minus the signal that ended it."""
+        self.stdin: asyncio.WriteTransport | None = None
+        self._clock = clock
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._kill_timer: Timer | None = None
+        self._group_gone = False
+        self._exited = asyncio.Event()
+        self._closed = asyncio.Event()
+
+    async def exec(self, argv: Sequence[str], env: Mapping[str, str], **options: Any) -> None:
+        """Start it, with the `options` of `subprocess.Popen`. Raises OSError."""
+        _catch_ignored_signals()
+        await asyncio.get_running_loop().subprocess_exec(
+            lambda: self,
+            *map(_utf8, argv),
+            env={_utf8(name): _utf8(value) for name, value in env.items()},
+            start_new_session=True,
+            **options,
+        )
+
+    async def wait(self) -> int:
+        """Returns `code` as soon as it exits, though its children may hold its pipes open."""
+        await self._exited.wait()
+        assert self.code is not None
+        return self.code
+
+    def terminate(self, grace: float = STOP_GRACE) -> None:
+        """SIGTERM to the group now, and SIGKILL to what is left of it after `grace` seconds."""
+        if self._kill_timer is None and self._signal(signal.SIGTERM):
+            self._signal(signal.SIGCONT)  # a suspended process cannot act on SIGTERM
+            self._kill_timer = self._clock.call_later(grace, self.kill)
+
+    def kill(self) -> None:
+        if self._signal(signal.SIGKILL):
+            self._group_gone = True
+
+    async def close(self) -> None:
+        """Kill the group if the process is still running, and close its pipes."""
+        if self._kill_timer:
+            self._kill_timer.cancel()
+        if self._transport is None:
+            return
+        if self.code is None:
+            self.kill()
+            await self.wait()
+        if self.stdin and self.stdin.get_write_buffer_size():
+            self.stdin.abort()
+        self._transport.close()
+        await self._closed.wait()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self.pid = self._transport.get_pid()
+        self.stdin = cast(asyncio.WriteTransport | None, self._transport.get_pipe_transport(0))
+
+    def process_exited(self) -> None:
+        assert self._transport
+        self.code = self._transport.get_returncode()
+        self._exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        assert self._transport
+        self._transport.close()
+        self._closed.set()
+
+    def _signal(self, number: int) -> bool:
+        """Returns whether the group exists. Once it is gone its ID may be reused, so we stop."""
+        if not self.pid or self._group_gone:
+            return False
+        try:
+            os.killpg(self.pid, number)
+        except (ProcessLookupError, PermissionError):
+            self._group_gone = True
+        return not self._group_gone
+
+
+class TerminalChild(Child):
+    """A child on a PTY, such as a cockpit over SSH."""
+
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock)
+        self.terminal = Terminal(asyncio.get_running_loop())
+
+    @classmethod
+    async def spawn(
+        cls, command: Command, on_output: Callable[[bytes], None], clock: Clock
+    ) -> Self:
+        """Raises CannotStart."""
+        child = cls(clock)
+        with child.terminal.launching(command, on_output) as launch:
+            await child.exec(
+                [word.decode(errors="surrogateescape") for word in launch.argv],
+                command.env,
+                executable=launch.program,
+                cwd=command.cwd,
+                stdin=launch.stdin,
+                stdout=launch.output,
+                stderr=launch.output,
+                pass_fds=command.pass_fds,
+            )
+        return child
+
+    async def wait(self) -> int:
+        try:
+            return await super().wait()
+        finally:
+            self.terminal.close()
+
+    async def close(self) -> None:
+        """Terminate whatever is left in its group, and wait until that is gone."""
+        self.terminate()
+        while self._signal(0) and living_members([self.pid]):
+            await asyncio.sleep(SWEEP_INTERVAL)
+        await super().close()
 
 
 def living_members(groups: Container[int]) -> list[psutil.Process]:
-    """Not zombies, which linger for good in a container that has no init to reap them."""
+    """The processes in `groups`, without zombies: in a container with no init, those stay."""
     members = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -24,66 +145,14 @@ def living_members(groups: Container[int]) -> list[psutil.Process]:
     return members
 
 
-class Process:
-    def __init__(self, child: asyncio.subprocess.Process, terminal: Terminal, clock: Clock) -> None:
-        self.pid = child.pid
-        self.type = terminal.type
-        self.resize = terminal.resize
-        self._child = child
-        self._terminal = terminal
-        self._clock = clock
-        self._kill_timer: Timer | None = None
-        self._done = False
+def _catch_ignored_signals() -> None:
+    """`nohup` and `&` ignore signals. A child inherits that, but not a handler that is a no-op."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            with suppress(ValueError):  # an embedded daemon's signals belong to its host
+                signal.signal(number, lambda *_: None)
 
-    @classmethod
-    async def spawn(
-        cls, command: Command, on_output: Callable[[bytes], None], clock: Clock
-    ) -> Self:
-        terminal = Terminal(asyncio.get_running_loop())
-        with terminal.launching(command, on_output) as launch:
-            child = await asyncio.create_subprocess_exec(
-                *launch.argv,
-                executable=launch.program,
-                cwd=command.cwd,
-                env=launch.env,
-                stdin=launch.stdin,
-                stdout=launch.output,
-                stderr=launch.output,
-                pass_fds=command.pass_fds,
-                start_new_session=True,
-            )
-        return cls(child, terminal, clock)
 
-    async def wait(self) -> int:
-        """The exit code, or minus the signal. A child that keeps the PTY open is not waited for."""
-        try:
-            return await self._child.wait()
-        finally:
-            self._terminal.close()
-
-    def stop(self) -> None:
-        """SIGTERM to the group now, and SIGKILL to what is left of it after the grace."""
-        if self._kill_timer is None and self._signal(signal.SIGTERM):
-            self._signal(signal.SIGCONT)  # a suspended process cannot act on SIGTERM
-            self._kill_timer = self._clock.call_later(STOP_GRACE, self._kill)
-
-    async def sweep(self) -> None:
-        """Stop what the process left behind in its group, and wait until it is gone."""
-        self.stop()
-        while self._signal(0) and living_members([self.pid]):
-            await asyncio.sleep(SWEEP_INTERVAL)
-        if self._kill_timer:
-            self._kill_timer.cancel()
-
-    def _kill(self) -> None:
-        self._signal(signal.SIGKILL)
-        self._done = True
-
-    def _signal(self, number: int) -> bool:
-        """Whether the group was there. Once it is gone, its ID may become another's."""
-        if not self._done:
-            try:
-                os.killpg(self.pid, number)
-            except (ProcessLookupError, PermissionError):
-                self._done = True
-        return not self._done
+def _utf8(text: str) -> bytes:
+    """Configs and env files are UTF-8, and are passed on as such whatever the daemon's locale."""
+    return text.encode(errors="surrogateescape")

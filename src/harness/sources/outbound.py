@@ -3,9 +3,10 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, MutableMapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
+from harness.clock import JumpDetector
 from harness.config.source_table import SourceTable
 from harness.model.errors import Unavailable
 from harness.model.units import rfc3339
@@ -16,8 +17,8 @@ from harness.tasks import Tasks
 
 T = TypeVar("T", bound=SourceTable)
 
-SLEEP_SECONDS = 10
-"""The wall clock runs on through sleep and the monotonic one does not: a gap this wide is one."""
+MIN_SLEEP = timedelta(seconds=10)
+"""A jump of the wall clock by this much means that the machine has slept."""
 
 
 class OutboundSource(Source, ABC, Generic[T]):
@@ -35,7 +36,7 @@ class OutboundSource(Source, ABC, Generic[T]):
         self._turns = turns
         self._task: asyncio.Task[None] | None = None
         self._down_since: datetime | None = None
-        self._last_awake = context.clock.now(), context.clock.monotonic()
+        self._jumps = JumpDetector(context.clock)
 
     def configure(self, table: T, bound: Bound) -> None:
         undisturbed = self._task is not None and self._can_go_on_as(table)
@@ -84,10 +85,8 @@ class OutboundSource(Source, ABC, Generic[T]):
 
     def _fell_asleep_at(self) -> datetime | None:
         """When the machine went to sleep, if it has since the last call."""
-        clock, (wall, monotonic) = self._context.clock, self._last_awake
-        self._last_awake = now, elapsed = clock.now(), clock.monotonic()
-        slept = (now - wall).total_seconds() - (elapsed - monotonic) >= SLEEP_SECONDS
-        return wall if slept else None
+        jump = self._jumps.check()
+        return jump.since if jump.ahead >= MIN_SLEEP else None
 
     async def _deliver(self, event: Event, identity: bytes, name: str | None = None) -> bool:
         """Fire the harnesses, and wait until that is safe on disk. False if the disk failed."""

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import stat
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -96,3 +97,17 @@ def remove_tree(*roots: Path) -> None:
 
 def _fails(*argv: str | Path) -> bool:
     return bool(subprocess.call(argv, env={"PATH": os.defpath}, stderr=subprocess.DEVNULL))
+
+
+def read_untrusted(path: Path, limit: int, offset: int = 0) -> bytes:
+    """Up to `limit` bytes of a file that a run could have replaced with a symlink or a pipe.
+
+    Raises OSError unless it is a regular file.
+    """
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        return os.pread(descriptor, limit, offset)
+    finally:
+        os.close(descriptor)

@@ -1,11 +1,11 @@
 """A worker's reports on its runs: their logs, endings and files."""
 
 import asyncio
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from harness.clock import Clock
+from harness.store.folder import read_untrusted
 from harness.store.store import Store
 from harness.workers.messages import CHUNK, Chunk, FetchFile, Progress, Query, RunFile
 from harness.workers.runs import WorkerRun, WorkerRuns
@@ -85,7 +85,6 @@ class Reporter:
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:
-    """A run may have put a link or a pipe in its place."""
-    with suppress(OSError), open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return os.pread(file.fileno(), size, offset)
+    with suppress(OSError):
+        return read_untrusted(path, size, offset)
     return b""

@@ -6,7 +6,7 @@ from harness.config.model import Config
 from harness.config.program_table import ProgramTable
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program
-from harness.execution.process import Command
+from harness.execution.terminal import Command
 from harness.installation import resolve_harness
 
 

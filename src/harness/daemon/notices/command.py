@@ -2,21 +2,20 @@
 
 import asyncio
 import json
-import os
-import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 
 from harness import log
 from harness.clock import Clock
+from harness.execution.process import Child
 from harness.model.records import Json
 from harness.tasks import Tasks
 
 TIMEOUT = 30
 MAX_AT_ONCE = 8
 MAX_WAITING = 256
-SHUTDOWN_PATIENCE = 2
+SHUTDOWN_TIMEOUT = 2
 
 
 class NotifyCommand:
@@ -24,7 +23,7 @@ class NotifyCommand:
         self._environ = environ
         self._clock = clock
         self._tasks = Tasks()
-        self._room = asyncio.Semaphore(MAX_AT_ONCE)
+        self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
     def send(self, argv: list[str], notice: Json) -> None:
         if len(self._tasks) < MAX_WAITING:
@@ -34,11 +33,11 @@ class NotifyCommand:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._tasks.join(), SHUTDOWN_PATIENCE)
+            await asyncio.wait_for(self._tasks.join(), SHUTDOWN_TIMEOUT)
         await self._tasks.cancel()
 
     async def _run(self, argv: list[str], notice: Json) -> None:
-        async with self._room:
+        async with self._slots:
             try:
                 problem = await self._deliver(argv, json.dumps(notice).encode() + b"\n")
             except TimeoutError:
@@ -49,20 +48,14 @@ class NotifyCommand:
             log.warning("the notifier failed", notice=notice["type"], error=problem)
 
     async def _deliver(self, argv: list[str], notice: bytes) -> str | None:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            stdin=PIPE,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            env=self._environ,
-            start_new_session=True,
-        )
+        child = Child(self._clock)
         try:
+            await child.exec(argv, self._environ, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
+            assert child.stdin
+            child.stdin.write(notice)
+            child.stdin.close()
             async with self._clock.timeout(TIMEOUT):
-                await process.communicate(notice)
+                code = await child.wait()
         finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        return f"exit {process.returncode}" if process.returncode else None
+            await child.close()
+        return f"exit {code}" if code else None

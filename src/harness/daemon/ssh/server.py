@@ -1,4 +1,4 @@
-"""Who gets in over SSH, and who is shown out."""
+"""The SSH server: authenticating keys, and ending logins that lose their access."""
 
 import socket
 from collections.abc import Mapping
@@ -10,10 +10,9 @@ from harness.config.daemon_tables import ServerTable
 from harness.daemon.roles import Serve
 from harness.daemon.settings import Settings
 from harness.daemon.ssh.keys import Access, access_by_key, host_key
-from harness.daemon.ssh.session import Session
+from harness.daemon.ssh.session import Cockpits, Session
 from harness.model.units import Address
 from harness.sources.folded_log import FoldedLog
-from harness.tasks import Tasks
 
 MAX_HANDSHAKES = 128
 LOGIN_TIMEOUT = 15
@@ -22,13 +21,11 @@ LOGIN_TIMEOUT = 15
 class SshServer:
     def __init__(self, listener: socket.socket, settings: Settings, serve: Serve) -> None:
         self.address = Address(*listener.getsockname()[:2])
-        self.settings = settings
-        self.serve = serve
         self.access: Mapping[bytes, Access] = {}
         """By public key."""
-        self.visitors: dict[Visitor, None] = {}
+        self.clients: dict[Connection, None] = {}
         """In order of arrival."""
-        self.cockpits = Tasks()
+        self.cockpits = Cockpits(settings, serve)
         self.log = FoldedLog(settings.clock, listener="ssh")
         self._listener = listener
         self._host_key = host_key(settings.paths.state / "ssh_host_ed25519_key")
@@ -37,7 +34,7 @@ class SshServer:
     async def start(self) -> None:
         self._acceptor = await asyncssh.listen(
             sock=self._listener,
-            server_factory=lambda: Visitor(self),
+            server_factory=lambda: Connection(self),
             server_host_keys=[self._host_key],
             config=None,
             # A leading minus takes these out of the defaults. ssh-rsa is RSA with SHA-1.
@@ -57,21 +54,21 @@ class SshServer:
         )
 
     def authorize(self, server: ServerTable) -> None:
-        """Take up a new set of keys, and end the logins that it no longer allows as they are."""
+        """Apply a new set of keys, and end each login whose access has changed."""
         self.access = access_by_key(server)
-        for visitor in list(self.visitors):
-            if visitor.key and self.access.get(visitor.key) != visitor.access:
-                visitor.dismiss("this key's access has changed")
+        for client in list(self.clients):
+            if client.key and self.access.get(client.key) != client.access:
+                client.disconnect("this key's access has changed")
 
     async def close(self) -> None:
         if self._acceptor:
             self._acceptor.close()
-        for visitor in list(self.visitors):
-            visitor.dismiss("the daemon has stopped")
-        await self.cockpits.join()
+        for client in list(self.clients):
+            client.disconnect("the daemon has stopped")
+        await self.cockpits.tasks.join()
 
 
-class Visitor(asyncssh.SSHServer):
+class Connection(asyncssh.SSHServer):
     """One connection. Whatever is not allowed here, such as forwarding, asyncssh refuses."""
 
     connection: asyncssh.SSHServerConnection
@@ -82,31 +79,31 @@ class Visitor(asyncssh.SSHServer):
         self._server = server
         self._logged_in = False
         self.sessions: set[Session] = set()
-        self.farewell: str | None = None
-        """Why the connection is being ended, once it is."""
+        self.close_reason: str | None = None
+        """Set once the connection is being closed."""
 
-    def dismiss(self, reason: str) -> None:
-        """Take no more keys from it, but let its cockpits put their terminals back first."""
-        self.farewell = reason
+    def disconnect(self, reason: str) -> None:
+        """Ignore its input, and close once its cockpits have restored their terminals."""
+        self.close_reason = reason
         for session in self.sessions:
             session.stop()
-        self.hang_up_if_done()
+        self.close_if_idle()
 
-    def hang_up_if_done(self) -> None:
-        if self.farewell and not self.sessions:
+    def close_if_idle(self) -> None:
+        if self.close_reason and not self.sessions:
             self.connection.close()
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self.connection = conn
-        self._server.visitors[self] = None
-        strangers = [visitor for visitor in self._server.visitors if not visitor._logged_in]
-        if len(strangers) > MAX_HANDSHAKES:
-            # Whoever has stalled longest makes way.
-            del self._server.visitors[strangers[0]]
-            strangers[0].connection.abort()
+        self._server.clients[self] = None
+        handshaking = [client for client in self._server.clients if not client._logged_in]
+        if len(handshaking) > MAX_HANDSHAKES:
+            # Drop the oldest, so that stalled handshakes cannot lock an operator out.
+            del self._server.clients[handshaking[0]]
+            handshaking[0].connection.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._server.visitors.pop(self, None)
+        self._server.clients.pop(self, None)
 
     def public_key_auth_supported(self) -> bool:
         return True
@@ -123,7 +120,7 @@ class Visitor(asyncssh.SSHServer):
         log.info("ssh login", peer=self._peer(), role=self.access.role, who=self.access.owner)
 
     def session_requested(self) -> Session:
-        return Session(self._server, self)
+        return Session(self._server.cockpits, self)
 
     def _peer(self) -> str:
         return str(self.connection.get_extra_info("peername", ["unknown"])[0])

@@ -3,23 +3,45 @@
 import asyncio
 import socket
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import asyncssh
 
-from harness.execution.process import Process
+from harness.daemon.roles import Serve
+from harness.daemon.settings import Settings
+from harness.daemon.ssh.keys import Access
+from harness.execution.process import TerminalChild
 from harness.execution.terminal import Command
 from harness.installation import harness_command
 from harness.model.errors import CannotStart
 from harness.model.units import MIB
-
-if TYPE_CHECKING:
-    from harness.daemon.ssh.server import SshServer, Visitor
+from harness.tasks import Tasks
 
 MAX_LOGINS = 16
 CLOSE_TIMEOUT = 2
 MAX_UNSENT = 8 * MIB
+
+
+@dataclass(frozen=True)
+class Cockpits:
+    """What the sessions of one server share."""
+
+    settings: Settings
+    serve: Serve
+    tasks: Tasks = field(default_factory=Tasks)
+
+
+class Login(Protocol):
+    """The authenticated connection that a session belongs to."""
+
+    connection: asyncssh.SSHServerConnection
+    access: Access
+    sessions: set["Session"]
+    close_reason: str | None
+
+    def close_if_idle(self) -> None: ...
 
 
 class Session(asyncssh.SSHServerSession[bytes]):
@@ -27,10 +49,10 @@ class Session(asyncssh.SSHServerSession[bytes]):
 
     _channel: asyncssh.SSHServerChannel[bytes]
 
-    def __init__(self, server: "SshServer", visitor: "Visitor") -> None:
-        self._server = server
-        self._visitor = visitor
-        self._process: Process | None = None
+    def __init__(self, cockpits: Cockpits, login: Login) -> None:
+        self._cockpits = cockpits
+        self._login = login
+        self._process: TerminalChild | None = None
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
         self._channel = chan
@@ -39,77 +61,79 @@ class Session(asyncssh.SSHServerSession[bytes]):
         return True
 
     def session_started(self) -> None:
-        if self._visitor.farewell:
-            self._refuse(self._visitor.farewell)
+        if self._login.close_reason:
+            self._refuse(self._login.close_reason)
         elif self._channel.get_terminal_type() is None:
             self._refuse("the cockpit needs a terminal; use ssh -t")
-        elif len(self._server.cockpits) >= MAX_LOGINS:
+        elif len(self._cockpits.tasks) >= MAX_LOGINS:
             self._refuse(f"{MAX_LOGINS} operators are logged in already")
         else:
-            self._visitor.sessions.add(self)
-            self._server.cockpits.spawn("ssh cockpit", self._run())
+            self._login.sessions.add(self)
+            self._cockpits.tasks.spawn("ssh cockpit", self._run())
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if self._process and not self._visitor.farewell:
-            self._process.type(data)
+        if self._process and not self._login.close_reason:
+            self._process.terminal.type(data)
 
     def eof_received(self) -> bool:
         return True
 
     def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
         if self._process and width and height:
-            self._process.resize(min(height, 1000), min(width, 1000))
+            self._process.terminal.resize(min(height, 1000), min(width, 1000))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.stop()
 
     def stop(self) -> None:
         if self._process:
-            self._process.stop()
+            self._process.terminate()
 
     async def _run(self) -> None:
         try:
             await self._host_cockpit()
         finally:
-            self._visitor.sessions.discard(self)
-            self._visitor.hang_up_if_done()
+            self._login.sessions.discard(self)
+            self._login.close_if_idle()
 
     async def _host_cockpit(self) -> None:
         ours, theirs = socket.socketpair()
-        self._server.serve(ours, *self._visitor.access)
+        self._cockpits.serve(ours, *self._login.access)
         try:
             with theirs:
                 command = self._command(theirs.fileno())
-                self._process = await Process.spawn(
-                    command, self._show, self._server.settings.clock
+                self._process = await TerminalChild.spawn(
+                    command, self._show, self._cockpits.settings.clock
                 )
         except CannotStart as error:
             self._refuse(str(error))
             return
         self.terminal_size_changed(*self._channel.get_terminal_size())
-        if self._channel.is_closing() or self._visitor.farewell:
+        if self._channel.is_closing() or self._login.close_reason:
             self.stop()
         status = await self._process.wait()
-        if self._visitor.farewell:
-            self._refuse(self._visitor.farewell)
+        if self._login.close_reason:
+            self._refuse(self._login.close_reason)
         elif not self._channel.is_closing():
             self._channel.exit(status if status >= 0 else 128 - status)
-        await self._process.sweep()
-        if self._visitor.farewell:
-            # A client that is hung up on reports a failure, so it may hang up first.
+        await self._process.close()
+        if self._login.close_reason:
+            # A client reports a failure if we disconnect it, so let it disconnect first.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._visitor.connection.wait_closed(), CLOSE_TIMEOUT)
+                await asyncio.wait_for(self._login.connection.wait_closed(), CLOSE_TIMEOUT)
 
     def _command(self, descriptor: int) -> Command:
-        # None of the daemon's own environment, and of the client's only how to draw.
+        # The cockpit gets none of the daemon's secrets, and only colour settings from the client.
         offered = self._channel.get_environment()
-        env = {name: "1" for name in ("NO_COLOR",) if offered.get(name)} | {
+        env = {
             "TERM": "xterm-256color",
             "COLORTERM": "truecolor" if offered.get("COLORTERM") == "truecolor" else "",
             "HARNESS_CONTROL_FD": str(descriptor),
         }
+        if offered.get("NO_COLOR"):
+            env["NO_COLOR"] = "1"
         inherited = ("HOME", "TZ")
-        env |= {k: v for k, v in self._server.settings.environ.items() if k in inherited}
+        env |= {k: v for k, v in self._cockpits.settings.environ.items() if k in inherited}
         argv = harness_command("tui")
         return Command(argv, Path("/"), env, interactive=True, pass_fds=[descriptor])
 
