@@ -1,39 +1,30 @@
-"""The application: events in, one redraw for each batch of them, and requests out."""
+"""The application: it follows the daemon, redraws once for each batch of events, and navigates."""
 
 import asyncio
 import traceback
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
-from textual import on
 from textual.app import App
 from textual.binding import Binding, BindingType
 
 from harness.clock import Clock
 from harness.config.keymap import keymap
-from harness.model.errors import HarnessError
-from harness.model.text import one_line, plural
-from harness.model.units import KIB
 from harness.protocol.events import CockpitSettings, Event
-from harness_tui import requests as r
 from harness_tui import theme
-from harness_tui.background import spawn
-from harness_tui.controls.config import ConfigControls
-from harness_tui.controls.runs import RunControls
-from harness_tui.controls.setup import SetupControls
+from harness_tui.background import spawn, spawn_action
 from harness_tui.dialogs.questions import Confirm
 from harness_tui.link import Link
+from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.screens.base import CockpitScreen
 from harness_tui.screens.dashboard import Dashboard
+from harness_tui.screens.run import load_log_screen
 from harness_tui.session import Session
-from harness_tui.text import tilde
 from harness_tui.views.leaving import what_quitting_does
 
 GATHER_PAUSE = 0.005
 REDRAW_PAUSE = 0.03
-MAX_TOAST_LINES = 6
-MAX_COPY = 64 * KIB
 
 
 class Cockpit(App[str], inherit_bindings=False):
@@ -48,9 +39,6 @@ class Cockpit(App[str], inherit_bindings=False):
         super().__init__()
         self.session = session = Session(link, clock or Clock())
         self._dashboard = Dashboard(session)
-        self._runs = RunControls(self, session)
-        self._config = ConfigControls(self, session)
-        self._setup = SetupControls(self, session)
         self._configured_theme = "dark"
         for colours in theme.own_themes(only_256=self.console.color_system == "256"):
             self.register_theme(colours)
@@ -71,9 +59,18 @@ class Cockpit(App[str], inherit_bindings=False):
         spawn(self, self._keep_drawing)
         self.set_interval(1, self.session.changed)  # for the times that are shown relative to now
 
-    @on(r.Request)
-    def _take(self, request: r.Request) -> None:
-        spawn(self, partial(self._attempt, request))
+    async def run_action(self, *args: Any, **kwargs: Any) -> bool:
+        handled = await super().run_action(*args, **kwargs)
+        self.session.changed()  # so that no action has to ask for its own redraw
+        return handled
+
+    def on_show_pane(self, message: ShowPane) -> None:
+        while isinstance(self.screen, CockpitScreen) and self.screen is not self._dashboard:
+            self.pop_screen()
+        self._dashboard.show_pane(message.pane, message.scope, message.select)
+
+    def on_open_run(self, message: OpenRun) -> None:
+        spawn_action(self, partial(self._open_run, message))
 
     async def action_quit(self) -> None:
         screens = (screen for screen in self.screen_stack if isinstance(screen, CockpitScreen))
@@ -89,71 +86,15 @@ class Cockpit(App[str], inherit_bindings=False):
         """Textual's own report prints every local variable, and a form's may hold a token."""
         self.panic(Text(traceback.format_exc()))
 
-    async def _attempt(self, request: r.Request) -> None:
-        try:
-            await self._carry_out(request)
-        except HarnessError as error:
-            shown = (
-                one_line(line, 300) for line in tilde(str(error)).split("\n")[:MAX_TOAST_LINES]
-            )
-            self.notify(
-                "\n".join(shown), title="Not done", severity="error", markup=False, timeout=8
-            )
-
-    async def _carry_out(self, request: r.Request) -> None:
-        match request:
-            case r.ShowPane(pane, scope, select):
-                while isinstance(self.screen, CockpitScreen) and self.screen is not self._dashboard:
-                    self.pop_screen()
-                self._dashboard.show_pane(pane, scope, select)
-            case r.OpenRun(name, run_id, instead):
-                await self._runs.open(name, run_id, instead=instead)
-            case r.RunNow(view):
-                await self._runs.run_now(view)
-            case r.Stop(view, run):
-                await self._runs.stop(view, run)
-            case r.Restart(view):
-                await self._runs.restart(view)
-            case r.Attach(view, run):
-                await self._runs.attach(view, run)
-            case r.Replay(record):
-                await self._runs.replay(record)
-            case r.Approve(firing):
-                await self._runs.approve(firing)
-            case r.Cancel(firing):
-                await self._runs.cancel(firing)
-            case r.Pause(harness, paused):
-                await self._runs.pause(harness, paused=paused)
-            case r.Edit(harness):
-                await self._config.edit(harness)
-            case r.Delete(name):
-                await self._config.delete(name)
-            case r.Reload():
-                await self._config.reload()
-            case r.SwitchProfile():
-                await self._config.switch_profile()
-            case r.Add():
-                await self._setup.add()
-            case r.WriteStarter():
-                await self._setup.write_starter()
-            case r.SendTest(source):
-                await self._setup.send_test(source)
-            case r.CopySecret(source):
-                self._copy(await self._setup.secret_of(source), "the secret")
-            case r.Copy(whole, what):
-                self._copy(whole, what)
-            case r.Tell(message):
-                self._runs.tell(message)
-            case r.Complain(message):
-                raise HarnessError(message)
-            case r.Quit():
-                await self.action_quit()
-
-    def _copy(self, whole: str, what: str) -> None:
-        copied = whole[:MAX_COPY].encode(errors="replace").decode()
-        self.copy_to_clipboard(copied)
-        of_how_many = f" of {len(whole):,}" if len(whole) > MAX_COPY else ""
-        self._runs.tell(f"Copied {what or plural(len(copied), 'character')}{of_how_many}.")
+    async def _open_run(self, message: OpenRun) -> None:
+        current = self.screen
+        screen = await load_log_screen(self.session, message.name, message.run_id)
+        if self.screen is not current:  # the operator has moved on meanwhile
+            return
+        if message.replace:
+            self.switch_screen(screen)
+        else:
+            self.push_screen(screen)
 
     async def _follow_daemon(self) -> None:
         await self.session.link.follow(self._receive, self.session.changed)
@@ -165,7 +106,7 @@ class Cockpit(App[str], inherit_bindings=False):
         if event["type"] == "snapshot":
             self._take_settings(event["tui"])
         if first and not session.state.has_config and session.permits("add"):
-            self.post_message(r.Add())
+            self._dashboard.action_add()
 
     def _take_settings(self, settings: CockpitSettings) -> None:
         # A theme that was picked by hand outlasts a reload, unless that changes it too.

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime, tzinfo
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -95,13 +96,17 @@ class State:
             case "config_reloaded":
                 self._note_reload([], now)
 
+    @property
+    def config_path(self) -> Path:
+        return Path(self.daemon["config"])
+
     def in_flight(self) -> list[NamedRecord]:
         views = self.harnesses.values()
         return [named(view["name"], run) for view in views for run in view.get("running", [])]
 
     def busy(self) -> list[Harness]:
         """The harnesses that have a process."""
-        return [view for view in self.harnesses.values() if "pid" in view or view.get("running")]
+        return [view for view in self.harnesses.values() if has_process(view)]
 
     def deliveries_of(self, source: str | None) -> list[Delivery]:
         """Newest first."""
@@ -122,7 +127,7 @@ class State:
             self.zone = ZoneInfo(self.daemon["zone"])
 
     def _look_for_config(self) -> None:
-        self.has_config = bool(self.harnesses) or os.path.exists(self.daemon["config"])
+        self.has_config = bool(self.harnesses) or os.path.exists(self.config_path)
 
     def _note_reload(self, errors: list[str], now: datetime) -> None:
         self.daemon["config_errors"] = errors
@@ -141,6 +146,10 @@ class State:
             for trigger in self.harnesses[name]["triggers"] if name in self.harnesses else ():
                 if trigger["source"] == source["source"]:
                     trigger["state"] = source["state"]
+
+
+def has_process(harness: Harness) -> bool:
+    return "pid" in harness or bool(harness.get("running"))
 
 
 def named(name: str, record: Record) -> NamedRecord:

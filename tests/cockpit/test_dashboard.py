@@ -9,6 +9,14 @@ from rich.color import Color, ColorSystem
 from harness.config import starter
 from harness.config.keymap import ACTIONS, THEMES
 from harness.config.problems import ConfigError
+from harness_tui.editor.screen import Editor
+from harness_tui.panes.deliveries import DeliveriesPane
+from harness_tui.panes.harnesses import HarnessesPane
+from harness_tui.panes.queue import QueuePane
+from harness_tui.panes.runs import RunsPane
+from harness_tui.panes.sources import SourcesPane
+from harness_tui.screens.dashboard import Dashboard
+from harness_tui.screens.run import ResidentScreen, RunScreen
 from harness_tui.theme import own_themes
 from tests.channels.scripted import response
 from tests.cockpit.seat import SSH, seated
@@ -181,7 +189,7 @@ async def test_a_read_only_cockpit_offers_nothing_that_changes_anything(rig, hom
         ):
             await seat.press(pane)
             await seat.sees("▌", row)
-            offered = [ACTIONS[name] for name in seat.app.screen.offers()]
+            offered = [ACTIONS[name] for name in seat.app.screen.available_actions()]
             assert not [action for action in offered if action.changes or action.local]
         await seat.press("s", "D", "e", "z", "+", "?")
         await seat.sees("Show the sources")
@@ -202,7 +210,7 @@ async def test_keys_are_remapped_and_even_swapped_by_a_reload(rig):
         await seat.is_told("review started run 1")
 
 
-async def test_a_users_key_beats_a_newer_actions_which_stays_in_the_palette(rig):
+async def test_a_users_key_beats_a_default_whose_action_stays_in_the_palette(rig):
     await rig.start(LISTEN, webhook(), job(), '[tui.keys]\nedit = "z"')
     async with seated(rig) as seat:
         await seat.sees("z edit")
@@ -212,17 +220,36 @@ async def test_a_users_key_beats_a_newer_actions_which_stays_in_the_palette(rig)
         await seat.sees("Edit review")
 
 
+async def test_an_action_that_lost_its_key_can_be_clicked_where_there_is_no_palette(rig):
+    await rig.start(LISTEN, webhook(), job(), '[tui.keys]\nedit = "ctrl+s"\nhelp = "e"')
+    async with seated(rig) as seat:
+        await seat.sees("ctrl+s edit", "e help")
+        await seat.press("ctrl+s")
+        await seat.sees("Nothing has changed")
+        await seat.fill("description", "mine")
+        await seat.click("save  esc back")
+        await seat.is_told("Saved review")
+
+
+def test_every_action_is_bound_and_every_binding_has_its_method():
+    owners = [Dashboard, RunScreen, ResidentScreen, Editor]
+    owners += [HarnessesPane, SourcesPane, RunsPane, DeliveriesPane, QueuePane]
+    bound = [(owner, binding.action) for owner in owners for binding in owner.BINDINGS]
+    assert {name for _, name in bound} == ACTIONS.keys()
+    assert [(owner, name) for owner, name in bound if not hasattr(owner, f"action_{name}")] == []
+
+
 async def test_a_full_login_over_ssh_is_offered_no_secret_and_no_editor(rig):
     await rig.start(SSH, webhook(), agent())
     async with seated(rig, role="full") as seat:
         await seat.sees("review")
         await seat.press("2")
         await seat.sees("y copy URL")
-        assert not {"add", "send_test", "copy_secret"} & seat.app.screen.offers().keys()
+        assert not {"add", "send_test", "copy_secret"} & seat.app.screen.available_actions().keys()
         await seat.press("1", "e")
         await seat.sees("Nothing has changed")
         await seat.fill("prompt", "Look.")
-        assert "compose" not in seat.app.screen.offers()
+        assert "compose" not in seat.app.screen.available_actions()
 
 
 async def test_a_failure_stays_in_sight_through_a_restart(rig, home):
@@ -259,7 +286,7 @@ async def test_every_theme_has_our_colours_and_one_can_be_picked(rig):
     ("keys", "reason"),
     [
         ('relaod = "x"', 'no action is named "relaod"; did you mean "reload"?'),
-        ('run = "s"', 'run and stop would both have "s"'),
+        ('run = "s"\nstop = "s"', 'run and stop would both have "s"'),
         ('run = "j"', "reserved"),
         ('run = "control-x"', "needs one character"),
         ('open = "o"', "cannot be moved"),

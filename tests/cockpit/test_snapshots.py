@@ -10,7 +10,7 @@ import pytest
 from pytest_textual_snapshot import normalize_svg
 
 from harness.protocol import frames
-from harness_tui.requests import OpenRun
+from harness_tui.navigation import OpenRun
 from tests.channels.scripted import response
 from tests.cockpit.busy_day import a_busy_day, deliver
 from tests.cockpit.seat import SSH, seated
@@ -149,7 +149,7 @@ async def test_runs_one_by_one(rig, home, channel, size, shoot):
             ("review", 78, "run-skipped", "superseded"),
             ("fix", 1, "run-diff", "run 1 ended"),
         ):
-            seat.app.post_message(OpenRun(name, run_id, instead=picture != "run-live"))
+            seat.app.post_message(OpenRun(name, run_id, replace=picture != "run-live"))
             await shoot(seat, picture, phrase)
         await seat.press("-")
         await shoot(seat, "run-folded", "⋯")

@@ -1,6 +1,6 @@
-"""Everything an operator can ask of the cockpit. Keys, key bar, palette and help all read this.
+"""Every cockpit action, with its default key. The key bar, the palette and help all read this.
 
-It lies here, and not with the cockpit, so that `[tui.keys]` is checked with the rest of a config.
+It is here, and not in the cockpit, so that `[tui.keys]` is checked with the rest of a config.
 """
 
 import re
@@ -23,9 +23,9 @@ class Action(NamedTuple):
     label: str
     help: str
     changes: bool = False
-    """A read-only cockpit does not offer it."""
+    """It changes something, so a read-only login cannot use it."""
     local: bool = False
-    """It handles secrets or starts a program, so a login over SSH is not offered it."""
+    """It handles secrets or starts a program, so a login over SSH cannot use it."""
 
 
 GROUPS = {
@@ -96,36 +96,29 @@ GROUPS = {
 ACTIONS = {name: action for group in GROUPS.values() for name, action in group.items()}
 
 _FIXED = ("next_pane", "open", "back")
-"""Their keys also mean something to text fields and lists, so they stay where they are."""
+"""Text fields and lists use these actions' keys too, so they cannot be remapped."""
 
-_GIVE_WAY = (
-    *("queue", "workers", "sort", "reverse", "approve", "cancel", "pause", "pause_all", "add"),
-    *("send_test", "copy_secret", "next_tab", "compose", "next_error", "next_turn"),
-    *("previous_turn", "next_run", "previous_run", "fold"),
-)
-"""A config may be older than these actions, so it can take their keys without moving them."""
-
-# Moving about; a separator in Textual's key lists; and what a terminal sends for other keys.
-_TAKEN = ("j", "k", "g", "G", ",", "ctrl+c", "ctrl+q", "ctrl+h", "ctrl+i", "ctrl+j", "ctrl+m")
+# These move the cursor, separate keys in Textual's lists, quit, or are what a terminal sends for
+# backspace, tab and enter.
+_RESERVED = ("j", "k", "g", "G", ",", "ctrl+c", "ctrl+q", "ctrl+h", "ctrl+i", "ctrl+j", "ctrl+m")
 _KEY = re.compile(r"[!-~]|ctrl\+[a-z]|f[1-9]|f1[0-2]")
 
 
 def keymap(remapped: Mapping[str, str]) -> dict[str, str]:
-    """Each action's key, given `[tui.keys]`. It is empty for one that has given its key up."""
-    keys = {name: action.key for name, action in ACTIONS.items()}
-    keys |= {name: "" for name in _GIVE_WAY if keys[name] in remapped.values()}
-    return {name: remapped.get(name, key) for name, key in keys.items()}
+    """Each action's key, given `[tui.keys]`. It is empty if the user gave that key to another."""
+    taken = set(remapped.values())
+    defaults = {name: "" if action.key in taken else action.key for name, action in ACTIONS.items()}
+    return defaults | dict(remapped)
 
 
 def keymap_faults(remapped: Mapping[str, str]) -> Iterator[str]:
-    keys = keymap(remapped)
     for name, key in remapped.items():
-        rivals = [other for other in keys if keys[other] == key and other != name]
+        rivals = [other for other in remapped if remapped[other] == key and other != name]
         if name not in ACTIONS:
             yield f'no action is named "{name}"{suggestion(name, ACTIONS)}'
         elif name in _FIXED:
             yield f"{name} cannot be moved from {ACTIONS[name].key}"
-        elif key in _TAKEN:
+        elif key in _RESERVED:
             yield f'{name} cannot have "{key}", which is reserved'
         elif not _KEY.fullmatch(key):
             yield f'{name} needs one character, or a key such as "ctrl+x" or "f5"'

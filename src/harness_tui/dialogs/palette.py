@@ -1,6 +1,6 @@
 """The palette, and the list of themes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
 from textual.await_complete import AwaitComplete
@@ -11,20 +11,23 @@ from harness.model.errors import HarnessError
 from harness.protocol.messages import Harness, NamedRecord
 from harness_tui.background import spawn
 from harness_tui.dialogs.questions import MENU_ROWS, Choice, Choose
-from harness_tui.requests import Effect, Offer, OpenRun, ShowPane
+from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.session import Session
 from harness_tui.text import joined, key_name, text
 from harness_tui.theme import KEY, QUIET
 from harness_tui.views import marks, story
 
+Command = str | ShowPane | OpenRun
+"""An action's name, or where to go."""
 
-class Palette(Choose[Effect]):
-    """Not Textual's own, whose commands include one that writes a screenshot to disk."""
 
-    def __init__(self, session: Session, offers: Mapping[str, Offer]) -> None:
-        commands = [
-            Choice(_command(name, session.keys[name]), offer.effect, name)
-            for name, offer in offers.items()
+class Palette(Choose[Command]):
+    """Textual's own palette reads keys through an Input, which misses those typed as it opens."""
+
+    def __init__(self, session: Session, actions: Iterable[str]) -> None:
+        commands: list[Choice[Command]] = [
+            Choice(_command(name, session.keys[name]), name, name)
+            for name in actions
             if name != "palette"
         ]
         views = session.state.harnesses.values() if session.has_state else ()
@@ -47,13 +50,13 @@ def _command(name: str, key: str) -> Content:
     return text(f"{key_name(key):9}", KEY) + text(f"{name:16}", "bold") + ACTIONS[name].help
 
 
-def _harness(view: Harness) -> Choice[Effect]:
+def _harness(view: Harness) -> Choice[Command]:
     name = view["name"]
     shown = text("harness  ", QUIET) + text(f"{name:15} ", "bold") + marks.harness_state(view)
     return Choice(shown, ShowPane("harnesses", select=name), name)
 
 
-def _run(run: NamedRecord) -> Choice[Effect]:
+def _run(run: NamedRecord) -> Choice[Command]:
     name = text(f"{run['name']} {run['run_id']}".ljust(15) + " ")
     about = joined(marks.outcome_strip([run]), story.subject(run), by=" ")
     return Choice(text("run      ", QUIET) + name + about, OpenRun(run["name"], run["run_id"]))

@@ -1,8 +1,7 @@
 """The editor: a form, beside the daemon's verdict on what saving it would do."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 
 from textual import on
 from textual.app import ComposeResult
@@ -11,6 +10,7 @@ from textual.widgets import Checkbox, Input, Select, SelectionList, Static, Tab,
 
 from harness.model.errors import Conflict, HarnessError
 from harness.protocol.messages import OpenedHarness, Preview
+from harness_tui.actions.base import async_action, bindings
 from harness_tui.background import spawn
 from harness_tui.dialogs.questions import Confirm
 from harness_tui.editor import external, verdict
@@ -18,7 +18,7 @@ from harness_tui.editor.fields import TABS
 from harness_tui.editor.form import TAB_OF, KeysForm
 from harness_tui.forms.field import Field
 from harness_tui.forms.rows import ChoiceRow, TextRow
-from harness_tui.requests import Complain, Offers, ShowPane, Tell
+from harness_tui.navigation import ShowPane
 from harness_tui.screens.base import CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import text
@@ -32,6 +32,7 @@ _FILE = Field("file", "choice", "The file that gets its table.", required=True)
 
 
 class Editor(CockpitScreen):
+    BINDINGS = bindings("embed", "save", "back", "next_pane", "next_tab", "compose")
     AUTO_FOCUS = "#field-name Input, #field-description Input, #field-description TextArea"
 
     def __init__(self, session: Session, harness: str | None, opened: OpenedHarness) -> None:
@@ -49,10 +50,6 @@ class Editor(CockpitScreen):
         self._tabs = {title: Tab(title, id=title) for title in TABS}
         self._verdict, self._toml = Static(), Static(id="toml")
         self._changed_on_disk = self._saving = False
-
-    @property
-    def typing(self) -> bool:
-        return True
 
     @property
     def unsaved(self) -> str | None:
@@ -82,20 +79,43 @@ class Editor(CockpitScreen):
         title = f"Edit {self._harness[:40]}" if self._harness else "New harness"
         return [Piece(text(title, "bold"))]
 
-    def own_offers(self) -> Offers:
-        if self.query("Select.-expanded"):
-            return {}  # the open menu has the keys
-        offers: Offers = {
-            "save": partial(self._attempt, self._save),
-            "back": self._leave,
-            "next_pane": self.focus_next,
-            "next_tab": self.query_one(Tabs).action_next_tab,
-        }
-        for row in self._form.rows.values():
-            if row.field.shape == "prose" and (area := row.control) is self.focused:
-                assert isinstance(area, TextArea)
-                offers["compose"] = partial(self._attempt, partial(self._compose_outside, area))
-        return offers
+    def applies(self, action: str) -> bool:
+        menu_is_open = bool(self.query("Select.-expanded"))
+        return not menu_is_open and super().applies(action)
+
+    @async_action
+    async def action_save(self) -> None:
+        if self._saving:
+            return
+        self._saving = True
+        try:
+            if not await self._preview():
+                raise HarnessError("Fix the errors that are marked ✗ first.")
+            await self._write()
+        finally:
+            self._saving = False
+
+    def action_back(self) -> None:
+        if loss := self.unsaved:
+            question = Confirm("Discard your changes?", loss, yes="Discard")
+            self.app.push_screen(question, self._discard)
+        else:
+            self.app.pop_screen()
+
+    def action_next_pane(self) -> None:
+        self.focus_next()
+
+    def action_next_tab(self) -> None:
+        self.query_one(Tabs).action_next_tab()
+
+    def can_compose(self) -> bool:
+        rows = self._form.rows.values()
+        return any(row.field.shape == "prose" and row.control is self.focused for row in rows)
+
+    @async_action
+    async def action_compose(self) -> None:
+        if isinstance(area := self.focused, TextArea):
+            area.text = await external.edited(self, area.text)
 
     async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
         if event.tab.id and event.tab.id != self._form.tab:
@@ -114,18 +134,6 @@ class Editor(CockpitScreen):
     def _form_changed(self) -> None:
         spawn(self, self._preview_after_a_pause, replacing="preview")
 
-    def _attempt(self, work: Callable[[], Awaitable[None]]) -> None:
-        async def guarded() -> None:
-            try:
-                await work()
-            except HarnessError as error:
-                self.post_message(Complain(str(error)))
-
-        spawn(self, guarded)
-
-    async def _compose_outside(self, area: TextArea) -> None:
-        area.text = await external.edited(self, area.text)
-
     @property
     def _typed_name(self) -> str:
         return str(self._name_row.value or "")
@@ -142,7 +150,7 @@ class Editor(CockpitScreen):
         others = [] if name else ["Give it a name."]
         try:
             if name:
-                preview = await self.session.link.ops.preview_harness(
+                preview = await self.ops.preview_harness(
                     name=name, file=str(self._file_row.value), table=table, create=not self._harness
                 )
         except HarnessError as error:
@@ -171,19 +179,8 @@ class Editor(CockpitScreen):
                 tab.label = label
             tab.disabled = title not in in_use
 
-    async def _save(self) -> None:
-        if self._saving:
-            return
-        self._saving = True
-        try:
-            if not await self._preview():
-                raise HarnessError("Fix the errors that are marked ✗ first.")
-            await self._write()
-        finally:
-            self._saving = False
-
     async def _write(self) -> None:
-        name, file, ops = self._typed_name, str(self._file_row.value), self.session.link.ops
+        name, file, ops = self._typed_name, str(self._file_row.value), self.ops
         table, revision = self._form.table(), self._revisions[file]
         try:
             await ops.save_harness(
@@ -194,23 +191,16 @@ class Editor(CockpitScreen):
                 raise
             await self._rebase()
         else:
-            self.app.post_message(Tell(f"Saved {name}, and reloaded."))
+            self.toast(f"Saved {name}, and reloaded.")
             self.app.post_message(ShowPane("harnesses", select=name))
 
     async def _rebase(self) -> None:
         """Lay what was typed over the file as it now is, so that neither side's change is lost."""
-        opened = await self.session.link.ops.open_harness(name=self._harness)
+        opened = await self.ops.open_harness(name=self._harness)
         self._form.base = opened.get("table", {})
         self._revisions |= _revisions(opened)
         self._changed_on_disk = True
         self._form_changed()
-
-    def _leave(self) -> None:
-        if loss := self.unsaved:
-            question = Confirm("Discard your changes?", loss, yes="Discard")
-            self.app.push_screen(question, self._discard)
-        else:
-            self.app.pop_screen()
 
     def _discard(self, agreed: bool | None) -> None:
         if agreed:

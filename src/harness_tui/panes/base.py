@@ -1,13 +1,13 @@
 """What every pane is: a table, and beneath it all about the selected row."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Generic
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 from textual.content import Content
 
-from harness_tui.requests import Offers
+from harness_tui.actions.base import RowActions
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, lines, text
 from harness_tui.theme import QUIET
@@ -20,7 +20,7 @@ FRAME_ROWS = 3
 """A table's borders and its titles."""
 
 
-class Pane(Vertical, Generic[Row]):
+class Pane(Vertical, RowActions[Row]):
     TITLE: ClassVar[str]
 
     def __init__(self, session: Session, table: Table[Row]) -> None:
@@ -44,12 +44,9 @@ class Pane(Vertical, Generic[Row]):
     def describe(self, row: Row) -> None:
         raise NotImplementedError
 
-    def offers(self, row: Row) -> Offers:
-        raise NotImplementedError
-
-    def list_offers(self) -> Offers:
-        """Those that need no row."""
-        return {}
+    @property
+    def selected(self) -> Row | None:
+        return self.table.selected if self.session.has_state else None
 
     def compose(self) -> ComposeResult:
         yield self.table
@@ -73,7 +70,7 @@ class Pane(Vertical, Generic[Row]):
         self.table.styles.height = page.total + FRAME_ROWS if page.total else "1fr"
         self.table.show(page, empty)
         self._beneath.display = bool(page.total)
-        if row := self.table.selected:
+        if row := self.selected:
             self.describe(row)
 
     def filtered(self, rows: Sequence[Row]) -> Page[Row]:

@@ -4,8 +4,9 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from harness.protocol.messages import Delivery
+from harness_tui.actions.base import bindings, row_action
+from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import Pane
-from harness_tui.requests import Offers, OpenRun, ShowPane
 from harness_tui.session import Session
 from harness_tui.text import joined, lines, text
 from harness_tui.views import columns, facts, marks, story
@@ -15,6 +16,7 @@ from harness_tui.widgets.table import Page, Table
 
 class DeliveriesPane(Pane[Delivery]):
     TITLE = "Deliveries"
+    BINDINGS = bindings("open")
 
     def __init__(self, session: Session) -> None:
         table = Table(columns.deliveries(session), lambda d: d["sequence"], failed=was_refused)
@@ -26,12 +28,12 @@ class DeliveriesPane(Pane[Delivery]):
         yield self._preview
 
     def page(self) -> Page[Delivery]:
-        return self.filtered(self.session.state.deliveries_of(self.scope))
+        return self.filtered(self.state.deliveries_of(self.scope))
 
     def when_empty(self) -> Content:
         refused = [
             joined(reference, hint, by=" refused ")
-            for reference, source in self.session.state.sources.items()
+            for reference, source in self.state.sources.items()
             for hint in facts.hints(source)
             if self.scope in (None, reference)
         ]
@@ -40,7 +42,7 @@ class DeliveriesPane(Pane[Delivery]):
         return lines(advice, "", *refused[: facts.MAX_LISTED]) if refused else advice
 
     def describe(self, row: Delivery) -> None:
-        state = self.session.state
+        state = self.state
         self.sheet.show(row["source"], facts.of_delivery(row, state, self.session.now()))
         if run := story.run_of(row):
             self._preview.show_named(run)
@@ -49,13 +51,23 @@ class DeliveriesPane(Pane[Delivery]):
             title = text("It has not run yet." if queued else "It led to no run.", "bold")
             self._preview.show_nothing("Its run", lines(title, *story.firings(row, state)))
 
-    def offers(self, row: Delivery) -> Offers:
-        if run := story.run_of(row):
-            return {"open": OpenRun(run["name"], run["run_id"])}
-        waiting = (f for f in row.get("firings", []) if "firing_id" in f and "became" not in f)
-        if firing := next(waiting, None):
-            return {"open": ShowPane("queue", firing["harness"], select=firing["firing_id"])}
-        return {}
+    def can_open(self, delivery: Delivery) -> bool:
+        return _destination(delivery) is not None
+
+    @row_action
+    async def action_open(self, delivery: Delivery) -> None:
+        if destination := _destination(delivery):
+            self.post_message(destination)
+
+
+def _destination(delivery: Delivery) -> OpenRun | ShowPane | None:
+    """Its run, or else its place in the queue."""
+    if run := story.run_of(delivery):
+        return OpenRun(run["name"], run["run_id"])
+    for firing in delivery.get("firings", []):
+        if "firing_id" in firing and "became" not in firing:
+            return ShowPane("queue", firing["harness"], select=firing["firing_id"])
+    return None
 
 
 def was_refused(delivery: Delivery) -> bool:

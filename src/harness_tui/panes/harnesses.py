@@ -5,9 +5,13 @@ from textual.containers import Container
 from textual.content import Content
 
 from harness.protocol.messages import Harness
-from harness_tui import offers
+from harness_tui.actions.base import bindings, row_action
+from harness_tui.actions.runs import (
+    HARNESS_ACTIONS,
+    HarnessActions,
+)
+from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import Pane
-from harness_tui.requests import Offers, OpenRun, ShowPane
 from harness_tui.session import Session
 from harness_tui.state import named
 from harness_tui.views import activity, columns, facts, marks
@@ -15,11 +19,12 @@ from harness_tui.widgets.table import Page, Table, whole
 from harness_tui.widgets.tiles import Tiles
 
 
-class HarnessesPane(Pane[Harness]):
+class HarnessesPane(Pane[Harness], HarnessActions):
     TITLE = "Harnesses"
+    BINDINGS = bindings("open", "log", *HARNESS_ACTIONS)
 
     def __init__(self, session: Session) -> None:
-        table = Table(columns.harnesses(session), _name, failed=_is_failing)
+        table = Table(columns.harnesses(session), lambda view: view["name"], failed=_is_failing)
         super().__init__(session, table)
         self._tiles = Tiles(session)
         self._feed = Table(activity.columns(session), failed=lambda item: item.failed, titles=False)
@@ -30,10 +35,10 @@ class HarnessesPane(Pane[Harness]):
         yield Container(self.sheet, self._feed.add_class("feed"), classes="side")
 
     def page(self) -> Page[Harness]:
-        return self.filtered(list(self.session.state.harnesses.values()))
+        return self.filtered(list(self.state.harnesses.values()))
 
     def when_empty(self) -> Content:
-        has_config = self.session.state.has_config
+        has_config = self.state.has_config
         return self.advise(
             "No harnesses yet." if has_config else "There is no config yet.",
             "A harness is an agent or a command, and what fires it.",
@@ -42,7 +47,7 @@ class HarnessesPane(Pane[Harness]):
         )
 
     def describe(self, row: Harness) -> None:
-        name, state = row["name"], self.session.state
+        name, state = row["name"], self.state
         self.sheet.show(name, facts.of_harness(row, self.session.now()))
         happenings = activity.latest(state, self._feed.rows_in_view)
         self._feed.show(whole(happenings), self.advise("Nothing has happened yet."))
@@ -54,14 +59,14 @@ class HarnessesPane(Pane[Harness]):
             advice = self.advise("It has not run yet.", run="runs it now")
             self._tiles.only().show_nothing(name, advice)
 
-    def offers(self, row: Harness) -> Offers:
-        log = OpenRun(row["name"])
-        opening = ShowPane("runs", row["name"]) if row["triggered"] else log
-        return {"open": opening, "log": log, **offers.for_harness(row)}
+    @row_action
+    async def action_open(self, harness: Harness) -> None:
+        name = harness["name"]
+        self.post_message(ShowPane("runs", name) if harness["triggered"] else OpenRun(name))
 
-
-def _name(view: Harness) -> str:
-    return view["name"]
+    @row_action
+    async def action_log(self, harness: Harness) -> None:
+        self.post_message(OpenRun(harness["name"]))
 
 
 def _is_failing(view: Harness) -> bool:

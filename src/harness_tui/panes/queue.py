@@ -3,17 +3,23 @@
 from textual.content import Content
 
 from harness.protocol.messages import Queued
-from harness_tui import offers
+from harness_tui.actions.base import bindings, row_action
+from harness_tui.actions.runs import (
+    pause_label,
+    toggle_pause,
+)
 from harness_tui.panes.pager import Pager
 from harness_tui.panes.work import WorkPane
-from harness_tui.requests import Offers
 from harness_tui.session import Session
-from harness_tui.views import columns, facts
+from harness_tui.text import text
+from harness_tui.theme import QUIET
+from harness_tui.views import columns, facts, story
 from harness_tui.widgets.table import Page, Table
 
 
 class QueuePane(WorkPane[Queued]):
     TITLE = "Queue"
+    BINDINGS = bindings("approve", "cancel", "pause")
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(columns.queue(session), lambda firing: firing["firing_id"]))
@@ -25,7 +31,7 @@ class QueuePane(WorkPane[Queued]):
         super().narrow(scope, words)
 
     def page(self) -> Page[Queued] | None:
-        return self._pager.page((self.scope, self.words, self.session.state.queue_revision))
+        return self._pager.page((self.scope, self.words, self.state.queue_revision))
 
     def when_empty(self) -> Content:
         about = "A firing waits here when it cannot start at once: for a slot, say, or an approval."
@@ -34,18 +40,47 @@ class QueuePane(WorkPane[Queued]):
     def describe(self, row: Queued) -> None:
         title = f"{row['harness']} · firing {row['firing_id']}"
         self.sheet.show(title, facts.of_firing(row, self.session.now()))
-        self.show_work(self.session.state.in_flight())
+        self.show_work(self.state.in_flight())
 
-    def offers(self, row: Queued) -> Offers:
-        return offers.for_firing(row, self.session.state)
+    def labels(self) -> dict[str, str]:
+        firing = self.selected
+        return pause_label(self.state.harnesses.get(firing["harness"])) if firing else {}
+
+    def can_approve(self, firing: Queued) -> bool:
+        return firing["waiting_for"] == "approval"
+
+    @row_action
+    async def action_approve(self, firing: Queued) -> None:
+        effect = f"{firing['harness']} starts on it as soon as it can."
+        if await self.confirm("Approve this firing?", *_about(firing), effect, yes="Approve"):
+            await self.ops.approve(firing_id=firing["firing_id"])
+            self.toast(f"Approved {story.subject(firing).plain}.")
+
+    @row_action
+    async def action_cancel(self, firing: Queued) -> None:
+        effect = "It leaves the queue. Its record can still be replayed."
+        if await self.confirm("Cancel this firing?", *_about(firing), effect, yes="Cancel it"):
+            await self.ops.cancel(firing_id=firing["firing_id"])
+            self.toast(f"Cancelled {story.subject(firing).plain}.")
+
+    def can_pause(self, firing: Queued) -> bool:
+        return firing["harness"] in self.state.harnesses
+
+    @row_action
+    async def action_pause(self, firing: Queued) -> None:
+        if harness := self.state.harnesses.get(firing["harness"]):
+            await toggle_pause(self, harness)
 
     async def _fetch(self, offset: int, limit: int) -> Page[Queued]:
-        state, words = self.session.state, self.words.split()
-        ask = self.session.link.ops.queue
-        firings = await ask(name=self.scope, words=words, offset=offset, limit=limit)
+        state, words = self.state, self.words.split()
+        firings = await self.ops.queue(name=self.scope, words=words, offset=offset, limit=limit)
         total = offset + len(firings)
         if len(firings) == limit:  # there may be more
             view = state.harnesses.get(self.scope or "")
             held = view.get("held_count", 0) if view else state.overview["held"]
             total = max(total, total + 1 if words else held)
         return Page(firings, offset, total)
+
+
+def _about(firing: Queued) -> list[Content | str]:
+    return [story.subject(firing), text(f"{firing['harness']} · {story.cause(firing)}", QUIET), ""]

@@ -1,16 +1,15 @@
 """All history, a page at a time."""
 
-from functools import partial
-
 from textual.app import ComposeResult
 from textual.content import Content
 
 from harness.protocol.messages import NamedRecord
 from harness.protocol.operations import RunOrder
-from harness_tui import offers
+from harness_tui.actions.base import bindings, row_action
+from harness_tui.actions.runs import RUN_ACTIONS, RunActions
+from harness_tui.navigation import OpenRun
 from harness_tui.panes.base import Pane
 from harness_tui.panes.pager import Pager
-from harness_tui.requests import Offers, OpenRun
 from harness_tui.session import Session
 from harness_tui.state import run_key
 from harness_tui.views import columns, facts, marks
@@ -30,8 +29,9 @@ _ORDERS: dict[str, RunOrder] = {
 _FROM_A_TO_Z = ("HARNESS", "SUBJECT", "OUTCOME")
 
 
-class RunsPane(Pane[NamedRecord]):
+class RunsPane(Pane[NamedRecord], RunActions):
     TITLE = "Runs"
+    BINDINGS = bindings("open", *RUN_ACTIONS, "sort", "reverse")
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(columns.runs(session), run_key, failed=marks.failed))
@@ -49,7 +49,7 @@ class RunsPane(Pane[NamedRecord]):
         super().narrow(scope, words)
 
     def page(self) -> Page[NamedRecord] | None:
-        revision = self.session.state.runs_revision
+        revision = self.state.runs_revision
         return self._pager.page((self.scope, self.words, self._by, self._descending, revision))
 
     def when_empty(self) -> Content:
@@ -59,14 +59,16 @@ class RunsPane(Pane[NamedRecord]):
         self.sheet.show(f"{row['name']} {row['run_id']}", facts.of_run(row, self.session.now()))
         self._preview.show_run(row)
 
-    def offers(self, row: NamedRecord) -> Offers:
-        opening = OpenRun(row["name"], row["run_id"])
-        return {"open": opening, **offers.for_run(row, self.session.state)}
+    @row_action
+    async def action_open(self, run: NamedRecord) -> None:
+        self.post_message(OpenRun(run["name"], run["run_id"]))
 
-    def list_offers(self) -> Offers:
+    def action_sort(self) -> None:
         titles = list(_ORDERS)
-        following = titles[(titles.index(self._by) + 1) % len(titles)]
-        return {"sort": partial(self._sort, following), "reverse": partial(self._sort, self._by)}
+        self._sort(titles[(titles.index(self._by) + 1) % len(titles)])
+
+    def action_reverse(self) -> None:
+        self._sort(self._by)
 
     def on_table_title_clicked(self, event: Table.TitleClicked) -> None:
         if event.title in _ORDERS:
@@ -79,7 +81,7 @@ class RunsPane(Pane[NamedRecord]):
         self.session.changed()
 
     async def _fetch(self, offset: int, limit: int) -> Page[NamedRecord]:
-        found = await self.session.link.ops.run_page(
+        found = await self.ops.run_page(
             name=self.scope,
             words=self.words.split(),
             order=_ORDERS[self._by],

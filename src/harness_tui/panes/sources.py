@@ -1,12 +1,16 @@
 """The sources, and what each has brought."""
 
+import asyncio
+
 from textual.app import ComposeResult
 from textual.content import Content
 
+from harness.model.errors import HarnessError
 from harness.protocol.messages import Source
+from harness_tui.actions.base import bindings, row_action
+from harness_tui.navigation import ShowPane
 from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import how_to_send, was_refused
-from harness_tui.requests import Copy, CopySecret, Offer, Offers, SendTest, ShowPane
 from harness_tui.session import Session
 from harness_tui.views import columns, facts
 from harness_tui.widgets.table import Page, Table, whole
@@ -14,6 +18,7 @@ from harness_tui.widgets.table import Page, Table, whole
 
 class SourcesPane(Pane[Source]):
     TITLE = "Sources"
+    BINDINGS = bindings("open", "copy", "copy_secret", "send_test")
 
     def __init__(self, session: Session) -> None:
         table = Table(
@@ -31,7 +36,7 @@ class SourcesPane(Pane[Source]):
         yield self._deliveries
 
     def page(self) -> Page[Source]:
-        return self.filtered(list(self.session.state.sources.values()))
+        return self.filtered(list(self.state.sources.values()))
 
     def when_empty(self) -> Content:
         about = "A source brings events: a webhook, an MCP channel, or a command that polls."
@@ -39,22 +44,52 @@ class SourcesPane(Pane[Source]):
 
     def describe(self, row: Source) -> None:
         self.sheet.show(row["source"], facts.of_source(row, self.session.now(), self._url(row)))
-        deliveries = self.session.state.deliveries_of(row["source"])
+        deliveries = self.state.deliveries_of(row["source"])
         hint = {"send_test": "sends a test delivery"} if "path" in row else {}
         empty = self.advise("Nothing has arrived.", how_to_send(row["source"]), **hint)
         self._deliveries.show(whole(deliveries), empty)
 
-    def offers(self, row: Source) -> Offers:
-        offers: Offers = {"open": ShowPane("deliveries", row["source"])}
-        if url := self._url(row):
-            offers["copy"] = Offer(Copy(url, "the URL"), "copy URL")
-        if "path" in row:
-            offers |= {
-                "copy_secret": CopySecret(row["source"]),
-                "send_test": SendTest(row["source"]),
-            }
-        return offers
+    def labels(self) -> dict[str, str]:
+        return {"copy": "copy URL"}
+
+    @row_action
+    async def action_open(self, source: Source) -> None:
+        self.post_message(ShowPane("deliveries", source["source"]))
+
+    def can_copy(self, source: Source) -> bool:
+        return bool(self._url(source))
+
+    @row_action
+    async def action_copy(self, source: Source) -> None:
+        self.copy_text(self._url(source) or "", "the URL")
+
+    def can_copy_secret(self, source: Source) -> bool:
+        return "path" in source  # only a webhook has one
+
+    @row_action
+    async def action_copy_secret(self, source: Source) -> None:
+        from harness_tui.adding.webhook import secret_of  # slow to import
+
+        secret = await asyncio.to_thread(secret_of, self.state.config_path, source["source"])
+        self.copy_text(secret, "the secret")
+
+    can_send_test = can_copy_secret
+
+    @row_action
+    async def action_send_test(self, source: Source) -> None:
+        from harness_tui.adding.webhook import deliver_sample  # slow to import
+
+        name, state = source["source"], self.state
+        if not (url := state.daemon.get("webhook_url")):
+            raise HarnessError(
+                "there is no listener: set webhook_listen under [server], and restart"
+            )
+        about = "It is signed like a real one, and can start real runs."
+        paid = any(h.get("paid") for n, h in state.harnesses.items() if n in source["harnesses"])
+        if not paid or await self.confirm(f"Send {name} a test delivery?", about, yes="Send"):
+            await asyncio.to_thread(deliver_sample, state.config_path, name, url)
+            self.post_message(ShowPane("deliveries", name))
 
     def _url(self, row: Source) -> str | None:
-        listener = self.session.state.daemon.get("webhook_url")
+        listener = self.state.daemon.get("webhook_url")
         return listener + row["path"] if listener and "path" in row else row.get("url")

@@ -1,49 +1,39 @@
 """What every full screen has: a header, a banner for trouble, and the keys that work now."""
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.screen import Screen
 
 from harness.config.keymap import ACTIONS
 from harness.model.text import plural
+from harness_tui.actions.base import Actions
 from harness_tui.dialogs.lists import Help, problems
-from harness_tui.dialogs.palette import Palette, Themes
-from harness_tui.requests import Effect, Offer, Offers, Quit, Request
+from harness_tui.dialogs.palette import Command, Palette, Themes
 from harness_tui.session import Session
-from harness_tui.text import joined, key_hint, key_name, text
+from harness_tui.text import joined, key_hint, text
 from harness_tui.theme import BAD, GOOD, LIVE, QUIET, WARY
 from harness_tui.widgets.bar import Bar, Piece
-from harness_tui.widgets.key_bar import Hint, KeyBar
 
 MAX_HOST = 24
 
-_ALWAYS_IN_SIGHT = ("help", "quit")
+GENERAL_ACTIONS = ("embed", "problems", "palette", "theme", "help", "quit")
+
+_FIRST_IN_THE_KEY_BAR = ("embed", "save", "back")
+_ALWAYS_IN_THE_KEY_BAR = ("help", "quit")
 _NOT_IN_THE_KEY_BAR = (
     *("harnesses", "sources", "runs", "deliveries", "queue", "workers", "problems", "theme"),
     *("reverse", "previous_turn", "previous_run", "previous_match"),
 )
 
 
-class CockpitScreen(Screen[None]):
+class CockpitScreen(Screen[None], Actions):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-medium"), (140, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]  # noqa: RUF012
-    # With priority, an action takes effect before the next key is routed, however fast that comes.
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(action.key, f"perform('{name}')", action.label, id=name, priority=True)
-        for name, action in ACTIONS.items()
-    ]
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
-        self._header, self._banner, self._key_bar = Bar("header"), Bar("banner"), KeyBar()
-
-    @property
-    def typing(self) -> bool:
-        """Whether letters are text at the moment, and not actions."""
-        return self.focused is not None and self.focused.check_consume_key("a", "a")
+        self._header, self._banner, self._key_bar = Bar("header"), Bar("banner"), Bar("keys")
 
     @property
     def unsaved(self) -> str | None:
@@ -59,8 +49,9 @@ class CockpitScreen(Screen[None]):
     def heading(self) -> list[Piece]:
         raise NotImplementedError
 
-    def own_offers(self) -> Offers:
-        raise NotImplementedError
+    def action_owners(self) -> list[Actions]:
+        """The widgets whose bindings are in force, innermost first."""
+        return [self]
 
     def redraw_body(self) -> None:
         """Show the state as it now stands."""
@@ -72,34 +63,52 @@ class CockpitScreen(Screen[None]):
         yield from self.body()
         yield self._key_bar
 
-    def offers(self) -> dict[str, Offer]:
-        """What can be done at this moment."""
-        if not self.is_mounted:
-            return {}
-        link = self.session.link
-        offers: Offers = {"embed": link.embed} if link.phase == "lost" else {}
-        offers |= self.own_offers()
-        if not self.typing:
-            offers |= self._standing_offers()
-        return {
-            name: offer if isinstance(offer, Offer) else Offer(offer, ACTIONS[name].label)
-            for name, offer in offers.items()
-            if self.session.permits(name)
+    def available_actions(self) -> dict[str, Actions]:
+        """Each action that can be taken now, with its owner. The most useful come first."""
+        owners = {
+            binding.action: owner
+            for owner in self.action_owners()
+            for binding in owner.BINDINGS
+            if isinstance(binding, Binding) and owner.check_action(binding.action, ())
         }
+        first = {name: owners[name] for name in _FIRST_IN_THE_KEY_BAR if name in owners}
+        return first | owners
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "perform" or parameters[0] in self.offers()
+        if action in ACTIONS and not self.is_mounted:
+            return False
+        return super().check_action(action, parameters)
 
-    def action_perform(self, name: str) -> None:
-        if offer := self.offers().get(name):
-            self.bring_about(offer.effect)
+    async def action_perform(self, name: str) -> None:
+        """Take an action that was clicked or picked from the palette, and so came with no key."""
+        if owner := self.available_actions().get(name):
+            await self.app.run_action(name, owner)
 
-    def bring_about(self, effect: Effect | None) -> None:
-        if isinstance(effect, Request):
-            self.app.post_message(effect)
-        elif effect:
-            effect()
-        self.session.changed()
+    def can_embed(self) -> bool:
+        return self.session.link.phase == "lost"
+
+    def action_embed(self) -> None:
+        self.session.link.embed()
+
+    def can_problems(self) -> bool:
+        if not self.session.has_state:
+            return False
+        return bool(self.state.daemon["config_errors"] or self.state.daemon["config_warnings"])
+
+    def action_problems(self) -> None:
+        self.app.push_screen(problems(self.state.daemon))
+
+    def action_palette(self) -> None:
+        self.app.push_screen(Palette(self.session, self.available_actions()), self._run_command)
+
+    def action_theme(self) -> None:
+        self.app.push_screen(Themes(self.app.theme))
+
+    def action_help(self) -> None:
+        self.app.push_screen(Help(self.session))
+
+    async def action_quit(self) -> None:
+        await self.app.action_quit()
 
     def on_screen_resume(self) -> None:
         self.redraw()
@@ -121,29 +130,28 @@ class CockpitScreen(Screen[None]):
         trouble = self._trouble()
         self._banner.display = bool(trouble)
         self._banner.show(trouble[:1], trouble[1:])
-        hints = [
-            Hint(name, key_name(self.session.keys[name]), offer.label)
-            for name, offer in self.offers().items()
-            if self.session.keys[name] and name not in _NOT_IN_THE_KEY_BAR
-        ]
-        self._key_bar.show(
-            [hint for hint in hints if hint.action not in _ALWAYS_IN_SIGHT],
-            [hint for hint in hints if hint.action in _ALWAYS_IN_SIGHT],
-        )
+        self._redraw_key_bar()
 
-    def _standing_offers(self) -> Offers:
-        session, push = self.session, self.app.push_screen
-        offers: Offers = {}
-        if session.has_state:
-            daemon = session.state.daemon
-            if daemon["config_errors"] or daemon["config_warnings"]:
-                offers["problems"] = lambda: push(problems(daemon))
-        return offers | {
-            "palette": lambda: push(Palette(session, self.offers()), self.bring_about),
-            "theme": lambda: push(Themes(self.app.theme)),
-            "help": lambda: push(Help(session)),
-            "quit": Quit(),
-        }
+    async def _run_command(self, command: Command | None) -> None:
+        if isinstance(command, str):
+            await self.action_perform(command)
+        elif command:
+            self.post_message(command)
+
+    def _redraw_key_bar(self) -> None:
+        keys, available = self.session.keys, self.available_actions()
+        has_palette = "palette" in available and keys["palette"]
+        labels = {owner: owner.labels() for owner in self.action_owners()}
+        left: list[Piece] = []
+        right: list[Piece] = []
+        for name, owner in available.items():
+            # An action that has lost its key is listed only if a click is the one way to reach it.
+            if name in _NOT_IN_THE_KEY_BAR or (has_palette and not keys[name]):
+                continue
+            label = labels[owner].get(name, ACTIONS[name].label)
+            side = right if name in _ALWAYS_IN_THE_KEY_BAR else left
+            side.append(Piece(key_hint(keys[name], label), name))
+        self._key_bar.show(left, right)
 
     def _connection(self, room: int) -> Piece:
         link = self.session.link

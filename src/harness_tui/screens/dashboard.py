@@ -1,6 +1,5 @@
 """Where the cockpit opens: the header's gauges, over one of the panes."""
 
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -8,7 +7,8 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import DataTable, Input, Static
 
-from harness_tui import offers
+from harness_tui.actions.base import Actions, bindings
+from harness_tui.actions.config import DAEMON_ACTIONS, DaemonActions
 from harness_tui.dialogs.lists import Details
 from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import DeliveriesPane
@@ -17,8 +17,7 @@ from harness_tui.panes.queue import QueuePane
 from harness_tui.panes.runs import RunsPane
 from harness_tui.panes.sources import SourcesPane
 from harness_tui.panes.workers import WorkersPane
-from harness_tui.requests import Offers
-from harness_tui.screens.base import CockpitScreen
+from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import key_hint, lines, text, tilde
 from harness_tui.theme import BAD, QUIET
@@ -29,7 +28,12 @@ from harness_tui.widgets.search_box import SearchBox
 MAX_ERRORS = 50
 
 
-class Dashboard(CockpitScreen):
+class Dashboard(CockpitScreen, DaemonActions):
+    BINDINGS = bindings(
+        *("back", "details", "search", *DAEMON_ACTIONS),
+        *("harnesses", "sources", "runs", "deliveries", "queue", "workers", "next_pane"),
+        *GENERAL_ACTIONS,
+    )
     AUTO_FOCUS = "HarnessesPane > Table"
 
     def __init__(self, session: Session) -> None:
@@ -66,20 +70,59 @@ class Dashboard(CockpitScreen):
             for name in self._tabs()
         ]
 
-    def own_offers(self) -> Offers:
-        pane = self._pane
+    def action_owners(self) -> list[Actions]:
+        return [self] if self._filter.display or not self.session.has_state else [self._pane, self]
+
+    def applies(self, action: str) -> bool:
         if self._filter.display:
-            return {"back": self._back}
-        if not self.session.has_state:
-            return {}
-        mine: Offers = {"back": self._back} if pane.words or pane.scope else {}
-        if row := pane.table.selected:
-            mine |= pane.offers(row)
-            mine["details"] = lambda: self.app.push_screen(Details(pane.sheet.copy()))
-        mine["search"] = partial(self._filter.open, pane.words)
-        mine |= pane.list_offers() | offers.for_daemon(self.session.state)
-        mine |= {name: partial(self.show_pane, name) for name in self._tabs()}
-        return mine | {"next_pane": self._next_pane}
+            return action == "back"
+        return (self.session.has_state or action in GENERAL_ACTIONS) and super().applies(action)
+
+    def can_back(self) -> bool:
+        return bool(self._pane.words or self._pane.scope)
+
+    def action_back(self) -> None:
+        if self._filter.display or self._pane.words:
+            self._filter.close()
+            self._pane.narrow(self._pane.scope)
+        else:
+            self._pane.narrow(None)
+            self._current = self._came_from
+        self.redraw()
+
+    def can_details(self) -> bool:
+        return self._pane.selected is not None
+
+    def action_details(self) -> None:
+        self.app.push_screen(Details(self._pane.sheet.copy()))
+
+    def action_search(self) -> None:
+        self._filter.open(self._pane.words)
+
+    def action_harnesses(self) -> None:
+        self.show_pane("harnesses")
+
+    def action_sources(self) -> None:
+        self.show_pane("sources")
+
+    def action_runs(self) -> None:
+        self.show_pane("runs")
+
+    def action_deliveries(self) -> None:
+        self.show_pane("deliveries")
+
+    def action_queue(self) -> None:
+        self.show_pane("queue")
+
+    def can_workers(self) -> bool:
+        return "workers" in self._tabs()
+
+    def action_workers(self) -> None:
+        self.show_pane("workers")
+
+    def action_next_pane(self) -> None:
+        tabs = self._tabs()
+        self.show_pane(dict(pairwise(tabs)).get(self._current, tabs[0]))
 
     def show_pane(
         self, name: str, scope: str | None = None, select: str | int | None = None
@@ -108,8 +151,8 @@ class Dashboard(CockpitScreen):
     def on_table_moved(self) -> None:
         self.session.changed()
 
-    def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
-        self.action_perform("open")
+    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+        await self.action_perform("open")
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._filter.display:
@@ -122,30 +165,17 @@ class Dashboard(CockpitScreen):
         self.redraw()
 
     def _tabs(self) -> list[str]:
-        has_workers = self.session.has_state and self.session.state.workers is not None
+        has_workers = self.session.has_state and self.state.workers is not None
         return [name for name in self._panes if name != "workers" or has_workers]
 
     def _read_gauges(self) -> None:
         roomy = self.has_class("-tall") and not self.has_class("-narrow")
         read = gauges.in_two_lines if roomy else gauges.in_one_line
-        readings = read(self.session.state, self.size.width - (4 if roomy else 2))
+        readings = read(self.state, self.size.width - (4 if roomy else 2))
         self._gauges.set_class(roomy, "-roomy")
         if not readings.is_same(self._readings):
             self._readings = readings
             self._gauges.update(readings, layout=False)
-
-    def _next_pane(self) -> None:
-        tabs = self._tabs()
-        self.show_pane(dict(pairwise(tabs)).get(self._current, tabs[0]))
-
-    def _back(self) -> None:
-        if self._filter.display or self._pane.words:
-            self._filter.close()
-            self._pane.narrow(self._pane.scope)
-        else:
-            self._pane.narrow(None)
-            self._current = self._came_from
-        self.redraw()
 
 
 def _explain(failure: str) -> Content:

@@ -7,17 +7,20 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.content import Content
 from textual.widgets import Input
 
-from harness.model.errors import HarnessError
+from harness.model.errors import HarnessError, UnknownRun
 from harness.protocol import phrases
-from harness.protocol.messages import LogLocation, NamedRecord
-from harness_tui import offers
+from harness.protocol.client import Refused
+from harness.protocol.messages import Harness, LogLocation, NamedRecord
+from harness_tui.actions.base import bindings
+from harness_tui.actions.runs import HARNESS_ACTIONS, RUN_ACTIONS, HarnessActions, RunActions
 from harness_tui.background import spawn
-from harness_tui.requests import Copy, Offer, Offers, OpenRun, Tell
-from harness_tui.screens.base import CockpitScreen
+from harness_tui.navigation import OpenRun
+from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
-from harness_tui.state import run_key
+from harness_tui.state import named, run_key
 from harness_tui.text import joined, text, tilde
 from harness_tui.theme import QUIET
 from harness_tui.transcript import search
@@ -31,16 +34,22 @@ from harness_tui.widgets.search_box import SearchBox
 
 Part = LogView | EventTree | FactSheet
 
+_NEED_A_LOG = (
+    *("next_match", "previous_match", "open", "search", "next_error"),
+    *("next_turn", "previous_turn", "fold", "raw"),
+)
+_LOG_ACTIONS = ("back", *_NEED_A_LOG, "next_pane", "copy")
 
-class RunScreen(CockpitScreen):
+
+class LogScreen(CockpitScreen):
+    """What the screens of a run and of a resident share."""
+
     AUTO_FOCUS = ""
 
-    def __init__(
-        self, session: Session, harness: str, record: NamedRecord | None, place: LogLocation | None
-    ) -> None:
-        """A record that had no process has no `place`."""
+    def __init__(self, session: Session, harness: str, location: LogLocation | None) -> None:
+        """A record that had no process has no `location`."""
         super().__init__(session)
-        self._harness, self._record, self._place = harness, record, place
+        self._harness, self._location = harness, location
         self._files: list[facts.Fact] = []
         self._log, self._prompt = RunLog(session, classes="part"), LogView(classes="part")
         self._log.border_title, self._prompt.border_title = "Log", "Prompt"
@@ -52,7 +61,7 @@ class RunScreen(CockpitScreen):
             "event_file": self._event,
             "prompt_file": self._prompt,
         }
-        self._parts = [part for file, part in by_file.items() if file in (place or ())]
+        self._parts = [part for file, part in by_file.items() if file in (location or ())]
         self._parts.append(self._sheet)
         self._part = self._parts[0]
         beside = (self._sheet, self._event, self._prompt)
@@ -64,60 +73,23 @@ class RunScreen(CockpitScreen):
 
     def body(self) -> ComposeResult:
         with Horizontal():
-            if self._place:
+            if self._location:
                 yield self._log
             yield self._beside
         yield self._search
 
     def on_mount(self) -> None:
-        if place := self._place:
-            self._log.open_place(place)
+        if location := self._location:
+            self._log.open_place(location)
             self._files = [
-                ("workspace", tilde(place.get("workspace", ""))),
-                ("log", tilde(place["path"])),
+                ("workspace", tilde(location.get("workspace", ""))),
+                ("log", tilde(location["path"])),
             ]
-            if "prompt_file" in place:
-                self._prompt.open(place["prompt_file"], "command", at_start=True)
-            if "event_file" in place:
-                spawn(self, partial(self._load_event, Path(place["event_file"])))
+            if "prompt_file" in location:
+                self._prompt.open(location["prompt_file"], "command", at_start=True)
+            if "event_file" in location:
+                spawn(self, partial(self._load_event, Path(location["event_file"])))
         self._show_part(self._part)
-
-    def heading(self) -> list[Piece]:
-        name = self._harness[:40]
-        return [Piece(story.run_title(name, self._record) if self._record else text(name, "bold"))]
-
-    def own_offers(self) -> Offers:
-        if self._search.display:
-            return {"back": self._close_search}
-        state, mine = self.session.state, Offers(back=self._back)
-        if self._log.document:
-            mine |= self._log_offers()
-        mine |= {"next_pane": self._next_part, "copy": self._copy}
-        if not (record := self._record):
-            view = state.harnesses.get(self._harness)
-            return mine | (offers.for_harness(view) if view else {})
-        for action, step in (("next_run", 1), ("previous_run", -1)):
-            mine[action] = OpenRun(self._harness, record["run_id"] + step, instead=True)
-        return {"back": self._back} | offers.for_run(record, state) | mine
-
-    def redraw_body(self) -> None:
-        state, now = self.session.state, self.session.now()
-        if self._record:
-            record = self._record = state.runs.get(run_key(self._record), self._record)
-            known, running = facts.of_run(record, now), record["outcome"] == "running"
-            figures = (story.took(record, now), phrases.cost(record), phrases.detail(record))
-            summary = joined(marks.outcome(record), *figures)
-        elif view := state.harnesses.get(self._harness):
-            known, running = facts.of_harness(view, now), "pid" in view
-            summary = marks.harness_state(view)
-        else:
-            known, running, summary = iter(()), False, text("no longer in the config", QUIET)
-        self._sheet.show("Record" if self._record else "Harness", chain(known, self._files))
-        tabs = [
-            tab(text(p.border_title), "next_pane", current=p is self._part) for p in self._parts
-        ]
-        self._summary.show([Piece(summary)], tabs)
-        self._log.keep_up(running=running)
 
     def on_descendant_focus(self) -> None:
         self._show_part(next((part for part in self._parts if part.has_focus), self._part))
@@ -128,25 +100,88 @@ class RunScreen(CockpitScreen):
         if self._log.words:
             self._find()
 
-    def _log_offers(self) -> Offers:
-        log, mine = self._log, Offers()
-        assert log.document
-        raw, folded = log.document.raw, log.document.folded
-        if log.words:
-            mine["next_match"] = self._find
-            mine["previous_match"] = partial(self._find, backwards=True)
-        if self._part is log and (step := log.step_to_expand()) is not None:
-            label = "shorten" if step in log.document.expanded else "expand"
-            mine["open"] = Offer(partial(log.toggle, step), label)
-        mine["search"] = partial(self._search.open, log.words)
-        mine["next_error"] = partial(self._jump, search.ERROR, "The log shows no error.")
-        if log.document.has_steps:
-            mine["next_turn"] = partial(self._jump, search.TURN, "The agent has taken no turn.")
-            mine["previous_turn"] = partial(self._jump, search.TURN, "", backwards=True)
-            refold = partial(log.read_as, raw=False, folded=not folded)
-            mine["fold"] = Offer(refold, "unfold" if folded else "fold")
-        mine["raw"] = Offer(partial(self._read_raw, not raw), "transcript" if raw else "raw")
-        return mine
+    def applies(self, action: str) -> bool:
+        if self._search.display:
+            return action == "back"
+        if action in _NEED_A_LOG and not self._log.document:
+            return False
+        return super().applies(action)
+
+    def labels(self) -> dict[str, str]:
+        labels = super().labels()
+        if document := self._log.document:
+            expanded = self._log.step_to_expand() in document.expanded
+            labels["open"] = "shorten" if expanded else "expand"
+            labels["fold"] = "unfold" if document.folded else "fold"
+            labels["raw"] = "transcript" if document.raw else "raw"
+        return labels
+
+    def action_back(self) -> None:
+        if self._search.display:
+            self._close_search()
+        elif self._log.words:
+            self._log.highlight("")
+        else:
+            self.app.pop_screen()
+
+    def action_search(self) -> None:
+        self._search.open(self._log.words)
+
+    def can_next_match(self) -> bool:
+        return bool(self._log.words)
+
+    def action_next_match(self) -> None:
+        self._find()
+
+    can_previous_match = can_next_match
+
+    def action_previous_match(self) -> None:
+        self._find(backwards=True)
+
+    def can_open(self) -> bool:
+        return self._part is self._log and self._log.step_to_expand() is not None
+
+    def action_open(self) -> None:
+        if (step := self._log.step_to_expand()) is not None:
+            self._log.toggle(step)
+
+    def action_next_error(self) -> None:
+        self._jump(search.ERROR, "The log shows no error.")
+
+    def can_next_turn(self) -> bool:
+        return bool(self._log.document and self._log.document.has_steps)
+
+    def action_next_turn(self) -> None:
+        self._jump(search.TURN, "The agent has taken no turn.")
+
+    can_previous_turn = can_fold = can_next_turn
+
+    def action_previous_turn(self) -> None:
+        self._jump(search.TURN, "", backwards=True)
+
+    def action_fold(self) -> None:
+        assert self._log.document
+        self._log.read_as(raw=False, folded=not self._log.document.folded)
+
+    def action_raw(self) -> None:
+        assert self._log.document
+        raw = not self._log.document.raw
+        self._log.border_title = "Raw log" if raw else "Log"
+        self._log.read_as(raw=raw, folded=False)
+
+    def action_next_pane(self) -> None:
+        self._show_part(self._parts[(self._parts.index(self._part) + 1) % len(self._parts)])
+
+    def action_copy(self) -> None:
+        self.copy_text(self.get_selected_text() or self._part.as_text())
+
+    def _show(self, title: str, summary: Content, known: facts.Facts, *, running: bool) -> None:
+        self._sheet.show(title, chain(known, self._files))
+        tabs = [
+            tab(text(p.border_title), "next_pane", current=p is self._part) for p in self._parts
+        ]
+        self._summary.show([Piece(summary)], tabs)
+        self._log.keep_up(running=running)
 
     def _show_part(self, current: Part) -> None:
         self._part = current
@@ -156,15 +191,6 @@ class RunScreen(CockpitScreen):
         if not self._search.display:
             self.set_focus(current)
 
-    def _next_part(self) -> None:
-        self._show_part(self._parts[(self._parts.index(self._part) + 1) % len(self._parts)])
-
-    def _back(self) -> None:
-        if self._log.words:
-            self._log.highlight("")
-        else:
-            self.app.pop_screen()
-
     def _close_search(self) -> None:
         self._search.close()
         self._show_part(self._log)
@@ -173,21 +199,14 @@ class RunScreen(CockpitScreen):
         words = self._log.words
         self._jump(search.words(words), f'The log does not show "{words}".', backwards=backwards)
 
-    def _jump(self, target: search.Target, absent: str, *, backwards: bool = False) -> None:
+    def _jump(self, target: search.Target, if_absent: str, *, backwards: bool = False) -> None:
         async def jump() -> None:
-            if not await self._log.jump(target, backwards=backwards) and absent:
-                self.post_message(Tell(absent))
+            if not await self._log.jump(target, backwards=backwards) and if_absent:
+                self.toast(if_absent)
             self.session.changed()
 
         self._show_part(self._log)
         spawn(self, jump, replacing="jump")
-
-    def _read_raw(self, raw: bool) -> None:
-        self._log.border_title = "Raw log" if raw else "Log"
-        self._log.read_as(raw=raw, folded=False)
-
-    def _copy(self) -> None:
-        self.post_message(Copy(self.get_selected_text() or self._part.as_text()))
 
     async def _load_event(self, path: Path) -> None:
         try:
@@ -199,3 +218,72 @@ class RunScreen(CockpitScreen):
         if isinstance(seeded := event.get("workspace_file_paths"), list):
             self._files[:0] = facts.listed("seeded", [text(path) for path in seeded])
         self.session.changed()
+
+
+class RunScreen(LogScreen, RunActions):
+    BINDINGS = bindings(*RUN_ACTIONS, *_LOG_ACTIONS, "next_run", "previous_run", *GENERAL_ACTIONS)
+
+    def __init__(self, session: Session, run: NamedRecord, location: LogLocation | None) -> None:
+        super().__init__(session, run["name"], location)
+        self._run = run
+
+    @property
+    def selected(self) -> NamedRecord:
+        return self._run
+
+    def heading(self) -> list[Piece]:
+        return [Piece(story.run_title(self._harness[:40], self._run))]
+
+    def redraw_body(self) -> None:
+        run = self._run = self.state.runs.get(run_key(self._run), self._run)
+        now = self.session.now()
+        figures = (story.took(run, now), phrases.cost(run), phrases.detail(run))
+        summary = joined(marks.outcome(run), *figures)
+        self._show("Record", summary, facts.of_run(run, now), running=run["outcome"] == "running")
+
+    def action_next_run(self) -> None:
+        self.post_message(OpenRun(self._harness, self._run["run_id"] + 1, replace=True))
+
+    def action_previous_run(self) -> None:
+        self.post_message(OpenRun(self._harness, self._run["run_id"] - 1, replace=True))
+
+
+class ResidentScreen(LogScreen, HarnessActions):
+    BINDINGS = bindings(*_LOG_ACTIONS, *HARNESS_ACTIONS, *GENERAL_ACTIONS)
+
+    @property
+    def selected(self) -> Harness | None:
+        return self.state.harnesses.get(self._harness)
+
+    def heading(self) -> list[Piece]:
+        return [Piece(text(self._harness[:40], "bold"))]
+
+    def redraw_body(self) -> None:
+        if harness := self.selected:
+            known = facts.of_harness(harness, self.session.now())
+            self._show("Harness", marks.harness_state(harness), known, running="pid" in harness)
+        else:
+            self._show("Harness", text("no longer in the config", QUIET), iter(()), running=False)
+
+
+async def load_log_screen(session: Session, name: str, run_id: int | None) -> LogScreen:
+    """With no `run_id`, for the harness's latest log."""
+    try:
+        location = await session.link.ops.logs(name=name, run_id=run_id)
+    except Refused:
+        if run_id is None:
+            raise
+        # A record such as a skip had no process, and so has no files.
+        return RunScreen(session, await _find_record(session, name, run_id), None)
+    if "record" in location:
+        return RunScreen(session, named(name, location["record"]), location)
+    return ResidentScreen(session, name, location)
+
+
+async def _find_record(session: Session, name: str, run_id: int) -> NamedRecord:
+    ops, words = session.link.ops, [str(run_id)]
+    page = await ops.run_page(name=name, words=words, order="run_id", descending=False)
+    for record in page["runs"]:
+        if record["run_id"] == run_id:
+            return record
+    raise UnknownRun(f"{name} has no run {run_id}")

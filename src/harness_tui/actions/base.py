@@ -1,0 +1,114 @@
+"""An action is a line in `harness.config.keymap`, a binding, and an `action_NAME` method.
+
+If it does not always apply, a `can_NAME` method says when it does.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.dom import DOMNode
+
+from harness.config.keymap import ACTIONS
+from harness.model.text import one_line, plural
+from harness.model.units import KIB
+from harness.protocol.operations import Operations
+from harness_tui.background import spawn_action
+from harness_tui.dialogs.questions import Choice, Choose, Confirm, T
+from harness_tui.session import Session
+from harness_tui.state import State
+from harness_tui.text import MAX_TEXT
+from harness_tui.widgets.columns import Row
+
+MAX_COPY = 64 * KIB
+
+
+def bindings(*names: str) -> list[BindingType]:
+    """Name the most useful first: the key bar and the palette keep this order."""
+    # With priority, an action takes effect before the next key is routed, however fast that comes.
+    return [Binding(ACTIONS[name].key, name, id=name, priority=True) for name in names]
+
+
+class Actions(DOMNode):
+    """A pane or screen that has actions."""
+
+    session: Session
+
+    @property
+    def ops(self) -> Operations:
+        return self.session.link.ops
+
+    @property
+    def state(self) -> State:
+        return self.session.state
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action not in ACTIONS:  # one of Textual's own, such as scrolling
+            return True
+        return self.session.permits(action) and self.applies(action)
+
+    def applies(self, action: str) -> bool:
+        condition = getattr(self, f"can_{action}", None)
+        return condition is None or condition()
+
+    def labels(self) -> dict[str, str]:
+        """The key bar's labels that depend on the state, such as "resume" for `pause`."""
+        return {}
+
+    async def confirm(self, question: str, *details: Content | str, yes: str) -> bool:
+        return bool(await self.app.push_screen_wait(Confirm(question, *details, yes=yes)))
+
+    async def choose(self, title: str, choices: Sequence[Choice[T]], about: str = "") -> T | None:
+        return await self.app.push_screen_wait(Choose(title, choices, about))
+
+    def toast(self, message: str) -> None:
+        self.app.notify(one_line(message, MAX_TEXT), markup=False, timeout=4)
+
+    def copy_text(self, whole: str, what: str = "") -> None:
+        copied = whole[:MAX_COPY].encode(errors="replace").decode()
+        self.app.copy_to_clipboard(copied)
+        of_how_many = f" of {len(whole):,}" if len(whole) > MAX_COPY else ""
+        self.toast(f"Copied {what or plural(len(copied), 'character')}{of_how_many}.")
+
+
+class RowActions(Generic[Row], Actions):  # Generic first, as in Screen, or the two cannot be mixed
+    """A pane or screen that has a selected row for its actions to work on."""
+
+    @property
+    def selected(self) -> Row | None:
+        raise NotImplementedError
+
+    def applies(self, action: str) -> bool:
+        if not hasattr(getattr(self, f"action_{action}"), "takes_row"):
+            return super().applies(action)
+        condition, row = getattr(self, f"can_{action}", None), self.selected
+        return row is not None and (condition is None or condition(row))
+
+
+Owner = TypeVar("Owner", bound=Actions)
+RowOwner = TypeVar("RowOwner", bound=RowActions[Any])
+
+
+def async_action(method: Callable[[Owner], Awaitable[None]]) -> Callable[[Owner], None]:
+    """Run the action in the background, so that it can wait for the daemon or for a dialog."""
+
+    def start(owner: Owner) -> None:
+        spawn_action(owner.app, partial(method, owner))
+
+    return start
+
+
+def row_action(method: Callable[[RowOwner, Row], Awaitable[None]]) -> Callable[[RowOwner], None]:
+    """Like `async_action`, for the row that was selected when the key was pressed.
+
+    The action applies only while a row is selected, and its `can_` method gets that row too.
+    """
+
+    def start(owner: RowOwner) -> None:
+        if (row := owner.selected) is not None:
+            spawn_action(owner.app, partial(method, owner, row))
+
+    vars(start)["takes_row"] = True
+    return start
