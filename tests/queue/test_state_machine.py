@@ -159,7 +159,7 @@ class Daemon(RuleBasedStateMachine):
                 return view, held, records
 
     def in_flight(self):
-        return list(self.rig.daemon.engine.context.in_flight)
+        return list(self.rig.daemon.engine.in_flight)
 
     def has_a_log(self, record):
         return self.home.job_file("review", f"{record['run_id']}.log").exists()

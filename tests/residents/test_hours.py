@@ -16,7 +16,7 @@ async def state(rig):
 async def chatter(rig, home):
     """Have the resident write something now."""
     said = output(home).count("word")
-    rig.daemon.engine.resident("bot").execution.type(b"word\n")
+    rig.daemon.engine.resident("bot").handle.type(b"word\n")
     await until(lambda: output(home).count("word") == said + 2)  # the echo, and cat
 
 

@@ -161,7 +161,7 @@ async def test_a_fault_in_one_firing_spares_the_other_harnesses_and_the_next_eve
 ):
     await rig.start(LISTEN, webhook(), job("broken"), job())
     with monkeypatch.context() as patch:
-        intake = rig.daemon.engine.jobs.intake
+        intake = rig.daemon.engine._intake
         fire = intake.fire
 
         def faulty(job, *about):

@@ -9,16 +9,18 @@ from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.daemon import host
 from harness.daemon.control_server import ControlServer
-from harness.daemon.engine import Engine
 from harness.daemon.feed import Feed
 from harness.daemon.listeners import Listeners
 from harness.daemon.notices.notifier import Notifier
 from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
 from harness.daemon.shutdown import Shutdown
-from harness.daemon.status import Board
+from harness.daemon.status import StatusView
+from harness.engine.engine import Engine
+from harness.engine.workers import Workers
 from harness.protocol.messages import Status
 from harness.store.database import open_database
+from harness.store.store import Store
 from harness.tasks import Tasks
 
 TICK_SECONDS = 0.5
@@ -35,12 +37,27 @@ async def running(settings: Settings) -> AsyncIterator["Daemon"]:
         host.owning(paths.state, paths.socket),
         closing(open_database(paths.state / "state.db", settings.clock.now())) as database,
     ):
-        daemon = Daemon(settings, Engine(settings, config, database, zone), loader)
+        engine = Engine(
+            config,
+            Store(database, paths.state),
+            clock=settings.clock,
+            zone=zone,
+            environ=settings.environ,
+            socket=paths.socket,
+            connect_workers=_connect_workers,
+        )
+        daemon = Daemon(settings, engine, loader)
         async with AsyncExitStack() as late, AsyncExitStack() as early:
             await daemon._start(early, late)
             yield daemon
             log.info("shutting down")
     log.info("stopped")
+
+
+def _connect_workers(engine: Engine) -> Workers:
+    from harness.workers.fleet import Fleet  # here, as it needs the optional Temporal SDK
+
+    return Fleet(engine)
 
 
 class Daemon:
@@ -49,11 +66,13 @@ class Daemon:
         self.engine = engine
         self.listeners = Listeners(settings, engine)
         self.reloader = Reloader(settings.paths, engine, loader.seen, self._apply)
-        self.shutdown = Shutdown(engine.jobs, engine.context)
+        self.shutdown = Shutdown(engine)
         self.stop_requested = self.shutdown.requested
-        self.board = Board(settings, engine, self.listeners, self.reloader, engine.clock.now())
-        parts = {type(part): part for part in (engine, self.board, self.reloader, self.shutdown)}
-        self.control = ControlServer(settings.paths.socket, Feed(self.board), engine.clock, parts)
+        self._status = StatusView(
+            settings, engine, self.listeners, self.reloader, engine.clock.now()
+        )
+        parts = {type(part): part for part in (engine, self._status, self.reloader, self.shutdown)}
+        self.control = ControlServer(settings.paths.socket, Feed(self._status), engine.clock, parts)
         self._notifier = Notifier(engine, settings.environ)
         self._tasks = Tasks()
 
@@ -66,7 +85,7 @@ class Daemon:
             self._tasks.spawn("reload", reload())
 
     def status(self) -> Status:
-        return self.board.status()
+        return self._status.status()
 
     async def _start(self, early: AsyncExitStack, late: AsyncExitStack) -> None:
         engine, paths, control = self.engine, self.settings.paths, self.control
@@ -76,7 +95,7 @@ class Daemon:
         late.push_async_callback(self._notifier.close)
         early.push_async_callback(lambda: engine.shut_down(everything=self.shutdown.everything))
         await engine.recover()
-        early.push_async_callback(engine.sources.close)
+        early.push_async_callback(engine.close_sources)
         self._apply(engine.config)
         self._notifier.config_loads()  # or the daemon would not have started
         self._tick()

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from harness.clock import Timer
 from harness.daemon import views
-from harness.daemon.status import Board
+from harness.daemon.status import StatusView
 from harness.model import changes
 from harness.model.records import omit_none
 from harness.model.units import rfc3339
@@ -30,10 +30,10 @@ _PROGRESS = (
 
 
 class Feed:
-    def __init__(self, board: Board) -> None:
-        self.bus = board.engine.bus
-        self.snapshot = board.snapshot
-        self._engine = board.engine
+    def __init__(self, status: StatusView) -> None:
+        self.bus = status.engine.bus
+        self.snapshot = status.snapshot
+        self._engine = status.engine
         self._listeners: dict[Listener, bool] = {}
         self._pending: dict[Hashable, Callable[[], Event | None]] = {}
         self._timer: Timer | None = None
@@ -75,7 +75,7 @@ class Feed:
             case changes.HarnessChanged(name):
                 pending["harness", name] = lambda: self._harness(name)
                 pending["overview"] = self._overview
-                if (job := self._engine.context.job(name)) and job.spec.runs_on:
+                if (harness := self._engine.find_triggered(name)) and harness.table.runs_on:
                     pending["workers"] = self._workers
             case changes.WorkersChanged():
                 pending["workers"] = self._workers
@@ -104,9 +104,9 @@ class Feed:
 
     def _harness(self, name: str) -> Event | None:
         engine = self._engine
-        if not (engine.context.job(name) or name in engine.residents.by_name):
+        if not engine.find(name):
             return None  # a reload has removed it
-        return {"type": "harness_updated", **views.harness(engine, name, HELD_IN_PROGRESS)}
+        return {"type": "harness_updated", **views.describe(engine, name, HELD_IN_PROGRESS)}
 
     def _overview(self) -> Event:
         return {"type": "overview_updated", **views.overview(self._engine)}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from harness import log
 from harness.config.daemon_tables import ServerTable
 from harness.config.files import read_text
-from harness.daemon.engine import Engine
 from harness.daemon.roles import Serve
 from harness.daemon.settings import Settings
+from harness.engine.engine import Engine
 from harness.model.units import is_loopback
 from harness.sources.webhook.app import WebhookApp
 from harness.sources.webhook.rejections import Rejections

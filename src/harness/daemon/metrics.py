@@ -13,7 +13,8 @@ from starlette.types import Receive, Scope, Send
 
 from harness.config.daemon_tables import ServerTable
 from harness.config.files import read_text
-from harness.daemon.engine import Engine
+from harness.engine.engine import Engine
+from harness.engine.resident import Resident
 from harness.model.changes import ConfigRejected, ConfigReloaded, RunFinished
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome, State
@@ -97,7 +98,7 @@ class _Collector(Collector):
 
     def _run_finished(self, change: RunFinished) -> None:
         name, record, _ = change
-        if self._engine.context.job(name):  # a run may outlast its harness, and its series
+        if self._engine.find_triggered(name):  # a run may outlast its harness, and its series
             self._endings[name][record.outcome] += 1
             if record.exit_code is not None or record.signal:
                 self._durations.labels(name).observe(record.duration_ms / 1000)
@@ -107,7 +108,7 @@ class _Collector(Collector):
 
     def _config_reloaded(self, _: ConfigReloaded) -> None:
         self._config_ok = True
-        for name in [name for name in self._endings if not self._engine.context.job(name)]:
+        for name in [name for name in self._endings if not self._engine.find_triggered(name)]:
             del self._endings[name]
             self._durations.remove(name)
 
@@ -144,25 +145,25 @@ class _Collector(Collector):
         held = _gauge("held_firings", "Firings in the queue.", "harness")
         running = _gauge("runs_in_flight", "Runs that hold a slot.", "harness")
         paused = _gauge("paused", "1 while a pause holds firings back.", "harness")
-        for name in engine.specs():
+        for name in engine.tables():
             now_in = engine.state_of(name)
             for state in State:
                 states.add_metric([name, state], state is now_in)
-            if (job := engine.context.job(name)) is None:
-                failures.add_metric([name], engine.residents.by_name[name].failed_tries)
+            if isinstance(harness := engine.harness(name), Resident):
+                failures.add_metric([name], harness.failed_tries)
                 continue
             held.add_metric([name], engine.store.firings.backlog(name).firings)
-            running.add_metric([name], len(engine.context.in_flight.of(name)))
-            paused.add_metric([name], engine.jobs.gates.is_paused(name))
+            running.add_metric([name], len(engine.in_flight.of(name)))
+            paused.add_metric([name], engine.is_paused(name))
             self._durations.labels(name)  # from zero, or a rate would miss the first run
             for outcome in _ENDINGS:
                 runs.add_metric([name, outcome], self._endings[name][outcome])
             totals = engine.store.runs.totals(name)
             failures.add_metric([name], totals.consecutive_failures)
-            spent.add_metric([name], engine.jobs.gates.over_budget(job))
+            spent.add_metric([name], engine.over_budget(harness))
             if totals.cost_usd is not None:
                 cost.add_metric([name], totals.cost_usd)
-            if window := engine.scheduler.next_run_at(name):
+            if window := engine.next_run_at(name):
                 upcoming.add_metric([name], window.timestamp())
         yield from (states, runs, failures, upcoming, cost, spent, held, running, paused)
 
@@ -172,7 +173,7 @@ class _Collector(Collector):
         slots = _gauge("worker_slots", "How many runs a worker takes at once.", *labels)
         runs = _gauge("worker_runs", "Runs in flight on a worker.", *labels)
         heard = _gauge("worker_last_heard_timestamp", "When a worker was last heard from.", *labels)
-        taken = Counter(run.record.worker for run in self._engine.context.in_flight)
+        taken = Counter(run.record.worker for run in self._engine.in_flight)
         for worker in self._engine.workers():
             if worker.state is not WorkerState.REFUSED:  # whose name anyone could have made up
                 named = [worker.name, worker.pool]

@@ -10,7 +10,7 @@ from harness.config.files import Fingerprint, fingerprint, read_text
 from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError, Problem
-from harness.daemon.engine import Engine
+from harness.engine.engine import Engine
 from harness.model.changes import ConfigRejected, ConfigReloaded
 from harness.paths import Paths
 

@@ -2,28 +2,26 @@
 
 import asyncio
 
-from harness.engine.context import Context
-from harness.engine.jobs import Jobs
+from harness.engine.engine import Engine
 from harness.model.changes import RunFinished
 
 
 class Shutdown:
-    def __init__(self, jobs: Jobs, context: Context) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.requested = asyncio.Event()
         self.everything = False
         """Also end the runs that could go on without a daemon."""
-        self._jobs = jobs
-        self._in_flight = context.in_flight
-        context.bus.on(RunFinished, self._stop_if_drained)
+        self._engine = engine
+        engine.bus.on(RunFinished, lambda _: self._stop_if_drained())
 
     def request(self, *, drain: bool = False, everything: bool = False) -> None:
         self.everything |= everything
         if drain:
-            self._jobs.drain()
+            self._engine.drain()
             self._stop_if_drained()
         else:
             self.requested.set()
 
-    def _stop_if_drained(self, _: object = None) -> None:
-        if self._jobs.gates.draining and not len(self._in_flight):
+    def _stop_if_drained(self) -> None:
+        if self._engine.draining and not self._engine.in_flight:
             self.requested.set()

@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import cast
 
 from harness.daemon import views
-from harness.daemon.engine import Engine
 from harness.daemon.listeners import Listeners
 from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
+from harness.engine.engine import Engine
 from harness.model.records import omit_none
 from harness.protocol.events import Snapshot
 from harness.protocol.frames import VERSION
@@ -23,7 +23,7 @@ SNAPSHOT_DELIVERIES = 200
 
 
 @dataclass(frozen=True)
-class Board:
+class StatusView:
     settings: Settings
     engine: Engine
     listeners: Listeners
@@ -44,7 +44,7 @@ class Board:
             state=str(paths.state),
             socket=str(paths.socket),
             zone=str(engine.zone),
-            harnesses=len(engine.specs()),
+            harnesses=len(engine.tables()),
             sources=len(engine.config.sources),
             config_errors=self.reloader.errors,
             config_warnings=engine.config.warnings,
@@ -54,8 +54,8 @@ class Board:
             metrics_url=listeners.metrics and f"{listeners.metrics.url}/metrics",
             ssh_listen=listeners.ssh and str(listeners.ssh.address),
             state_problem=engine.store.files.problem(),
-            paused=engine.jobs.gates.is_paused(),
-            draining=engine.jobs.gates.draining,
+            paused=engine.is_paused(),
+            draining=engine.draining,
         )
         return cast(Status, view)
 

@@ -6,9 +6,9 @@ from typing import cast
 from harness.agents import AGENTS
 from harness.agents.base import Options
 from harness.config.harness_table import HarnessTable
-from harness.daemon.engine import Engine
-from harness.engine.context import Job
-from harness.engine.history import WHILE_BUSY
+from harness.engine.context import TriggeredHarness
+from harness.engine.engine import Engine
+from harness.engine.history import BUSY_REASONS
 from harness.engine.queue import Waiting
 from harness.model.firing import Firing
 from harness.model.records import Json, Outcome, RunRecord, omit_none
@@ -41,39 +41,35 @@ def queued(waiting: Waiting) -> m.Queued:
 
 
 def harnesses(engine: Engine) -> list[m.Harness]:
-    return [harness(engine, name) for name in engine.specs()]
+    return [describe(engine, name) for name in engine.tables()]
 
 
-def harness(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness:
+def describe(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness:
     """Raises UnknownHarness."""
     found, handle = engine.harness(name), engine.handle(name, None)
-    spec, origin = found.spec, engine.config.origins.get(f"harness.{name}")
+    table, origin = found.table, engine.config.origins.get(f"harness.{name}")
     view = omit_none(
         name=name,
-        kind=spec.harness,
+        kind=table.harness,
         state=engine.state_of(name),
-        description=spec.description,
-        triggered=spec.triggered,
-        armed=spec.triggered and not engine.context.in_flight.live(name),
+        description=table.description,
+        triggered=table.triggered,
+        armed=table.triggered and not engine.in_flight.live(name),
         pid=handle and handle.pid,
-        restart=spec.restart_policy,
-        command=_command(spec),
-        workdir=spec.workdir and str(spec.workdir),
-        operating_hours=spec.operating_hours and spec.operating_hours.text,
-        in_hours=spec.operating_hours and engine.context.within_hours(spec),
-        triggers=[_binding(engine, reference) for reference in spec.triggers],
-        next_run_at=engine.scheduler.next_run_at(name),
+        restart=table.restart_policy,
+        command=_command(table),
+        workdir=table.workdir and str(table.workdir),
+        operating_hours=table.operating_hours and table.operating_hours.text,
+        in_hours=table.operating_hours and engine.within_hours(table),
+        triggers=[_binding(engine, reference) for reference in table.triggers],
+        next_run_at=engine.next_run_at(name),
         file=origin and str(origin),
     )
-    if isinstance(found, Job):
-        view |= _job(engine, found, held) | _spending(engine, found)
+    if isinstance(found, TriggeredHarness):
+        view |= _queue_and_runs(engine, found, held) | _spending(engine, found)
     else:
         view |= omit_none(enabled=found.wanted, until=found.leased_until, error=found.error)
     return cast(m.Harness, view)
-
-
-def brief(engine: Engine, name: str) -> m.HarnessState:
-    return m.HarnessState(name=name, state=engine.state_of(name))
 
 
 def sources(engine: Engine) -> list[m.Source]:
@@ -89,7 +85,7 @@ def deliveries(engine: Engine, reference: str | None, limit: int) -> list[m.Deli
 
 
 def profiles(engine: Engine) -> list[m.Profile]:
-    active = engine.residents.active_profile()
+    active = engine.active_profile()
     return [
         cast(m.Profile, omit_none(name=name, active=name == active, **profile.model_dump()))
         for name, profile in engine.config.profiles.items()
@@ -98,7 +94,7 @@ def profiles(engine: Engine) -> list[m.Profile]:
 
 def workers(engine: Engine) -> list[m.Worker]:
     def view(worker: WorkerStatus) -> m.Worker:
-        there = (run for run in engine.context.in_flight if run.record.worker == worker.name)
+        there = (run for run in engine.in_flight if run.record.worker == worker.name)
         runs = [m.RunName(name=run.name, run_id=run.record.run_id) for run in there]
         return cast(m.Worker, omit_none(**worker._asdict(), runs=runs))
 
@@ -106,15 +102,15 @@ def workers(engine: Engine) -> list[m.Worker]:
 
 
 def overview(engine: Engine) -> m.Overview:
-    store, gates, now = engine.store, engine.jobs.gates, engine.clock.now()
+    store, now = engine.store, engine.clock.now()
     hours = store.spending.outcomes_by_hour(now)
     no_process = (Outcome.SKIPPED, Outcome.MISSED)
     view = omit_none(
-        running=len(engine.context.in_flight),
+        running=len(engine.in_flight),
         held=sum(store.firings.backlogs().values()),
         awaiting_approval=store.firings.unapproved(),
-        paused=gates.is_paused(),
-        draining=gates.draining,
+        paused=engine.is_paused(),
+        draining=engine.draining,
         outcomes_24h=dict(sum(hours[1:], hours[0])),
         runs_by_hour=[hour.total() - sum(hour[o] for o in no_process) for hour in hours],
         cost_24h_usd=store.spending.cost(None, now),
@@ -124,45 +120,49 @@ def overview(engine: Engine) -> m.Overview:
     return cast(m.Overview, view)
 
 
-def _job(engine: Engine, job: Job, held: int) -> Json:
-    (name, spec), store = job, engine.store
+def _queue_and_runs(engine: Engine, harness: TriggeredHarness, held: int) -> Json:
+    (name, table), store = harness, engine.store
     recent = [run.record for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
     ran = [run for run in recent if run.outcome is not Outcome.SKIPPED]
-    running = [record(run.record) for run in engine.context.in_flight.live(name)]
+    running = [record(run.record) for run in engine.in_flight.live(name)]
     return omit_none(
-        schedule=spec.schedule and spec.schedule.text,
-        catch_up=spec.catch_up,
-        timeout=format_duration(spec.timeout),
-        on_overlap=spec.overlap.mode,
-        keep_runs=spec.keep_runs,
-        durable=spec.durable,
-        runs_on=spec.runs_on,
-        concurrency=spec.concurrency,
-        paid=spec.harness in AGENTS,
-        paused=engine.jobs.gates.is_paused(name),
-        limited_until=engine.jobs.gates.limited_until(job),
+        schedule=table.schedule and table.schedule.text,
+        catch_up=table.catch_up,
+        timeout=format_duration(table.timeout),
+        on_overlap=table.overlap.mode,
+        keep_runs=table.keep_runs,
+        durable=table.durable,
+        runs_on=table.runs_on,
+        concurrency=table.concurrency,
+        paid=table.harness in AGENTS,
+        paused=engine.is_paused(name),
+        limited_until=engine.limited_until(harness),
         running=running,
         held=[_held(firing) for firing in store.firings.held(name, held)],
         held_count=store.firings.backlog(name).firings,
-        skipped=engine.jobs.history.counting(name, *WHILE_BUSY),
+        skipped=engine.skip_count(name, *BUSY_REASONS),
         last_run=next(map(record, ran or recent), None),
         recent=[omit_none(outcome=run.outcome, agent=run.agent) for run in recent],
         consecutive_failures=store.runs.totals(name).consecutive_failures,
     )
 
 
-def _spending(engine: Engine, job: Job) -> Json:
-    (name, spec), spending, now = job, engine.store.spending, engine.clock.now()
+def _spending(engine: Engine, harness: TriggeredHarness) -> Json:
+    (name, table), spending, now = harness, engine.store.spending, engine.clock.now()
     total = engine.store.runs.totals(name).cost_usd
-    budgets = (spec.max_runs_per_day, spec.max_cost_per_day, engine.config.daemon.max_cost_per_day)
+    budgets = (
+        table.max_runs_per_day,
+        table.max_cost_per_day,
+        engine.config.daemon.max_cost_per_day,
+    )
     return omit_none(
         total_cost_usd=total and round(total, 9),
         cost_24h_usd=None if total is None else spending.cost(name, now),
         unknown_costs_24h=spending.unknown_costs(name, now) or None,
-        runs_24h=spec.max_runs_per_day and spending.runs(name, now),
-        max_runs_per_day=spec.max_runs_per_day,
-        max_cost_per_day=spec.max_cost_per_day,
-        over_budget=engine.jobs.gates.over_budget(job) if any(budgets) else None,
+        runs_24h=table.max_runs_per_day and spending.runs(name, now),
+        max_runs_per_day=table.max_runs_per_day,
+        max_cost_per_day=table.max_cost_per_day,
+        over_budget=engine.over_budget(harness) if any(budgets) else None,
     )
 
 
@@ -181,17 +181,17 @@ def _binding(engine: Engine, reference: str) -> m.Binding:
     return m.Binding(source=reference, state=(source and source.state) or "listening")
 
 
-def _command(spec: HarnessTable) -> list[str]:
-    if (agent := AGENTS.get(spec.harness)) is None:
-        return spec.argv
-    if not spec.one_shot:
-        return [agent.program, *spec.args]
+def _command(table: HarnessTable) -> list[str]:
+    if (agent := AGENTS.get(table.harness)) is None:
+        return table.argv
+    if not table.one_shot:
+        return [agent.program, *table.args]
     options = Options(
-        model=spec.model,
-        auto_accept=spec.auto_accept,
-        max_turns=spec.max_turns,
-        args=spec.args,
-        max_cost=spec.max_cost_per_run,
-        has_triggers=bool(spec.triggers),
+        model=table.model,
+        auto_accept=table.auto_accept,
+        max_turns=table.max_turns,
+        args=table.args,
+        max_cost=table.max_cost_per_run,
+        has_triggers=bool(table.triggers),
     )
     return agent.one_shot(options, None)

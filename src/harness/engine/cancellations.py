@@ -12,7 +12,7 @@ from harness.model.records import Outcome
 
 BATCH = 100
 BETWEEN_BATCHES = 0.002
-"""A request takes several turns of the loop, so yielding for one is not enough."""
+"""Seconds. Serving a request takes several turns of the loop, so `sleep(0)` is not enough."""
 
 
 class Cancellations:
@@ -27,7 +27,7 @@ class Cancellations:
         self._mark(name, self._firings.sources(name))
 
     def mark_unbound(self) -> None:
-        """Those whose harness has left the config, or no longer binds their source."""
+        """Mark the firings whose harness has left the config, or no longer binds their source."""
         for name in self._firings.backlogs():
             sources = self._firings.sources(name)
             self._mark(name, [s for s in sources if not self._context.binds(name, s)])
@@ -64,11 +64,10 @@ class Cancellations:
                 del self._context.cancelling[name]
 
     def _cancel(self, firing: Firing) -> None:
-        """A stopped retry needs no record, as its last try has one. Behind a durable harness's
-        long queue, though, that one may have been pruned."""
-        job = self._context.job(firing.harness) if self._context.takes(firing) else None
-        if firing.attempt > 1 and job and not job.spec.durable:
-            log.warning("a retry is dropped", harness=job.name, event_id=firing.event_id)
-            self._history.leave(firing, None)
+        harness = self._context.owner_of(firing)
+        # A retry's last try has a record already. In a durable queue, it may have been pruned.
+        if firing.attempt > 1 and harness and not harness.table.durable:
+            log.warning("a retry is dropped", harness=harness.name, event_id=firing.event_id)
+            self._history.dequeue(firing, None)
         else:
             self._history.drop(firing, Outcome.CANCELLED)

@@ -8,7 +8,7 @@ from harness.engine.context import Context
 from harness.engine.gates import Gates
 from harness.engine.retention import Retention
 from harness.model.changes import HarnessChanged
-from harness.model.pacing import MAX_TRIES, restart_backoff
+from harness.model.pacing import MAX_TRIES
 from harness.model.units import rfc3339
 
 STORE_EVERY = timedelta(minutes=10)
@@ -47,7 +47,9 @@ class ClockSteps:
         context = self._context
         with context.store.db.transaction():
             self._gates.forget_usage_limits()
-            for job in filter(None, map(context.job, context.store.firings.backlogs())):
-                retry = max(job.spec.restart_delay, restart_backoff(MAX_TRIES - 1))
-                context.store.firings.shorten_waits(job.name, now, job.spec.overlap.debounce, retry)
+            for harness in context.with_backlog():
+                retry = harness.retry_policy.delay_after(MAX_TRIES - 1)
+                context.store.firings.shorten_waits(
+                    harness.name, now, harness.table.overlap.debounce, retry
+                )
             context.announce(*map(HarnessChanged, context.config.harnesses))

@@ -1,5 +1,6 @@
 """What every part of the engine shares."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
@@ -11,24 +12,29 @@ from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
 from harness.engine.in_flight import InFlight
-from harness.engine.workers import Workers, choose_worker, free_slots
+from harness.engine.workers import Workers
 from harness.execution.executor import Executor
 from harness.model.firing import Firing
+from harness.model.retry import RetryPolicy
 from harness.store.store import Store
 from harness.tasks import Tasks
 
 
-class Job(NamedTuple):
-    """A triggered harness, as one config defines it. Its state is in its firings and runs."""
+class TriggeredHarness(NamedTuple):
+    """A harness with a schedule or triggers. Its state is in its firings and runs."""
 
     name: str
-    spec: HarnessTable
+    table: HarnessTable
+
+    @property
+    def retry_policy(self) -> RetryPolicy:
+        on_failure = self.table.restart_policy == "on-failure"
+        return RetryPolicy(on_failure, self.table.durable, self.table.restart_delay)
 
 
 @dataclass
 class Context:
     config: Config
-    """The one in force."""
     store: Store
     bus: Bus
     clock: Clock
@@ -39,36 +45,49 @@ class Context:
     tasks: Tasks = field(default_factory=Tasks)
     workers: Workers | None = None
     cancelling: dict[str, list[int]] = field(default_factory=dict)
-    """The IDs of firings that are about to be cancelled. Their harness starts nothing till then."""
+    """By harness, the IDs of firings that are being cancelled. It starts nothing meanwhile."""
 
-    def job(self, name: str) -> Job | None:
-        spec = self.config.harnesses.get(name)
-        return Job(name, spec) if spec and spec.triggered else None
+    def find_triggered(self, name: str) -> TriggeredHarness | None:
+        table = self.config.harnesses.get(name)
+        return TriggeredHarness(name, table) if table and table.triggered else None
+
+    def with_backlog(self) -> list[TriggeredHarness]:
+        """The harnesses in the config that hold any firing."""
+        return list(filter(None, map(self.find_triggered, self.store.firings.backlogs())))
 
     def binds(self, name: str, source: str | None) -> bool:
         """Whether the config in force still has that harness, bound to that source."""
-        job = self.job(name)
-        return job is not None and source in (None, *job.spec.triggers)
+        harness = self.find_triggered(name)
+        return harness is not None and source in (None, *harness.table.triggers)
 
-    def takes(self, firing: Firing) -> bool:
-        return self.binds(firing.harness, firing.source)
+    def owner_of(self, firing: Firing) -> TriggeredHarness | None:
+        """The firing's harness, unless a reload has removed it or unbound its source."""
+        is_bound = self.binds(firing.harness, firing.source)
+        return self.find_triggered(firing.harness) if is_bound else None
 
     def free_slots(self, pool: str) -> dict[str, int]:
-        return free_slots(self.workers, pool, self.in_flight)
+        """For each worker of the pool that takes runs now."""
+        taken = Counter(run.record.worker for run in self.in_flight)
+        slots = self.workers.slots(pool) if self.workers else {}
+        return {name: max(0, count - taken[name]) for name, count in slots.items()}
 
-    def worker_for(self, job: Job, firing: Firing) -> str | None:
-        """Where in its harness's pool the firing can start now."""
-        if not (self.workers and job.spec.runs_on):
+    def worker_for(self, harness: TriggeredHarness, firing: Firing) -> str | None:
+        """The worker that has the firing's session, or else the least busy. None means wait."""
+        if not (self.workers and harness.table.runs_on):
             return None
-        key = firing.key if job.spec.resume else None
-        has_session = self.store.sessions.of(job.name, key).worker if key else None
-        return choose_worker(self.workers, self.free_slots(job.spec.runs_on), has_session)
+        free = self.free_slots(harness.table.runs_on)
+        if harness.table.resume and firing.key:
+            worker = self.store.sessions.of(harness.name, firing.key).worker
+            if worker and (worker in free or self.workers.is_awaited(worker)):
+                return worker if free.get(worker) else None
+        available = [name for name, slots in free.items() if slots]
+        return max(available, key=lambda name: free[name], default=None)
 
     def announce(self, *changes: object) -> None:
         """Publish once the open transaction has committed, and not at all if it fails."""
         for change in changes:
             self.store.db.on_commit(partial(self.bus.publish, change))
 
-    def within_hours(self, spec: HarnessTable) -> bool:
-        hours = spec.operating_hours
+    def within_hours(self, table: HarnessTable) -> bool:
+        hours = table.operating_hours
         return hours is None or hours.contains(self.clock.now(), self.zone)

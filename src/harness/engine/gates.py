@@ -1,41 +1,40 @@
-"""What can keep a whole harness from starting runs for a while."""
+"""Pauses, hours, budgets and usage limits: what keeps a whole harness from starting runs."""
 
 from datetime import datetime, timedelta
 
-from harness.engine.context import Context, Job
+from harness.engine.context import Context, TriggeredHarness
 from harness.model.changes import GatesChanged, HarnessChanged
-from harness.model.firing import Firing, Wait
+from harness.model.firing import Wait
+from harness.model.overlap import GateDecision, decide_gates
 from harness.model.pacing import usage_limit_backoff
 from harness.model.records import Reason
-
-MAX_USAGE_WAIT = timedelta(days=8)
+from harness.model.retry import MAX_USAGE_WAIT
 
 _PAUSE, _USAGE_LIMIT, _CATCH_UP = "pause", "usage-limit", "catch-up"
 _EVERY_HARNESS = ""
 
 
-def has_outwaited_limit(firing: Firing, started_at: datetime) -> bool:
-    """A try that starts this late is not put back again."""
-    return started_at >= (firing.limited_since or started_at) + MAX_USAGE_WAIT
-
-
 class Gates:
     def __init__(self, context: Context) -> None:
         self.draining = False
-        """The daemon is on its way out, so not even an operator's firing starts."""
+        """The daemon is about to stop, so not even a manual firing starts."""
         self._context = context
         self._notes = context.store.notes
         self._pauses = set(self._notes.notes(_PAUSE))
 
-    def closed(self, job: Job, *, manual: bool = False) -> list[Wait]:
-        """An operator's own firing passes a pause, the hours and the budgets."""
-        context, cap = self._context, self._context.config.daemon.max_concurrent_runs
+    def decide(self, harness: TriggeredHarness, *, manual: bool = False) -> GateDecision:
+        return decide_gates(self.closed(harness, manual=manual), durable=harness.table.durable)
+
+    def closed(self, harness: TriggeredHarness, *, manual: bool = False) -> list[Wait]:
+        """A manual firing passes a pause, the hours and the budgets."""
+        context, pool = self._context, harness.table.runs_on
+        cap = context.config.daemon.max_concurrent_runs
         gates = {
-            Wait.PAUSE: self.draining or (not manual and self.is_paused(job.name)),
-            Wait.HOURS: not (manual or context.within_hours(job.spec)),
-            Wait.BUDGET: not manual and self.over_budget(job),
-            Wait.USAGE_LIMIT: self.limited_until(job),
-            Wait.WORKER: (pool := job.spec.runs_on) and not any(context.free_slots(pool).values()),
+            Wait.PAUSE: self.draining or (not manual and self.is_paused(harness.name)),
+            Wait.HOURS: not manual and not context.within_hours(harness.table),
+            Wait.BUDGET: not manual and self.over_budget(harness),
+            Wait.USAGE_LIMIT: self.limited_until(harness),
+            Wait.WORKER: pool and not any(context.free_slots(pool).values()),
             Wait.SLOT: cap and len(context.in_flight) >= cap,
         }
         return [gate for gate, is_closed in gates.items() if is_closed]
@@ -49,52 +48,57 @@ class Gates:
     def resume(self, name: str | None) -> None:
         self._set_pauses(self._pauses - {name} if name else set())
 
-    def over_budget(self, job: Job, *, reserved: bool = True) -> bool:
+    def over_budget(self, harness: TriggeredHarness, *, reserved: bool = True) -> bool:
         """With `reserved`, a run in flight counts as having spent its `max_cost_per_run`."""
-        spec, spending, now = job.spec, self._context.store.spending, self._context.clock.now()
-        if spec.max_runs_per_day and spending.runs(job.name, now) >= spec.max_runs_per_day:
+        name, table = harness
+        spending, now = self._context.store.spending, self._context.clock.now()
+        if table.max_runs_per_day and spending.runs(name, now) >= table.max_runs_per_day:
             return True
         daemon_wide = self._context.config.daemon.max_cost_per_day
-        return any(
-            round(spending.cost(name, now) + reserved * self._reserved(name), 9) >= budget
-            for name, budget in ((job.name, spec.max_cost_per_day), (None, daemon_wide))
-            if budget
-        )
+        for spender, budget in ((name, table.max_cost_per_day), (None, daemon_wide)):
+            if budget:
+                spent = spending.cost(spender, now) + (self._reserved(spender) if reserved else 0)
+                if round(spent, 9) >= budget:
+                    return True
+        return False
 
-    def limited_until(self, job: Job) -> datetime | None:
-        if not job.spec.durable or not (note := self._notes.note(_USAGE_LIMIT, job.name)):
+    def limited_until(self, harness: TriggeredHarness) -> datetime | None:
+        if not harness.table.durable or not (note := self._notes.note(_USAGE_LIMIT, harness.name)):
             return None
         until, now = datetime.fromisoformat(note["until"]), self._context.clock.now()
         return until if now < until <= now + MAX_USAGE_WAIT else None
 
-    def wait_out_limit(self, job: Job, resets_at: float | None, latest: datetime) -> None:
-        """Until the time that the agent named, or else for longer each time, up to `latest`."""
-        now, waiting = self._context.clock.now(), self.limited_until(job)
-        step = (self._notes.note(_USAGE_LIMIT, job.name) or {}).get("step", 0)
-        step += not waiting  # runs side by side meet one limit, not one each
+    def wait_out_limit(
+        self, harness: TriggeredHarness, resets_at: float | None, latest: datetime
+    ) -> None:
+        """Close the gate until `resets_at`, or else with a backoff, but not past `latest`."""
+        now, waiting = self._context.clock.now(), self.limited_until(harness)
+        step = (self._notes.note(_USAGE_LIMIT, harness.name) or {}).get("step", 0)
+        if not waiting:  # concurrent runs that meet the same limit count once
+            step += 1
         seconds = max((resets_at or 0) - now.timestamp(), 0) or usage_limit_backoff(step)
         until = now + timedelta(seconds=min(seconds, (latest - now).total_seconds()))
         note = {"until": max(until, waiting or until).isoformat(), "step": step}
-        self._notes.set_note(_USAGE_LIMIT, job.name, note)
+        self._notes.set_note(_USAGE_LIMIT, harness.name, note)
 
-    def limit_has_passed(self, job: Job) -> None:
-        if job.spec.durable and not self.limited_until(job):
-            self._notes.set_note(_USAGE_LIMIT, job.name, None)
+    def reset_limit_backoff(self, harness: TriggeredHarness) -> None:
+        if harness.table.durable and not self.limited_until(harness):
+            self._notes.set_note(_USAGE_LIMIT, harness.name, None)
 
     def forget_usage_limits(self, only: str | None = None) -> None:
-        """The next run finds out whether one still holds."""
+        """Open the gate, so that the next run finds out whether the limit still holds."""
         for name in [only] if only else self._notes.notes(_USAGE_LIMIT):
             self._notes.set_note(_USAGE_LIMIT, name, None)
 
-    def note_skip(self, job: Job, reason: Reason) -> None:
-        if reason is Reason.OUTSIDE_HOURS and job.spec.catch_up:
-            self._notes.set_note(_CATCH_UP, job.name, True)
+    def note_skip(self, harness: TriggeredHarness, reason: Reason) -> None:
+        if reason is Reason.OUTSIDE_HOURS and harness.table.catch_up:
+            self._notes.set_note(_CATCH_UP, harness.name, True)
 
-    def owed_catch_ups(self) -> list[str]:
+    def pending_catch_ups(self) -> list[str]:
         """The harnesses that skipped a firing outside their hours, and are to make up for it."""
         return list(self._notes.notes(_CATCH_UP))
 
-    def settle_catch_up(self, name: str) -> None:
+    def clear_catch_up(self, name: str) -> None:
         self._notes.set_note(_CATCH_UP, name, None)
 
     def _reserved(self, name: str | None) -> float:
@@ -105,7 +109,7 @@ class Gates:
         changed = pauses ^ self._pauses
         with self._context.store.db.transaction():
             for name in changed:
-                self._notes.set_note(_PAUSE, name, name in pauses or None)
+                self._notes.set_note(_PAUSE, name, True if name in pauses else None)
         self._pauses = pauses
         names = self._context.config.harnesses if _EVERY_HARNESS in changed else changed
         self._context.announce(GatesChanged(), *map(HarnessChanged, names))

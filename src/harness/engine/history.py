@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 
 from harness import log
-from harness.engine.context import Context, Job
+from harness.engine.context import Context, TriggeredHarness
 from harness.engine.retention import Retention
 from harness.execution.output import start_log
 from harness.model.changes import (
@@ -19,75 +19,80 @@ from harness.model.changes import (
 from harness.model.firing import Firing
 from harness.model.records import Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
+from harness.payloads.envelope import Event
 from harness.store.folder import link_or_copy, write_private, writing
 
 DROPPED_KEPT_FOR = timedelta(days=7)
-WHILE_BUSY = (Reason.OVERLAP, Reason.STOPPING, Reason.SUPERSEDED)
-"""The skips that share a record until a run ends."""
+BUSY_REASONS = (Reason.OVERLAP, Reason.STOPPING, Reason.SUPERSEDED)
+"""Skips for these reasons share a record until a run ends."""
 
-_Counting = dict[tuple[Trigger, str | None, Reason | None], RunRecord]
+_OpenSkips = dict[tuple[Trigger, str | None, Reason | None], RunRecord]
 
 
 class History:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._store = context.store
-        self._counting: dict[str, _Counting] = {}
+        self._open_skips: dict[str, _OpenSkips] = {}
         """Each harness's skip records that further skips are added to."""
         self.retention = Retention(context, self._open_records)
 
-    def counting(self, name: str, *reasons: Reason) -> int:
+    def skip_count(self, name: str, *reasons: Reason) -> int:
         """How many firings the open skip records with these reasons cover."""
-        records = self._counting.get(name, {}).values()
+        records = self._open_skips.get(name, {}).values()
         return sum(record.coalesced or 0 for record in records if record.reason in reasons)
 
-    def stop_counting(self, name: str, *reasons: Reason) -> None:
-        if self.counting(name, *reasons):
-            still = {key: r for key, r in self._counting[name].items() if r.reason not in reasons}
-            self._counting[name] = still
+    def close_skips(self, name: str, *reasons: Reason) -> None:
+        """The next skip for one of these reasons gets a new record."""
+        if self.skip_count(name, *reasons):
+            self._open_skips[name] = {
+                key: record
+                for key, record in self._open_skips[name].items()
+                if record.reason not in reasons
+            }
             self.retention.mark(name)
             self._context.announce(HarnessChanged(name))
 
-    def begin(self, job: Job, firing: Firing, worker: str | None) -> RunRecord:
-        """A run's record, its event file and the first line of its log."""
+    def begin(self, harness: TriggeredHarness, firing: Firing, worker: str | None) -> RunRecord:
+        """Create a run's record, its event file and the first line of its log."""
         record = replace(self._new(firing, Outcome.RUNNING), worker=worker)
-        folder = self._store.folder(job.name)
+        folder = self._store.folder(harness.name)
         with writing(folder.path):
             line = f"run {record.run_id} started: {record.trigger} {record.source or ''}"
             line = f"{line.strip()}, on {worker}" if worker else line.strip()
             start_log(folder.log(record.run_id), line, self._context.clock)
-        self._store.runs.add(job.name, record, kind=job.spec.harness)
-        self._store.spending.start(job.name, record)
-        self._context.announce(RunStarted(job.name, record), FiringLeft(firing, record))
+        self._store.runs.add(harness.name, record, kind=harness.table.harness)
+        self._store.spending.start(harness.name, record)
+        self._context.announce(RunStarted(harness.name, record), FiringLeft(firing, record))
         return record
 
     def finish(self, name: str, record: RunRecord) -> None:
         self._store.runs.finish(name, record)
         self._store.spending.settle(name, record)
-        if record.reason:  # it did no work, so however many there are, they push no run out
+        if record.reason:  # it did no work, so it expires by age and pushes no real run out
             self._store.runs.keep_until(name, record.run_id, record.started_at + DROPPED_KEPT_FOR)
-        self._ended(name, record, closing=WHILE_BUSY)
+        self._ended(name, record, closing=BUSY_REASONS)
 
-    def correct(self, name: str, was: RunRecord, record: RunRecord) -> None:
-        """Put the true ending in the place of one that was presumed."""
-        self._store.runs.correct(name, record, was.cost_usd)
+    def correct(self, name: str, old: RunRecord, record: RunRecord) -> None:
+        """Replace a presumed ending with the real one."""
+        self._store.runs.correct(name, record, old.cost_usd)
         self._store.spending.settle(name, record)
         self._store.db.on_commit(partial(_log_ending, name, record))
         self._context.announce(RunFinished(name, record), HarnessChanged(name))
 
-    def skip(self, firing: Firing, reason: Reason) -> RunRecord:
+    def skip(self, firing: Firing, reason: Reason, event: Event | None = None) -> RunRecord:
         """Count a firing in the open record for its trigger, source and reason, or open one."""
         name = firing.harness
-        if record := self._counting.get(name, {}).get((firing.trigger, firing.source, reason)):
+        if record := self._open_skips.get(name, {}).get((firing.trigger, firing.source, reason)):
             record = replace(record, coalesced=(record.coalesced or 0) + 1)
             self._store.runs.update(name, record)
             self._store.spending.tally(Outcome.SKIPPED, self._context.clock.now())
             self._context.announce(SkipCounted(name, record), HarnessChanged(name))
         else:
-            record = replace(self._new(firing, Outcome.SKIPPED), reason=reason, coalesced=1)
+            record = replace(self._new(firing, Outcome.SKIPPED, event), reason=reason, coalesced=1)
             self._store.runs.add(name, record)
             self._ended(name, record)
-        self._keep_counting(name, record)
+        self._keep_open(name, record)
         return record
 
     def drop(
@@ -97,17 +102,18 @@ class History:
         reason: Reason | None = None,
         error: str | None = None,
     ) -> RunRecord:
-        """A held firing that will never start gets a record of its own, so that it can replay."""
+        """End a held firing that will never start. It gets its own record, for `replay`."""
         name, record = firing.harness, self._new(firing, outcome)
-        record.reason, record.coalesced, record.error = reason, 1 if reason else None, error
+        record.reason, record.error = reason, error
+        record.coalesced = 1 if reason else None
         self._store.runs.add(name, record, expires_at=record.started_at + DROPPED_KEPT_FOR)
         self._ended(name, record, dropped=True)
-        if reason and (firing.trigger, firing.source, reason) not in self._counting.get(name, {}):
-            self._keep_counting(name, record)
-        self.leave(firing, record)
+        if reason and (firing.trigger, firing.source, reason) not in self._open_skips.get(name, {}):
+            self._keep_open(name, record)
+        self.dequeue(firing, record)
         return record
 
-    def leave(self, firing: Firing, record: RunRecord | None) -> None:
+    def dequeue(self, firing: Firing, record: RunRecord | None) -> None:
         """Take a held firing out of the queue, naming the record that covers it."""
         self._store.firings.remove(firing)
         self._context.announce(FiringLeft(firing, record), HarnessChanged(firing.harness))
@@ -119,15 +125,16 @@ class History:
         self._store.runs.add(name, record)
         self._ended(name, record)
 
-    def _new(self, firing: Firing, outcome: Outcome) -> RunRecord:
+    def _new(self, firing: Firing, outcome: Outcome, event: Event | None = None) -> RunRecord:
+        """A record with the next run ID. Its event is `event`, or else the held firing's."""
         now, folder = self._context.clock.now(), self._store.folder(firing.harness)
         run_id = folder.next_run_id(self._store.runs.totals(firing.harness).last_run_id)
         self._store.db.on_rollback(partial(folder.remove_files, run_id))
         with writing(folder.path):
             if firing.event_id or outcome is Outcome.RUNNING:
                 folder.create()
-            if firing.event:
-                write_private(folder.event(run_id), firing.event.to_bytes())
+            if event:
+                write_private(folder.event(run_id), event.to_bytes())
             elif firing.event_id and (held := self._store.firings.event_file(firing.id)).exists():
                 link_or_copy(held, folder.event(run_id))
         return RunRecord(
@@ -143,13 +150,13 @@ class History:
             approved_by=firing.approved_by,
         )
 
-    def _keep_counting(self, name: str, record: RunRecord) -> None:
-        before = self._counting.get(name, {})
-        self._counting[name] = before | {(record.trigger, record.source, record.reason): record}
-        self._store.db.on_rollback(partial(self._counting.__setitem__, name, before))
+    def _keep_open(self, name: str, record: RunRecord) -> None:
+        before = self._open_skips.get(name, {})
+        self._open_skips[name] = before | {(record.trigger, record.source, record.reason): record}
+        self._store.db.on_rollback(partial(self._open_skips.__setitem__, name, before))
 
     def _open_records(self, name: str) -> list[int]:
-        return [record.run_id for record in self._counting.get(name, {}).values()]
+        return [record.run_id for record in self._open_skips.get(name, {}).values()]
 
     def _ended(
         self, name: str, record: RunRecord, *, dropped: bool = False, closing: Iterable[Reason] = ()
@@ -160,7 +167,7 @@ class History:
         db.on_commit(partial(_log_ending, name, record))
         self._context.announce(RunFinished(name, record, dropped), HarnessChanged(name))
         if not dropped:
-            db.on_commit(partial(self.stop_counting, name, *closing))
+            db.on_commit(partial(self.close_skips, name, *closing))
             db.on_commit(partial(self.retention.prune, name, record.run_id))
 
 

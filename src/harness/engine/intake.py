@@ -8,21 +8,21 @@ from functools import partial
 
 from harness import log
 from harness.config.harness_table import HarnessTable
-from harness.engine.context import Context, Job
+from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.model.changes import ApprovalWanted, HarnessChanged, QueueFull
 from harness.model.firing import Decision, Firing, FiringState
-from harness.model.overlap import Hold, Situation, Skip
+from harness.model.overlap import Hold, QueueState, Skip
 from harness.model.records import Outcome, Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.seeds import InvalidSeeds, declared_seeds
 from harness.payloads.strict_json import utf8
 from harness.store.folder import writing
 
-_CLOCKS = (Trigger.SCHEDULE, Trigger.CATCH_UP)
-_EVENTS = tuple(set(Trigger) - {*_CLOCKS, Trigger.MANUAL})
+_SCHEDULE_TRIGGERS = (Trigger.SCHEDULE, Trigger.CATCH_UP)
+_EVENT_TRIGGERS = tuple(set(Trigger) - {*_SCHEDULE_TRIGGERS, Trigger.MANUAL})
 
 
 class Intake:
@@ -42,14 +42,16 @@ class Intake:
         subject: str | None,
         on_failure: Callable[[str, Exception], None],
     ) -> list[Decision]:
-        """Offer an event to each harness as its source knew it. A failure spares the rest."""
+        """Offer an event to each bound harness. A failure in one does not stop the others."""
         trigger, decisions = Trigger(event.source.partition(".")[0]), []
-        for name, spec in bound.items():
+        for name, table in bound.items():
             try:
-                if refused := spec.refusal(event):
+                if refused := table.refusal(event):
                     decisions.append(Decision(name, "ignored", refusal=refused.message))
                 else:
-                    decisions.append(self.fire(Job(name, spec), trigger, event, subject))
+                    decisions.append(
+                        self.fire(TriggeredHarness(name, table), trigger, event, subject)
+                    )
             except Exception as error:
                 on_failure(name, error)
                 decisions.append(Decision(name, "skipped", failed=True))
@@ -57,90 +59,100 @@ class Intake:
 
     def fire(
         self,
-        job: Job,
+        harness: TriggeredHarness,
         trigger: Trigger,
         event: Event | None = None,
         subject: str | None = None,
         source: str | None = None,
     ) -> Decision:
-        """Start, hold or skip. Raises Unavailable, having done none, if it cannot be recorded."""
-        firing = Firing(job.name, trigger, self._context.clock.now(), source, subject=subject)
-        firing = _with_event(job.spec, firing, event) if event else firing
-        with writing((folder := self._context.store.folder(job.name)).path):
+        """Start, hold or skip a new firing. Raises Unavailable, having changed nothing."""
+        firing = Firing(harness.name, trigger, self._context.clock.now(), source, subject=subject)
+        if event:
+            event = _with_seeds(harness.table, event)
+            firing = _with_event(harness.table, firing, event)
+        folder = self._context.store.folder(harness.name)
+        with writing(folder.path):
             folder.create()
-        if self._firings.backlog(job.name).firings:
-            # Held firings go by the config in force, even if this one came under an earlier one.
-            job = self._context.job(job.name) or job
+        if self._firings.backlog(harness.name).firings:
+            # The queue follows the config in force, even if this event came under an earlier one.
+            harness = self._context.find_triggered(harness.name) or harness
         with self._context.store.db.transaction():
-            self._dispatcher.advance(job)  # so that it overtakes nothing whose wait just ended
-            match job.spec.overlap.admit(firing, self._situation(job, firing)):
+            self._dispatcher.dispatch_for(harness)  # firings whose wait has just ended go first
+            match harness.table.overlap.admit(firing, self._queue_state(harness, firing)):
                 case Skip(reason, queue_full):
-                    self._gates.note_skip(job, reason)
-                    self._context.announce(*[QueueFull(job.name)] * queue_full)
-                    return Decision(job.name, "skipped", record=self._history.skip(firing, reason))
+                    self._gates.note_skip(harness, reason)
+                    if queue_full:
+                        self._context.announce(QueueFull(harness.name))
+                    record = self._history.skip(firing, reason, event)
+                    return Decision(harness.name, "skipped", record=record)
                 case Hold() as hold:
-                    return self._hold(job, hold)
+                    return self._hold(harness, hold, event)
 
-    def put_first(self, job: Job) -> Decision:
-        """An operator's firing that goes next, whatever is held."""
-        firing = Firing(job.name, Trigger.MANUAL, self._context.clock.now())
+    def put_first(self, harness: TriggeredHarness) -> Decision:
+        """Add a manual firing that goes next, whatever is held."""
+        firing = Firing(harness.name, Trigger.MANUAL, self._context.clock.now())
         with self._context.store.db.transaction():
-            return self._hold(job, Hold(firing, goes_first=True))
+            return self._hold(harness, Hold(firing, goes_first=True), None)
 
-    def _situation(self, job: Job, firing: Firing) -> Situation:
-        policy, backlog = job.spec.overlap, self._firings.backlog(job.name)
-        peer = oldest = None
+    def _queue_state(self, harness: TriggeredHarness, firing: Firing) -> QueueState:
+        name, policy = harness.name, harness.table.overlap
+        backlog = self._firings.backlog(name)
+        similar = oldest = None
         if backlog.firings and firing.key:
-            peer = self._firings.last_with_key(job.name, firing.key)
-        elif backlog.firings and (firing.is_clock or policy.debounce):
-            peer = self._firings.last_without_key(job.name, _CLOCKS if firing.is_clock else _EVENTS)
+            similar = self._firings.last_with_key(name, firing.key)
+        elif backlog.firings and (firing.is_scheduled or policy.debounce):
+            triggers = _SCHEDULE_TRIGGERS if firing.is_scheduled else _EVENT_TRIGGERS
+            similar = self._firings.last_without_key(name, triggers)
         if policy.mode == "replace":
-            oldest = next((f for f in self._firings.held(job.name) if f.attempt == 1), None)
-        gates = self._gates.closed(job, manual=firing.is_manual)
-        return Situation(self._context.in_flight.slots(job.name), backlog, gates, peer, oldest)
+            oldest = next((held for held in self._firings.held(name) if held.attempt == 1), None)
+        gates = self._gates.decide(harness, manual=firing.is_manual)
+        return QueueState(self._context.in_flight.slots(name), backlog, gates, similar, oldest)
 
-    def _hold(self, job: Job, hold: Hold) -> Decision:
-        context, displaced = self._context, None
+    def _hold(self, harness: TriggeredHarness, hold: Hold, event: Event | None) -> Decision:
+        context, name, superseded = self._context, harness.name, None
         if hold.displaced:
             displaced, reason = hold.displaced
-            # A retry needs no counting, as its last try has a record.
+            # A displaced retry needs no record, as its last try has one.
             record = self._history.skip(displaced, reason) if displaced.attempt == 1 else None
-            self._history.leave(displaced, record)
-        same_line = displaced if displaced and job.spec.overlap.mode != "replace" else None
-        firing = self._firings.add(hold.firing, first=hold.goes_first, place_of=same_line)
-        self._dispatcher.advance(job)
-        for run in context.in_flight.of(job.name):
+            self._history.dequeue(displaced, record)
+            superseded = displaced if harness.table.overlap.mode != "replace" else None
+        firing = self._firings.add(hold.firing, event, first=hold.goes_first, place_of=superseded)
+        self._dispatcher.dispatch_for(harness)
+        for run in context.in_flight.of(name):
             if run.firing.id == firing.id:
-                return Decision(job.name, "started", firing.id, run.record)
+                return Decision(name, "started", firing.id, run.record)
 
-        if not context.takes(firing):  # it came under a config that a reload has since replaced
+        if not context.owner_of(firing):  # it came under a config that has since been replaced
             record = self._history.drop(firing, Outcome.CANCELLED)
-            return Decision(job.name, "queued", firing.id, record)
-        about = {"harness": job.name, "source": firing.source, "event_id": firing.event_id}
-        context.store.db.on_commit(partial(log.info, "firing held", **about))
+            return Decision(name, "queued", firing.id, record)
+        fields = {"harness": name, "source": firing.source, "event_id": firing.event_id}
+        context.store.db.on_commit(partial(log.info, "firing held", **fields))
         if firing.state is FiringState.UNAPPROVED:
             context.announce(ApprovalWanted(firing))
         if firing.not_before:
             context.store.db.on_commit(self._dispatcher.set_alarm)
-        context.announce(HarnessChanged(job.name))
-        return Decision(job.name, "queued", firing.id)
+        context.announce(HarnessChanged(name))
+        return Decision(name, "queued", firing.id)
 
 
-def _with_event(spec: HarnessTable, firing: Firing, event: Event) -> Firing:
-    if spec.workspace_files:
+def _with_seeds(table: HarnessTable, event: Event) -> Event:
+    if table.workspace_files:
         with suppress(InvalidSeeds):  # the run fails with the reason when it gets that far
-            event = event.seeding([seed.path for seed in declared_seeds(event.payload)])
+            return event.seeding([seed.path for seed in declared_seeds(event.payload)])
+    return event
+
+
+def _with_event(table: HarnessTable, firing: Firing, event: Event) -> Firing:
     key = note = None
-    if spec.queue_key and (text := spec.queue_key.key(event)):
+    if table.queue_key and (text := table.queue_key.key(event)):
         key = hashlib.sha256(utf8(text)).digest()
-    elif spec.queue_key:
-        names = ", ".join(spec.queue_key.missing(event))
+    elif table.queue_key:
+        names = ", ".join(table.queue_key.missing(event))
         note = f"queue_key: {names} is missing from the event, so this run has no key"
     return replace(
         firing,
         source=event.source,
         event_id=event.event_id,
-        event=event,
         size=event.payload_size,
         key=key,
         note=note,

@@ -12,7 +12,6 @@ from harness.engine.history import History
 from harness.model.changes import FiringsInterrupted, HarnessChanged
 from harness.model.errors import UnknownFiring, UsageError
 from harness.model.firing import Firing, FiringState, Wait
-from harness.model.overlap import NO_ROOM, SKIPPED_FOR
 from harness.model.records import Outcome, RunRecord
 
 
@@ -32,7 +31,7 @@ class Queue:
     def waiting(
         self, name: str | None, words: Sequence[str], limit: int, offset: int
     ) -> Iterator[Waiting]:
-        gate_of = cache(self._gate)
+        gate_of = cache(self._holding_gate)
         for firing in self._firings.in_start_order(name, words, limit, offset):
             yield self._explain(firing, *gate_of(firing.harness, firing.is_manual))
 
@@ -49,18 +48,18 @@ class Queue:
         firing = replace(firing, state=state, approved_by=who)
         self._firings.update(firing)
         self._context.announce(HarnessChanged(firing.harness))
-        return self._explain(firing, *self._gate(firing.harness, firing.is_manual))
+        return self._explain(firing, *self._holding_gate(firing.harness, firing.is_manual))
 
     def require_approvals(self) -> None:
-        """Turning `approval` on covers what is held already."""
-        for job in filter(None, map(self._context.job, self._firings.backlogs())):
-            if job.spec.approval:
-                self._firings.require_approval(job.name)
+        """When `approval` is turned on, the firings that are held already need it too."""
+        for harness in self._context.with_backlog():
+            if harness.table.approval:
+                self._firings.require_approval(harness.name)
 
     def interrupt(self) -> None:
-        """Only a durable harness's firings go on under another daemon."""
+        """End the held firings that no later daemon may start: all but the durable ones."""
         for name, firings in self._firings.backlogs().items():
-            if not ((job := self._context.job(name)) and job.spec.durable):
+            if not ((harness := self._context.find_triggered(name)) and harness.table.durable):
                 with self._context.store.db.transaction():
                     for firing in list(self._firings.held(name)):
                         self._history.drop(firing, Outcome.INTERRUPTED)
@@ -77,17 +76,16 @@ class Queue:
             raise UnknownFiring(f"firing {firing_id} has started; `{stop}` ends it")
         return firing
 
-    def _gate(self, name: str, manual: bool) -> tuple[Wait | None, datetime | None]:
-        """The first gate that holds the harness's firings, and when it is known to open."""
-        job = self._context.job(name)
-        gates = self._gates.closed(job, manual=manual) if job else []
-        for gate in gates:
-            if job and gate not in NO_ROOM and (job.spec.durable or gate not in SKIPPED_FOR):
-                return gate, self._gates.limited_until(job)
+    def _holding_gate(self, name: str, manual: bool) -> tuple[Wait | None, datetime | None]:
+        """The gate that holds the harness's firings, and when it opens if that is known."""
+        harness = self._context.find_triggered(name)
+        if harness and (gate := self._gates.decide(harness, manual=manual).hold):
+            return gate, self._gates.limited_until(harness)
         return None, None
 
     def _explain(self, firing: Firing, gate: Wait | None, opens_at: datetime | None) -> Waiting:
-        running, job = self._context.in_flight.of(firing.harness), self._context.job(firing.harness)
+        running = self._context.in_flight.of(firing.harness)
+        harness = self._context.find_triggered(firing.harness)
         if firing.state is FiringState.UNAPPROVED:
             wait = Wait.APPROVAL
         elif firing.state is FiringState.DELAYED:
@@ -96,7 +94,7 @@ class Queue:
             wait = gate
         elif firing.behind or (firing.key and any(r.firing.key == firing.key for r in running)):
             wait = Wait.KEY
-        elif job and job.spec.runs_on and not self._context.worker_for(job, firing):
+        elif harness and harness.table.runs_on and not self._context.worker_for(harness, firing):
             wait = Wait.WORKER
         else:
             wait = Wait.SLOT

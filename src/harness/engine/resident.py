@@ -18,11 +18,11 @@ _INTENT = "intent"
 
 
 class Resident:
-    def __init__(self, name: str, spec: HarnessTable, context: Context) -> None:
+    def __init__(self, name: str, table: HarnessTable, context: Context) -> None:
         self.name = name
-        self.spec = spec
+        self.table = table
         self.state = State.STOPPED
-        self.execution: Handle | None = None
+        self.handle: Handle | None = None
         self.wanted = False
         self.error: str | None = None
         self._context = context
@@ -45,9 +45,9 @@ class Resident:
         """When an operator's start outside its hours runs out."""
         return self._lease_until if not self._in_hours() and self._allowed() else None
 
-    def reconfigure(self, spec: HarnessTable) -> None:
+    def reconfigure(self, table: HarnessTable) -> None:
         """Take a new definition, for the next start."""
-        self.spec, self._retired = spec, False
+        self.table, self._retired = table, False
 
     def follow_config(self, on: bool) -> None:
         """An operator's start or stop stands until the config itself changes its mind."""
@@ -70,7 +70,7 @@ class Resident:
 
     def enable(self) -> None:
         """Run from now on, within the harness's hours."""
-        if self.spec.one_shot:
+        if self.table.one_shot:
             self.forget()  # or every later start of the daemon would run the prompt again
         else:
             self._remember(on=True)
@@ -103,7 +103,7 @@ class Resident:
             self._close_for_hours()
             return
         self._closing_since = None
-        if self._launch_due and not self.execution:
+        if self._launch_due and not self.handle:
             self._launch()
 
     def _want(self, on: bool) -> None:
@@ -126,7 +126,7 @@ class Resident:
             self._context.store.notes.set_note(_INTENT, self.name, intent)
 
     def _idle_or_stopping(self) -> bool:
-        return self.execution is None or self.execution.phase is Phase.STOPPING
+        return self.handle is None or self.handle.phase is Phase.STOPPING
 
     def _allowed(self) -> bool:
         leased = self._lease_until is not None and self._context.clock.now() < self._lease_until
@@ -135,12 +135,12 @@ class Resident:
     def _close_for_hours(self) -> None:
         clock = self._context.clock
         self._closing_since = self._closing_since or clock.now()
-        if execution := self.execution:
-            quiet = clock.monotonic() - execution.output.last_written >= QUIET_SECONDS
+        if handle := self.handle:
+            quiet = clock.monotonic() - handle.output.last_written >= QUIET_SECONDS
             waited = (clock.now() - self._closing_since).total_seconds()
-            overdue = waited >= self.spec.hours_shutdown_timeout
-            if execution.phase is not Phase.STOPPING and (
-                self.spec.hours_shutdown == "immediate" or quiet or overdue
+            overdue = waited >= self.table.hours_shutdown_timeout
+            if handle.phase is not Phase.STOPPING and (
+                self.table.hours_shutdown == "immediate" or quiet or overdue
             ):
                 self._halt()
         elif self._next_try:
@@ -151,42 +151,42 @@ class Resident:
     def _halt(self) -> None:
         self._launch_due = False
         self._cancel_next_try()
-        if self.execution:
-            self.execution.stop(Outcome.CANCELLED)
-        self._enter(State.STOPPING if self.execution else State.STOPPED)
+        if self.handle:
+            self.handle.stop(Outcome.CANCELLED)
+        self._enter(State.STOPPING if self.handle else State.STOPPED)
 
     def _launch(self) -> None:
         self._launch_due, self.error = False, None
         self._cancel_next_try()
         started = self._context.clock.monotonic()
-        self.execution = handle = self._context.executor.start(plan_resident(self.name, self.spec))
-        handle.on_change = lambda: self._moved(handle)
+        self.handle = handle = self._context.executor.start(plan_resident(self.name, self.table))
+        handle.on_change = lambda: self._phase_changed(handle)
         self._enter(State.STARTING)
-        self._context.tasks.spawn(f"run {self.name}", self._see_out(handle, started))
+        self._context.tasks.spawn(f"run {self.name}", self._await_exit(handle, started))
 
-    def _moved(self, handle: Handle) -> None:
+    def _phase_changed(self, handle: Handle) -> None:
         self._enter(State.RUNNING if handle.phase is Phase.RUNNING else self.state)
 
-    async def _see_out(self, handle: Handle, started: float) -> None:
+    async def _await_exit(self, handle: Handle, started: float) -> None:
         ending = await handle.wait()
         handle.forget()
-        self.execution = None
+        self.handle = None
         log.info("process ended", harness=self.name, how=ending)
         if handle.phase is Phase.STOPPING:
             self._enter(State.STOPPED)
             self.tick()
             return
-        failed, policy = ending.code != 0, self.spec.restart_policy
+        failed, policy = ending.code != 0, self.table.restart_policy
         self.error = str(ending) if failed else None
         self._crashes.exited(started, self._context.clock.monotonic(), failed=failed)
         restarts = policy in ("always", "unless-stopped") or (policy == "on-failure" and failed)
         if not (restarts and self.wanted) or self._crashes.hopeless:
-            if self.spec.one_shot and not self._on_by_config:
+            if self.table.one_shot and not self._on_by_config:
                 self.wanted = False  # it was asked for once
             self._enter(State.FAILED if failed else State.STOPPED)
             return
         step = self._crashes.backoff_step
-        delay = max(self.spec.restart_delay, restart_backoff(step) if step else 0)
+        delay = max(self.table.restart_delay, restart_backoff(step) if step else 0)
         self._next_try = self._context.clock.call_later(delay, self._try_again)
         self._enter(State.DEGRADED if step else State.RESTARTING)
 
@@ -195,7 +195,7 @@ class Resident:
         self.tick()
 
     def _in_hours(self) -> bool:
-        return self._context.within_hours(self.spec)
+        return self._context.within_hours(self.table)
 
     def _enter(self, state: State) -> None:
         old, self.state = self.state, state

@@ -25,14 +25,14 @@ class Residents:
 
     def apply(self) -> None:
         config = self._context.config
-        specs = {name: spec for name, spec in config.harnesses.items() if not spec.triggered}
+        tables = {name: table for name, table in config.harnesses.items() if not table.triggered}
         for project in self._projects.values():
-            specs |= project.harnesses
+            tables |= project.harnesses
         known, self.by_name = self.by_name | self.leaving, {}
-        for name, spec in specs.items():
+        for name, table in tables.items():
             if resident := known.pop(name, None):
-                resident.reconfigure(spec)
-            self.by_name[name] = resident or Resident(name, spec, self._context)
+                resident.reconfigure(table)
+            self.by_name[name] = resident or Resident(name, table, self._context)
         self.leaving = known
         for resident in known.values():
             resident.retire()
@@ -40,8 +40,8 @@ class Residents:
         autostarted = set(profile.harnesses if profile and profile.autostart else ())
         for name, resident in self.by_name.items():
             # `up` runs a project's one-shots once; only its residents start with the daemon.
-            is_up = name not in config.harnesses and not resident.spec.one_shot
-            resident.follow_config(resident.spec.enabled or name in autostarted or is_up)
+            is_up = name not in config.harnesses and not resident.table.one_shot
+            resident.follow_config(resident.table.enabled or name in autostarted or is_up)
         self._context.announce(ConfigApplied())
 
     def tick(self) -> None:
@@ -50,7 +50,7 @@ class Residents:
                 resident.tick()
             except Exception as error:
                 log.fault("a harness's tick failed", error, harness=resident.name)
-        self.leaving = {name: r for name, r in self.leaving.items() if r.execution}
+        self.leaving = {name: r for name, r in self.leaving.items() if r.handle}
 
     def shut_down(self) -> None:
         for resident in self.by_name.values():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from harness import log
-from harness.engine.context import Context, Job
+from harness.engine.context import Context, TriggeredHarness
 from harness.model.changes import HarnessChanged
 
 PRUNE_BATCH = 200
@@ -37,15 +37,15 @@ class Retention:
 
     def prune(self, name: str, just_ended: int = 0) -> None:
         self._overgrown.discard(name)
-        if (job := self._context.job(name)) is None:
+        if (harness := self._context.find_triggered(name)) is None:
             return  # a harness that has left the config keeps its history
-        if job.spec.workspace:
+        if harness.table.workspace:
             with log.contained("cannot prune old workspaces", harness=name):
-                self._thin_workspaces(job, just_ended)
+                self._thin_workspaces(harness, just_ended)
         runs = self._store.runs
         unfinished = {run.record.run_id for run in self._context.in_flight.of(name)}
         unfinished.update(runs.counted_among(name, self._open_records(name)))
-        excess = runs.totals(name).records - len(unfinished) - job.spec.keep_runs
+        excess = runs.totals(name).records - len(unfinished) - harness.table.keep_runs
         if excess > 0:
             with log.contained("cannot prune old runs", harness=name):
                 doomed = runs.oldest(name, min(excess, PRUNE_BATCH), {*unfinished, just_ended})
@@ -53,11 +53,11 @@ class Retention:
                 if excess > PRUNE_BATCH:
                     self.mark(name)
 
-    def _thin_workspaces(self, job: Job, just_ended: int) -> None:
+    def _thin_workspaces(self, harness: TriggeredHarness, just_ended: int) -> None:
         """A long history of whole checkouts would fill the disk."""
-        runs, folder = self._store.runs, self._store.folder(job.name)
-        latest = runs.ended_before_latest(job.name, 0, KEPT_WORKSPACES)
-        older = runs.ended_before_latest(job.name, KEPT_WORKSPACES, KEPT_WORKSPACES)
+        runs, folder = self._store.runs, self._store.folder(harness.name)
+        latest = runs.ended_before_latest(harness.name, 0, KEPT_WORKSPACES)
+        older = runs.ended_before_latest(harness.name, KEPT_WORKSPACES, KEPT_WORKSPACES)
         for run_id in {*older, just_ended} - {*latest, 0}:
             self._store.trash.discard(folder.workspace(run_id))
 

@@ -27,7 +27,9 @@ class States:
 
     def apply(self) -> None:
         """Follow the harnesses of the config in force, and those whose runs outlast it."""
-        names = {name for name in self._context.config.harnesses if self._context.job(name)}
+        names = {
+            name for name in self._context.config.harnesses if self._context.find_triggered(name)
+        }
         names.update(run.name for run in self._context.in_flight)
         self._announced = {name: self._announced.get(name) or self.of(name) for name in names}
 

@@ -1,14 +1,11 @@
 """A request for a run, from its arrival until that run has ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from harness.model.records import RunRecord, Trigger
-
-if TYPE_CHECKING:
-    from harness.payloads.envelope import Event
 
 
 class Wait(StrEnum):
@@ -42,7 +39,7 @@ class Firing:
     event_id: str | None = None
     subject: str | None = None
     size: int = 0
-    """Of its event's payload."""
+    """The size of its event's payload, in bytes."""
     key: bytes | None = None
     """A digest of the rendered `queue_key`, which is the sender's text."""
     note: str | None = None
@@ -57,23 +54,20 @@ class Firing:
     attempt: int = 1
     not_before: datetime | None = None
     burst_since: datetime | None = None
-    """When the first of the firings that it has debounced came."""
+    """When the first firing of its debounced burst arrived."""
     limited_since: datetime | None = None
     """When it first met its agent's usage limit."""
     approved_by: str | None = None
     run_id: int | None = None
     reserved_usd: float | None = None
 
-    event: "Event | None" = field(default=None, repr=False)
-    """Only until it is stored: from then on the event is in a file."""
-
     @property
     def is_manual(self) -> bool:
-        """An operator has just asked for it, which is not so for its retries."""
+        """Whether an operator asked for this try. The retries of a manual firing are not manual."""
         return self.trigger is Trigger.MANUAL and self.attempt == 1
 
     @property
-    def is_clock(self) -> bool:
+    def is_scheduled(self) -> bool:
         return self.trigger in (Trigger.SCHEDULE, Trigger.CATCH_UP)
 
 

@@ -1,5 +1,6 @@
-"""Whether a new firing is taken, and what makes way for it. Pure functions."""
+"""Whether a firing is held or skipped, and which held firing it displaces. Pure functions."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -13,46 +14,66 @@ MAX_DURABLE_BYTES = 4096 * MIB
 
 OnOverlap = Literal["skip", "queue", "replace"]
 
-SKIPPED_FOR = {Wait.HOURS: Reason.OUTSIDE_HOURS, Wait.BUDGET: Reason.BUDGET}
-"""The gates that skip a firing, unless its harness is durable."""
-NO_ROOM = {Wait.SLOT, Wait.WORKER}
-"""The gates that the end of a run can open."""
+_GATES = (Wait.PAUSE, Wait.HOURS, Wait.BUDGET, Wait.USAGE_LIMIT)
+"""In the order in which they are reported."""
+_SKIP_REASONS = {Wait.HOURS: Reason.OUTSIDE_HOURS, Wait.BUDGET: Reason.BUDGET}
 
 
-def skip_reason(gates: list[Wait]) -> Reason | None:
-    return next((SKIPPED_FOR[gate] for gate in gates if gate in SKIPPED_FOR), None)
+class GateDecision(NamedTuple):
+    """What a harness's closed gates mean for a firing.
+
+    A new firing is skipped if `skip` is set. One that is held already is skipped only when its
+    turn comes, so it goes on waiting while `hold` or `no_slot` is set.
+    """
+
+    skip: Reason | None = None
+    hold: Wait | None = None
+    no_slot: bool = False
+    """The daemon or the worker pool is full, which the end of any run can change."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a firing may start, once it has a slot."""
+        return not (self.skip or self.hold)
 
 
-def _is_settling(firing: Firing, now: datetime) -> bool:
-    """It waits for quiet. One that waits for approval keeps its time after that has passed."""
-    waits = firing.state is FiringState.DELAYED or (firing.not_before or now) > now
-    return waits and firing.attempt == 1
+def decide_gates(closed: Collection[Wait], *, durable: bool) -> GateDecision:
+    """Hours and budgets skip a firing, unless its harness is durable. Other gates hold it."""
+    reasons = {} if durable else _SKIP_REASONS
+    gates = [gate for gate in _GATES if gate in closed]
+    return GateDecision(
+        skip=next((reasons[gate] for gate in gates if gate in reasons), None),
+        hold=next((gate for gate in gates if gate not in reasons), None),
+        no_slot=Wait.SLOT in closed or Wait.WORKER in closed,
+    )
 
 
 class Slot(NamedTuple):
     """A run in flight."""
 
-    key: bytes | None
-    stopping_as: Outcome | None
+    key: bytes | None = None
+    stopping_as: Outcome | None = None
 
 
 class Backlog(NamedTuple):
+    """Sums over a harness's held firings."""
+
     firings: int = 0
     retries: int = 0
     """How many of `firings` have been tried before."""
     size: int = 0
 
 
-class Situation(NamedTuple):
-    """What a new firing meets."""
+class QueueState(NamedTuple):
+    """A harness's runs and queue, as a new firing finds them."""
 
-    running: list[Slot]
-    backlog: Backlog
-    gates: list[Wait]
-    """What keeps the whole harness from starting it."""
-    peer: Firing | None
-    """The last held firing like it: with its key, or with none and from a like trigger."""
-    next_in_line: Firing | None
+    running: Sequence[Slot] = ()
+    backlog: Backlog = Backlog()
+    gates: GateDecision = GateDecision()
+    similar: Firing | None = None
+    """The last held firing with the same key, or with no key and the same kind of trigger."""
+    oldest: Firing | None = None
+    """The first held firing that is not a retry."""
 
 
 class Skip(NamedTuple):
@@ -61,7 +82,7 @@ class Skip(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """The dispatcher starts it from the queue, at once if it can."""
+    """The firing joins the queue. The dispatcher starts it from there, at once if it can."""
 
     firing: Firing
     displaced: tuple[Firing, Reason] | None = None
@@ -75,74 +96,87 @@ class QueuePolicy:
     durable: bool = False
     keyed: bool = False
     limit: int | None = None
-    """How many are held, where that is more than the specification's one."""
+    """How many firings may be held. None means the specification's single one."""
     keep_all: bool = False
     supersede: bool = False
     approval: bool = False
     debounce: float = 0
     debounce_max: float = 0
 
-    def admit(self, new: Firing, met: Situation) -> Hold | Skip:
-        if not self.durable and (reason := skip_reason(met.gates)):
-            return Skip(reason)
-        key_busy = new.key is not None and any(run.key == new.key for run in met.running)
-        free = max(0, self.concurrency - len(met.running))
-        stopping = self._is_stopping(met.running) and (key_busy or not free)
-        timed_out = all(run.stopping_as is Outcome.TIMED_OUT for run in met.running)
+    def admit(self, new: Firing, queue: QueueState) -> Hold | Skip:
+        gates = queue.gates
+        if gates.skip:
+            return Skip(gates.skip)
+        key_busy = new.key is not None and any(run.key == new.key for run in queue.running)
+        free = max(0, self.concurrency - len(queue.running))
+        stopping = _all_stopping(queue.running) and (key_busy or not free)
+        timed_out = all(run.stopping_as is Outcome.TIMED_OUT for run in queue.running)
         if stopping and not (self.durable or (self.keyed and timed_out)):
             return Skip(Reason.STOPPING)
 
-        rival = met.peer if met.peer and self._supersedes(new, met.peer) else None
-        new = self._with_waits(new, rival)
-        first = self.supersede and key_busy
-        size = met.backlog.size + new.size - (rival.size if rival else 0)
+        older = queue.similar if queue.similar and self._supersedes(new, queue.similar) else None
+        new = self._with_waits(new, older)
+        goes_first = self.supersede and key_busy
+        size = queue.backlog.size + new.size - (older.size if older else 0)
         if size > (MAX_DURABLE_BYTES if self.durable else MAX_HELD_BYTES):
             return Skip(Reason.OVERLAP, queue_full=self.durable)
-        if rival:
-            return Hold(new, (rival, Reason.SUPERSEDED), first)
-        is_ready = new.state is FiringState.READY and not (new.key and (key_busy or met.peer))
-        if first or (is_ready and free and not met.gates):
-            return Hold(new, goes_first=first)
-        # A pause counts as every slot being taken, and a stopping run's slot as free.
-        return self._if_room(new, met, 0 if Wait.PAUSE in met.gates else max(free, stopping))
+        if older:
+            return Hold(new, (older, Reason.SUPERSEDED), goes_first)
+        waits_for_key = new.key and (key_busy or queue.similar)
+        is_ready = new.state is FiringState.READY and not waits_for_key
+        if goes_first or (is_ready and free and gates.is_open and not gates.no_slot):
+            return Hold(new, goes_first=goes_first)
+        if gates.hold is Wait.PAUSE:
+            free = 0
+        elif stopping:
+            free = max(free, 1)  # the stopping run is about to give up its slot
+        return self._hold_if_room(new, queue, free)
 
-    def _if_room(self, new: Firing, met: Situation, free: int) -> Hold | Skip:
-        held = met.backlog.firings - met.backlog.retries
+    def _hold_if_room(self, new: Firing, queue: QueueState, free: int) -> Hold | Skip:
+        held = queue.backlog.firings - queue.backlog.retries
         if self.mode == "replace":
             # The newest wins, even over one that is still waiting for the old run to stop.
-            oldest = met.next_in_line if held >= self.concurrency else None
+            oldest = queue.oldest if held >= self.concurrency else None
             return Hold(new, (oldest, Reason.STOPPING) if oldest else None)
-        if self.limit and new.is_clock and self.durable and met.peer:
+        if self.limit and new.is_scheduled and self.durable and queue.similar:
             return Skip(Reason.OVERLAP)
         if self.limit:
-            return Hold(new) if held < self.limit else Skip(Reason.OVERLAP, self.durable)
-        spare = int(self.mode == "queue")
-        # One that lacks only a slot stands for the run that it would have been.
-        lacks_only_slot = new.state is FiringState.READY and set() < set(met.gates) <= NO_ROOM
-        room = spare + free if lacks_only_slot else max(spare, free)
+            return Hold(new) if held < self.limit else Skip(Reason.OVERLAP, queue_full=self.durable)
+        places = 1 if self.mode == "queue" else 0
+        # A firing that would be running but for a full daemon does not use up the queue's place.
+        lacks_only_slot = (
+            new.state is FiringState.READY and queue.gates.is_open and queue.gates.no_slot
+        )
+        room = places + free if lacks_only_slot else max(places, free)
         return Hold(new) if held < room else Skip(Reason.OVERLAP)
 
-    @staticmethod
-    def _is_stopping(running: list[Slot]) -> bool:
-        """A run that is being replaced is no reason to skip: the newest firing is to follow it."""
-        return bool(running) and all(
-            run.stopping_as not in (None, Outcome.REPLACED) for run in running
-        )
-
-    def _supersedes(self, new: Firing, peer: Firing) -> bool:
+    def _supersedes(self, new: Firing, held: Firing) -> bool:
         if new.key and not self.keep_all:
             return True
         if not self.debounce or new.is_manual or (self.keyed and not new.key):
             return False
-        return _is_settling(peer, new.held_at) or not (self.durable or self.keep_all)
+        return _is_debouncing(held, new.held_at) or not (self.durable or self.keep_all)
 
-    def _with_waits(self, new: Firing, rival: Firing | None) -> Firing:
+    def _with_waits(self, new: Firing, superseded: Firing | None) -> Firing:
+        """`new`, delayed for its debounce and marked as unapproved where those apply."""
         if new.is_manual:
             return new
         if self.debounce:
-            in_burst = rival and _is_settling(rival, new.held_at)
-            began = (rival.burst_since if rival and in_burst else None) or new.held_at
+            began = new.held_at
+            if superseded and _is_debouncing(superseded, new.held_at):
+                began = superseded.burst_since or began
             quiet = new.held_at + timedelta(seconds=self.debounce)
             until = min(quiet, began + timedelta(seconds=self.debounce_max))
             new = replace(new, state=FiringState.DELAYED, not_before=until, burst_since=began)
         return replace(new, state=FiringState.UNAPPROVED) if self.approval else new
+
+
+def _all_stopping(running: Sequence[Slot]) -> bool:
+    """A run that is being replaced does not count, since the newest firing is to follow it."""
+    return bool(running) and all(run.stopping_as not in (None, Outcome.REPLACED) for run in running)
+
+
+def _is_debouncing(firing: Firing, now: datetime) -> bool:
+    # An unapproved firing is never in the delayed state, so its time has to be checked too.
+    waits = firing.state is FiringState.DELAYED or (firing.not_before or now) > now
+    return waits and firing.attempt == 1

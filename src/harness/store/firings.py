@@ -11,11 +11,12 @@ from typing import Any
 from harness.model.firing import Firing, FiringState
 from harness.model.overlap import Backlog
 from harness.model.records import Trigger
+from harness.payloads.envelope import Event
 from harness.payloads.strict_json import utf8
 from harness.store.folder import write_private, writing
 from harness.store.transactions import Database, Values
 
-_COLUMNS = [field.name for field in fields(Firing) if field.name != "event"]
+_COLUMNS = [field.name for field in fields(Firing)]
 _TIMES = ("held_at", "not_before", "burst_since", "limited_since")
 _CHANGING = ("state", "attempt", "not_before", "limited_since", "approved_by", "run_id")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM firings"
@@ -37,8 +38,15 @@ class Firings:
     def event_file(self, firing_id: int) -> Path:
         return self.folder / f"{firing_id}.json"
 
-    def add(self, firing: Firing, *, first: bool = False, place_of: Firing | None = None) -> Firing:
-        """Last in line, unless it is to go first or take another's place."""
+    def add(
+        self,
+        firing: Firing,
+        event: Event | None,
+        *,
+        first: bool = False,
+        place_of: Firing | None = None,
+    ) -> Firing:
+        """Store a firing last in the queue, or else first, or in the place of another."""
         if first:
             query = "SELECT coalesce(min(position), 1) - 1 FROM firings WHERE harness = ?"
             position = self._db.read(query, (firing.harness,)).fetchone()[0]
@@ -50,12 +58,12 @@ class Firings:
         behind = bool(firing.key and not firing.is_manual and self._first_with_key(firing))
         row = _row(firing) | {"id": None, "position": position, "behind": behind}
         number = self._db.write(_INSERT, row).lastrowid or 0
-        stored = replace(firing, id=number, position=position, behind=behind, event=None)
-        if firing.event:
+        stored = replace(firing, id=number, position=position, behind=behind)
+        if event:
             self._db.on_rollback((file := self.event_file(number)).unlink)
             with writing(self.folder):
                 self.folder.mkdir(mode=0o700, exist_ok=True)
-                write_private(file, firing.event.to_bytes())
+                write_private(file, event.to_bytes())
         return stored
 
     def update(self, firing: Firing) -> None:

@@ -28,7 +28,7 @@ class Sessions:
         row = self._db.read(query, (harness, key)).fetchone()
         return row[0] if row else None
 
-    def tie(self, harness: str, key: bytes, run_id: int) -> None:
+    def set_last_run(self, harness: str, key: bytes, run_id: int) -> None:
         """The key's session now lasts as long as this run's record."""
         self._db.write(
             "INSERT INTO sessions (harness, key, run_id) VALUES (?, ?, ?)"

@@ -7,8 +7,7 @@ from contextlib import suppress
 
 from harness import log
 from harness.config.workers_table import WorkersTable
-from harness.engine.context import Context
-from harness.engine.jobs import Jobs
+from harness.engine.engine import Engine
 from harness.execution.executor import Ending, Handle, Phase, RunRef
 from harness.execution.plan import Plan
 from harness.model.changes import WorkersChanged
@@ -27,13 +26,13 @@ TICK_SECONDS = 0.5
 
 
 class Fleet:
-    def __init__(self, context: Context, jobs: Jobs) -> None:
-        self.registry = WorkerRegistry(context.clock, lambda: context.announce(WorkersChanged()))
+    def __init__(self, engine: Engine) -> None:
+        self.registry = WorkerRegistry(engine.clock, lambda: engine.bus.publish(WorkersChanged()))
         self.slots = self.registry.slots
+        self.statuses = self.registry.statuses
         self.is_awaited = self.registry.is_awaited
-        self._context = context
-        self._store = context.store
-        self._jobs = jobs
+        self._engine = engine
+        self._store = engine.store
         self._challenge = Challenge(secrets.token_hex(8), 0)
         self._link: Link | None = None
         self._serving: asyncio.Task[None] | None = None
@@ -64,13 +63,13 @@ class Fleet:
             self._serving = self._tasks.spawn("listen for workers", serving)
 
     def start(self, plan: Plan, worker: str, ready: Awaitable[object] | None) -> Handle:
-        chosen, now = self.registry.named(worker), self._context.clock.now()
+        chosen, now = self.registry.named(worker), self._engine.clock.now()
         assert chosen  # it was chosen in this same turn of the loop
         deadline = now.timestamp() + plan.timeout if plan.timeout else None
         assignment = Assignment(
             plan.ref, secrets.token_hex(16), worker, chosen.hello.identity, plan.durable, deadline
         )
-        handle = RemoteHandle(assignment, self._store, self._context.clock)
+        handle = RemoteHandle(assignment, self._store, self._engine.clock)
         try:
             assignment.save(self._store.notes)
         except Unavailable as error:  # the next daemon would not know where it runs
@@ -99,7 +98,7 @@ class Fleet:
             with suppress(Unavailable):
                 assignment.delete(self._store.notes)
             return
-        handle = RemoteHandle(assignment, self._store, self._context.clock)
+        handle = RemoteHandle(assignment, self._store, self._engine.clock)
         if is_running:
             self._adopted[assignment.ref] = handle
             handle.log.drop_last_line()
@@ -113,7 +112,7 @@ class Fleet:
         self._follow(self._remote_run(handle))
 
     def _remote_run(self, handle: RemoteHandle) -> RemoteRun:
-        return RemoteRun(handle, self.registry, self._calls, self._context.clock)
+        return RemoteRun(handle, self.registry, self._calls, self._engine.clock)
 
     def _follow(self, run: RemoteRun, starting: Awaitable[None] | None = None) -> None:
         handle, assignment = run.handle, run.handle.assignment
@@ -126,7 +125,7 @@ class Fleet:
             # If this fails, the worker keeps the run for the next daemon.
             with self._store.db.transaction():
                 if late:
-                    self._jobs.correct(assignment.ref, late)
+                    self._engine.correct_ending(assignment.ref, late)
                 assignment.delete(self._store.notes)
             del self._runs[assignment.token]
 
@@ -146,12 +145,12 @@ class Fleet:
             for run, _ in self._runs.values():
                 if run.handle.assignment.identity == hello.identity:
                     run.retry_call()
-            self._jobs.dispatcher.dispatch()
+            self._engine.worker_joined()
         return Welcome(challenge, [token for token in hello.ended if token not in self._runs])
 
     async def _check_periodically(self) -> None:
         while True:
-            await self._context.clock.sleep(TICK_SECONDS)
+            await self._engine.clock.sleep(TICK_SECONDS)
             with log.contained("a tick failed"):
                 self.registry.tick()
                 for run, task in list(self._runs.values()):

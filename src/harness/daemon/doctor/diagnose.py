@@ -19,7 +19,7 @@ from harness.daemon.doctor.state import check_recording, check_strays, state_los
 from harness.daemon.doctor.work import check_concurrency, check_work
 from harness.daemon.doctor.workers import check_workers
 from harness.daemon.settings import Settings
-from harness.daemon.status import Board
+from harness.daemon.status import StatusView
 from harness.execution.terminal import Command
 
 
@@ -35,11 +35,11 @@ def diagnose_stopped(settings: Settings) -> list[Finding]:
     return [*findings, *_examine(config, server, config.harnesses, settings)]
 
 
-async def diagnose_running(daemon: Board) -> list[Finding]:
+async def diagnose_running(daemon: StatusView) -> list[Finding]:
     engine, webhooks = daemon.engine, daemon.listeners.webhooks
     if problem := engine.store.files.problem():  # the other checks could not read the database
         return [state_lost(problem)]
-    harnesses = engine.specs()
+    harnesses = engine.tables()
     examination = _examine(engine.config, daemon.listeners.server, harnesses, daemon.settings)
     return [
         *rejected(daemon.reloader.errors),
@@ -58,14 +58,14 @@ async def diagnose_running(daemon: Board) -> list[Finding]:
     ]
 
 
-def _not_in_force(daemon: Board) -> Iterator[Finding]:
+def _not_in_force(daemon: StatusView) -> Iterator[Finding]:
     if keys := daemon.listeners.restart_needed:
         message, fix = f"{', '.join(keys)} changed after the start", "restart the daemon"
         yield Finding("warning", "restart_needed", "server", message, fix)
     if not daemon.engine.config.daemon.watch_config and daemon.reloader.outdated:
         message = "has changed on disk, and watch_config is off"
         yield Finding("warning", "reload_needed", "config", message, "run `harness reload`")
-    for name, path in daemon.engine.residents.unloaded_projects().items():
+    for name, path in daemon.engine.unloaded_projects().items():
         message = f"is up, but {path} did not load when the daemon started"
         fix = f"run `harness up` beside it to see why, or `harness down {name}`"
         yield Finding("error", "unloaded_project", f"project.{name}", message, fix)
@@ -83,10 +83,10 @@ def _examine(
     yield from check_server_files(config.server)
     yield from check_sources(config, server)
     yield from check_source_programs(config, environ)
-    for name, spec in harnesses.items():
-        if not spec.runs_on:  # or its folders, programs and env files are on another machine
-            yield from check_start(f"harness.{name}", spec, environ, settings.paths)
-            yield from check_agent(f"harness.{name}", spec, environ)
-        yield from check_concurrency(f"harness.{name}", spec)
+    for name, table in harnesses.items():
+        if not table.runs_on:  # or its folders, programs and env files are on another machine
+            yield from check_start(f"harness.{name}", table, environ, settings.paths)
+            yield from check_agent(f"harness.{name}", table, environ)
+        yield from check_concurrency(f"harness.{name}", table)
     if notify := config.daemon.notify:
         yield from check_program("daemon.notify", Command(notify, Path("/"), environ))

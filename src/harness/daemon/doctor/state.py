@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 
 from harness.daemon.doctor.finding import Finding
-from harness.daemon.engine import Engine
+from harness.engine.engine import Engine
 from harness.model.units import MIB
 from harness.store.strays import find_strays
 
@@ -21,7 +21,9 @@ def check_recording(engine: Engine) -> Iterator[Finding]:
     state = engine.store.state_folder
     fix = "free some space, or close whatever has state.db locked; the daemon's log has the cause"
     failing = [s.reference for s in engine.sources.by_reference.values() if s.refusing]
-    failing += [f"harness.{name}" for name in sorted(engine.scheduler.stuck | engine.jobs.stuck())]
+    failing += [
+        f"harness.{name}" for name in sorted(engine.stuck_schedules() | engine.stuck_runs())
+    ]
     if problem := engine.store.write_problem():
         yield Finding("error", "cannot_record", "state", f"{problem}, so nothing starts", fix)
     elif failing:

@@ -1,13 +1,13 @@
 """Checks of Temporal and the workers, for a daemon that is running."""
 
 from harness.daemon.doctor.finding import Finding
-from harness.daemon.engine import Engine
+from harness.engine.engine import Engine
 from harness.model.workers import WorkerState
 
 
 async def check_workers(engine: Engine) -> list[Finding]:
     findings = []
-    if engine.fleet and (problem := await engine.fleet.probe()):
+    if problem := await engine.probe_workers():
         fix = "start Temporal, or correct [workers]; local runs go on meanwhile"
         findings.append(Finding("error", "temporal_unreachable", "workers", problem, fix))
     for worker in engine.workers():

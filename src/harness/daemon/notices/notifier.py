@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from harness.daemon.engine import Engine
 from harness.daemon.notices.command import NotifyCommand
 from harness.daemon.notices.problems import Problems
+from harness.engine.engine import Engine
+from harness.engine.resident import Resident
 from harness.model import changes
 from harness.model.firing import Firing
 from harness.model.records import Json, Outcome, Reason, State
@@ -90,8 +91,8 @@ class Notifier:
         elif record.outcome is Outcome.SUCCESS:
             problems.end("run_failed", name, f"{run} succeeded", **facts)
             problems.end("usage_limit", name, f"{name}'s agent is answering again", harness=name)
-        elif record.reason is Reason.USAGE_LIMIT and (job := self._engine.context.job(name)):
-            until = rfc3339(self._engine.jobs.gates.limited_until(job) or record.ended_at)
+        elif record.reason is Reason.USAGE_LIMIT and (harness := self._engine.find_triggered(name)):
+            until = rfc3339(self._engine.limited_until(harness) or record.ended_at)
             message = f"{name} has met its agent's usage limit, and waits until {until}"
             problems.begin("usage_limit", name, message, harness=name, until=until)
         spent = record.reason is Reason.BUDGET or self._over_budget(name)
@@ -99,7 +100,7 @@ class Notifier:
             problems.begin("budget_reached", name, f"{name} has reached its budget", harness=name)
 
     def _state_changed(self, change: changes.StateChanged) -> None:
-        if (name := change.name) in self._engine.residents.by_name:
+        if isinstance(self._engine.find(name := change.name), Resident):
             if change.new is State.FAILED:
                 self._problems.begin("run_failed", name, f"{name} has failed", harness=name)
             elif change.new is State.RUNNING:
@@ -150,12 +151,12 @@ class Notifier:
 
     def _watch_state(self) -> None:
         engine, problems = self._engine, self._problems
-        stuck = ", ".join(sorted(engine.scheduler.stuck))
+        stuck = ", ".join(sorted(engine.stuck_schedules()))
         if lost := engine.store.files.problem():
             message = f"{lost}; nothing starts until it is restarted"
         elif stuck:
             message = f"the schedule of {stuck} is due, but cannot be recorded; check the disk"
-        elif stuck := ", ".join(sorted(engine.jobs.stuck())):
+        elif stuck := ", ".join(sorted(engine.stuck_runs())):
             message = f"a start or an ending of {stuck} cannot be recorded; check the disk"
         else:
             problems.end("recording_failed", "state", "runs are being recorded again")
@@ -166,7 +167,7 @@ class Notifier:
     def _watch_pools(self) -> None:
         engine, told = self._engine, self._problems.subjects("pool_empty")
         now = engine.clock.now()
-        empty = engine.empty_pools() if engine.fleet else []
+        empty = engine.empty_pools() if engine.config.workers else []
         self._empty_since = {pool: self._empty_since.get(pool, now) for pool in empty}
         for pool, since in self._empty_since.items():
             if now - since >= DOWN_AFTER and pool not in told:
@@ -176,5 +177,5 @@ class Notifier:
             self._problems.end("pool_empty", pool, f"the pool {pool} is no longer empty", pool=pool)
 
     def _over_budget(self, name: str) -> bool:
-        job = self._engine.context.job(name)
-        return bool(job and self._engine.jobs.gates.over_budget(job, reserved=False))
+        harness = self._engine.find_triggered(name)
+        return bool(harness and self._engine.over_budget(harness, reserved=False))

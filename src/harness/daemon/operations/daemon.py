@@ -2,20 +2,20 @@
 
 from harness.daemon import views
 from harness.daemon.doctor.diagnose import diagnose_running
-from harness.daemon.engine import Engine
 from harness.daemon.operations.arguments import Limit
 from harness.daemon.shutdown import Shutdown
-from harness.daemon.status import Board
+from harness.daemon.status import StatusView
+from harness.engine.engine import Engine
 from harness.model.errors import UsageError
 from harness.protocol import messages as m
 
 
-def status(board: Board, /) -> m.Status:
-    return board.status()
+def status(view: StatusView, /) -> m.Status:
+    return view.status()
 
 
-async def doctor(board: Board, /) -> list[m.Finding]:
-    return [finding.view() for finding in await diagnose_running(board)]
+async def doctor(view: StatusView, /) -> list[m.Finding]:
+    return [finding.view() for finding in await diagnose_running(view)]
 
 
 def triggers(engine: Engine, /) -> list[m.Source]:
@@ -32,16 +32,16 @@ def deliveries(
     return views.deliveries(engine, source, limit)
 
 
-async def reload(board: Board, /) -> m.Status:
-    await board.reloader.reload()
-    return board.status()
+async def reload(view: StatusView, /) -> m.Status:
+    await view.reloader.reload()
+    return view.status()
 
 
 def shutdown(
-    engine: Engine, stopper: Shutdown, /, drain: bool = False, all: bool = False
+    engine: Engine, stop: Shutdown, /, drain: bool = False, all: bool = False
 ) -> m.Stopping:
     if drain and all:
         raise UsageError("--drain waits for the runs in flight and --all ends them; choose one")
-    stopper.request(drain=drain, everything=all)
-    lasting = [] if drain or stopper.everything else engine.jobs.lasting()
-    return {"left_running": [{"name": run.name, "run_id": run.record.run_id} for run in lasting]}
+    stop.request(drain=drain, everything=all)
+    left = [] if drain or stop.everything else engine.detachable_runs()
+    return {"left_running": [{"name": run.name, "run_id": run.record.run_id} for run in left]}

@@ -9,8 +9,8 @@ from typing import cast
 from harness.config.editor import Draft, load_with
 from harness.config.problems import ConfigError
 from harness.config.starter import write_starter
-from harness.daemon.engine import Engine
 from harness.daemon.reloader import Reloader
+from harness.engine.engine import Engine
 from harness.model.errors import Conflict, UnknownHarness, UsageError
 from harness.model.records import Json
 from harness.model.schedule import Schedule

@@ -6,11 +6,10 @@ from typing import Literal
 from harness.config.webhook_table import WebhookTable
 from harness.daemon import views
 from harness.daemon.connection import Connection
-from harness.daemon.engine import Engine
 from harness.daemon.operations.arguments import Limit, Number, Words
-from harness.engine.context import Job
+from harness.engine.context import TriggeredHarness
+from harness.engine.engine import Engine
 from harness.model.errors import InvalidEvent, UnknownRun
-from harness.model.records import Trigger
 from harness.model.units import KIB, MIB
 from harness.payloads.envelope import MAX_NOTIFICATION, Event, largest_file
 from harness.payloads.seeds import declared_seeds
@@ -28,14 +27,16 @@ async def trigger(
     envelope: bytes | None = None,
     wait: bool = False,
 ) -> m.Fired:
-    event = None if envelope is None else await _within_limit(engine, engine.job(name), envelope)
+    event = (
+        None if envelope is None else await _within_limit(engine, engine.triggered(name), envelope)
+    )
     return await _fire(engine, connection, name, event, None, wait=wait)
 
 
 async def replay(
     engine: Engine, connection: Connection, /, name: str, run_id: Number, wait: bool = False
 ) -> m.Fired:
-    engine.job(name)
+    engine.triggered(name)
     if (run := engine.store.runs.get(name, run_id)) is None:
         raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
     try:
@@ -61,8 +62,8 @@ async def queue(
     offset: Number = 0,
 ) -> list[m.Queued]:
     if name is not None:
-        engine.job(name)
-    waiting, listed = engine.jobs.queue.waiting(name, words or (), limit, offset), []
+        engine.triggered(name)
+    waiting, listed = engine.waiting(name, words or (), limit, offset), []
     for firing in waiting:
         listed.append(views.queued(firing))
         if len(listed) % LISTED_AT_ONCE == 0:
@@ -71,29 +72,26 @@ async def queue(
 
 
 def cancel(engine: Engine, /, firing_id: Number) -> m.NamedRecord:
-    firing, record = engine.jobs.queue.cancel(firing_id)
-    engine.jobs.dispatcher.dispatch()
+    firing, record = engine.cancel(firing_id)
     return views.named_record(firing.harness, record)
 
 
 def approve(engine: Engine, connection: Connection, /, firing_id: Number) -> m.Queued:
-    approved = views.queued(engine.jobs.queue.approve(firing_id, connection.who))
-    engine.jobs.dispatcher.wake()
-    return approved
+    return views.queued(engine.approve(firing_id, connection.who))
 
 
 def pause(engine: Engine, /, name: str | None = None) -> m.Paused:
-    engine.jobs.gates.pause(None if name is None else engine.job(name).name)
+    engine.pause(name)
     return _paused(engine, name)
 
 
 def resume(engine: Engine, /, name: str | None = None) -> m.Paused:
-    engine.jobs.resume(None if name is None else engine.job(name).name)
+    engine.resume(name)
     return _paused(engine, name)
 
 
 def _paused(engine: Engine, name: str | None) -> m.Paused:
-    paused = engine.jobs.gates.is_paused(name)
+    paused = engine.is_paused(name)
     return {"name": name, "paused": paused} if name else {"paused": paused}
 
 
@@ -103,8 +101,8 @@ async def _parse(envelope: bytes) -> Event:
     return Event.parse(envelope)
 
 
-async def _within_limit(engine: Engine, job: Job, envelope: bytes) -> Event:
-    tables = map(engine.config.sources.get, job.spec.triggers)
+async def _within_limit(engine: Engine, harness: TriggeredHarness, envelope: bytes) -> Event:
+    tables = map(engine.config.sources.get, harness.table.triggers)
     limit = max((t.max_body for t in tables if isinstance(t, WebhookTable)), default=MIB)
     if len(envelope) > largest_file(max(limit, 2 * MIB)):
         raise InvalidEvent(f"the event is too large: its payload may take {limit:,} bytes")
@@ -130,12 +128,12 @@ async def _fire(
     *,
     wait: bool,
 ) -> m.Fired:
-    job = engine.job(name)
+    harness = engine.triggered(name)
     if event:
-        if event.source not in job.spec.triggers:
-            bound = ", ".join(job.spec.triggers) or "no source"
+        if event.source not in harness.table.triggers:
+            bound = ", ".join(harness.table.triggers) or "no source"
             raise InvalidEvent(f"the event is from {event.source[:80]}; {name} binds {bound}")
-        if job.spec.workspace_files:
+        if harness.table.workspace_files:
             declared_seeds(event.payload)
         if table := engine.config.sources.get(event.source):
             table.check_event(event)
@@ -143,12 +141,12 @@ async def _fire(
         event = event.replayed(engine.clock.now())
     if wait:
         connection.tickets.check_room()
-    decision = engine.jobs.intake.fire(job, Trigger.MANUAL, event, subject)
+    decision = engine.trigger(name, event, subject)
     fired = m.Fired(decision=decision.decision)
     if decision.record:
         fired["run_id"] = decision.record.run_id
     if wait:
         fired["ticket"] = connection.tickets.issue(decision)
-    if job.spec.durable:
+    if harness.table.durable:
         await engine.store.sync_firings([decision])
     return fired

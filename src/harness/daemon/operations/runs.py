@@ -4,8 +4,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from harness.daemon import views
-from harness.daemon.engine import Engine
 from harness.daemon.operations.arguments import Limit, Number, Words
+from harness.engine.engine import Engine
+from harness.engine.resident import Resident
 from harness.model.errors import UnknownRun, UsageError
 from harness.model.records import Outcome
 from harness.model.units import parse_duration
@@ -60,12 +61,12 @@ def run_page(
 
 def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLocation:
     folder, stored = engine.store.folder(name), engine.store.runs
-    if run_id is None and (resident := engine.residents.by_name.get(name)):
+    if run_id is None and isinstance(resident := engine.find(name), Resident):
         if not folder.log(None).exists():
             raise UnknownRun(f"{name} has not been started yet, so it has no log")
-        live = resident.execution is not None
+        live = resident.handle is not None
         return m.LogLocation(
-            name=name, kind=resident.spec.harness, path=str(folder.log(None)), live=live
+            name=name, kind=resident.table.harness, path=str(folder.log(None)), live=live
         )
     run = stored.latest_with_log(name) if run_id is None else stored.get(name, run_id)
     if run is None:

@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from harness.daemon.connection import Connection
-from harness.daemon.engine import Engine
 from harness.daemon.operations.arguments import Number
+from harness.engine.engine import Engine
 from harness.model.errors import NotRunning
 from harness.protocol import messages as m
 
@@ -31,7 +31,7 @@ def attach(
         engine.harness(name)
         what = name if run_id is None else f"run {run_id} of {name}"
         raise NotRunning(f"{what} is not running; `harness logs {name}` shows its last output")
-    interactive = resident and resident.execution is handle and not resident.spec.one_shot
+    interactive = resident and resident.handle is handle and not resident.table.one_shot
     return {"writable": connection.attach(handle, read_only=read_only or not interactive)}
 
 

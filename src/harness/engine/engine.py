@@ -1,0 +1,397 @@
+"""The engine as the rest of the daemon sees it: one class, with a method for each operation."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from pathlib import Path
+
+from harness import log
+from harness.bus import Bus
+from harness.clock import Clock
+from harness.config.harness_table import HarnessTable
+from harness.config.model import Config
+from harness.config.project import Project
+from harness.engine.cancellations import Cancellations
+from harness.engine.clock_steps import ClockSteps
+from harness.engine.context import Context, TriggeredHarness
+from harness.engine.dispatcher import Dispatcher
+from harness.engine.finisher import Finisher
+from harness.engine.gate_watcher import GateWatcher
+from harness.engine.gates import Gates
+from harness.engine.history import BUSY_REASONS, History
+from harness.engine.in_flight import Run
+from harness.engine.intake import Intake
+from harness.engine.queue import Queue, Waiting
+from harness.engine.resident import Resident
+from harness.engine.residents import Residents
+from harness.engine.states import States
+from harness.engine.supervisor import Supervisor
+from harness.engine.workers import Workers
+from harness.execution.executor import Ending, Handle, RunRef
+from harness.execution.local import LocalExecutor
+from harness.model.changes import FiringLeft, GatesChanged, HarnessChanged
+from harness.model.errors import (
+    NotRunning,
+    NotScheduled,
+    Unavailable,
+    UnknownHarness,
+    UsageError,
+    suggestion,
+)
+from harness.model.firing import Decision, Firing, Wait
+from harness.model.records import Outcome, Reason, RunRecord, State, Trigger
+from harness.model.schedule import Windows
+from harness.model.workers import WorkerStatus
+from harness.payloads.envelope import Event
+from harness.sources.registry import Sources
+from harness.sources.scheduler import Scheduler
+from harness.sources.source import SourceContext
+from harness.store.store import Store
+
+STOP_WAIT_SECONDS = 1
+"""How long a stop waits for the process to end, so that it can usually report `stopped`."""
+
+
+class Engine:
+    """Its public attributes are for reading. Every change goes through a method, which also
+    starts whatever that change allows to start."""
+
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        *,
+        clock: Clock,
+        zone: tzinfo,
+        environ: Mapping[str, str],
+        socket: Path,
+        connect_workers: Callable[["Engine"], Workers],
+    ) -> None:
+        self.store = store
+        self.clock = clock
+        self.zone = zone
+        self.bus = Bus()
+        self._connect_workers = connect_workers
+        self._executor = LocalExecutor(store.jobs_folder, environ, clock, store.notes)
+        context = Context(config, store, self.bus, clock, zone, self._executor, socket)
+        self._context = context
+        self.in_flight = context.in_flight
+
+        self._states = States(context)
+        self._gates = gates = Gates(context)
+        self._history = history = History(context)
+        self._queue = Queue(context, gates, history)
+        self._dispatcher = Dispatcher(context, gates, history, self._watch)
+        self._cancellations = Cancellations(context, history, self._dispatcher)
+        self._intake = Intake(context, gates, history, self._dispatcher)
+        self._finisher = Finisher(context, gates, history, self._intake)
+        self._supervisor = Supervisor(context, self._dispatcher, self._finisher)
+        self._gate_watcher = GateWatcher(context, gates, history, self._intake)
+        self._clock_steps = ClockSteps(context, gates, history.retention)
+        self._residents = Residents(context)
+
+        for_sources = SourceContext(
+            self._intake.accept, self._fire, store, self.bus, clock, environ
+        )
+        self.sources = Sources(for_sources)
+        self._scheduler = Scheduler(for_sources, zone, self._record_missed)
+        self.bus.on(FiringLeft, self._firing_left)
+
+    # The daemon's life
+
+    async def recover(self) -> None:
+        """Clear up after an earlier daemon, and adopt its runs. Nothing new starts yet."""
+        self._apply_workers()
+        lost = self._supervisor.adopt()
+        await self._executor.stop_orphans([RunRef(run.name, run.record.run_id) for run in lost])
+        for run in lost:
+            log.warning("a run was cut by a crash", harness=run.name, run_id=run.record.run_id)
+            self._finisher.finish(run, None)
+        self._queue.interrupt()
+        self.store.firings.remove_stray_files()
+        self.store.trash.empty()
+        for run in self.in_flight:
+            self._watch(run)
+
+    def apply(self, config: Config, *, listening: bool) -> None:
+        """Switch to a config in one step, so that no event meets half of it."""
+        self._context.config = config
+        self._apply_workers()
+        self._residents.apply()
+        self._states.apply()
+        with log.contained("cannot apply the config to the held firings"):
+            self._cancellations.mark_unbound()
+            self._cancellations.proceed()
+            self._queue.require_approvals()
+        self._dispatcher.dispatch()
+        self._scheduler.apply(config.harnesses)
+        self.sources.apply(config, listening=listening)
+
+    def tick(self) -> None:
+        self.store.files.problem()  # logs a lost database, even while nothing is being written
+        self.sources.tick()
+        self._residents.tick()
+        self._supervisor.tick()
+        with suppress(Unavailable):  # the next tick tries again
+            self._cancellations.proceed()
+            self._clock_steps.tick()
+            self._dispatcher.wake()
+            self._gate_watcher.tick()
+        self._history.retention.tick()
+        self._scheduler.tick()
+
+    def drain(self) -> None:
+        """Start no more runs."""
+        self._gates.draining = True
+        self._context.announce(GatesChanged())
+
+    async def close_sources(self) -> None:
+        await self.sources.close()
+
+    async def shut_down(self, *, everything: bool) -> None:
+        """With `everything`, also end the runs that could go on without a daemon."""
+        self._residents.shut_down()
+        self._gates.draining = True
+        await self._supervisor.shut_down(everything=everything)
+        # If the disk refuses this, the next daemon finds the same rows and does it instead.
+        with log.contained("cannot record what the shutdown cuts off"):
+            for run in self.in_flight:
+                self._finisher.finish(run, run.ending)
+            self._queue.interrupt()
+        self._dispatcher.cancel_alarm()
+        await self._executor.close()
+        if self._context.workers:
+            await self._context.workers.close()
+        await self.store.close()
+
+    # Operations on harnesses
+
+    def trigger(self, name: str, event: Event | None, subject: str | None) -> Decision:
+        """Fire a harness by hand."""
+        return self._intake.fire(self.triggered(name), Trigger.MANUAL, event, subject)
+
+    def start(self, name: str, seconds: float | None = None) -> Decision | None:
+        """Start a resident, or fire a triggered harness and return what it did with that."""
+        harness = self.harness(name)
+        if seconds and (harness.table.triggered or not harness.table.operating_hours):
+            raise UsageError("--for applies only to a resident harness with operating_hours")
+        if isinstance(harness, Resident):
+            harness.start(seconds)
+            return None
+        return self._intake.fire(harness, Trigger.MANUAL)
+
+    def restart(self, name: str) -> Decision | None:
+        """Restart a resident, or replace a triggered harness's oldest run with a manual one."""
+        harness = self.harness(name)
+        if isinstance(harness, Resident):
+            harness.restart()
+            return None
+        oldest = next(iter(self.in_flight.live(name)), None)
+        if oldest is None:
+            return self._intake.fire(harness, Trigger.MANUAL)
+        if oldest.stopping_as is Outcome.REPLACED and self.store.firings.backlog(name).firings:
+            return Decision(name, "queued")  # restarting twice asks for one new run, not two
+        decision = self._intake.put_first(harness)
+        oldest.stop(Outcome.REPLACED)
+        self._context.announce(HarnessChanged(name))
+        return decision
+
+    async def stop(self, name: str, run_id: int | None = None) -> State:
+        """Stop a resident, one run, or all of a harness's runs along with its held firings."""
+        if run_id is None and (resident := self.resident(name)):
+            resident.stop()
+            await _wait_briefly([resident.handle])
+            return resident.state
+        if not self.in_flight.of(name):  # a run may outlast its harness
+            self.harness(name)
+        runs = [run for run in self.in_flight.live(name) if run_id in (None, run.record.run_id)]
+        if run_id is not None and not runs:
+            raise NotRunning(f"run {run_id} of {name} is not in flight")
+        # The processes first: a full disk must not keep an operator from stopping what fills it.
+        for run in runs:
+            run.stop(Outcome.CANCELLED)
+        if run_id is None:
+            self._cancellations.mark_all(name)
+            self.store.runs.clear_failing(name)
+            self._cancellations.proceed()
+        self._context.announce(HarnessChanged(name))
+        await _wait_briefly(run.handle for run in runs)
+        await self._cancellations.wait()
+        return self.state_of(name)
+
+    def pause(self, name: str | None) -> None:
+        """Pause one harness, or with no name all of them."""
+        self._gates.pause(None if name is None else self.triggered(name).name)
+
+    def resume(self, name: str | None) -> None:
+        names = self.config.harnesses if name is None else [self.triggered(name).name]
+        self._gates.resume(name)
+        self._gates.forget_usage_limits(name)
+        for resumed in names:
+            self._context.announce(HarnessChanged(resumed))
+            if not self.in_flight.of(resumed):
+                self._history.close_skips(resumed, *BUSY_REASONS)
+        self._dispatcher.dispatch()
+
+    def use_profile(self, name: str) -> None:
+        self._residents.use_profile(name)
+
+    def up(self, project: Project) -> None:
+        self._residents.up(project)
+
+    async def down(self, project: str) -> list[Resident]:
+        residents = self._residents.down(project)
+        await _wait_briefly(resident.handle for resident in residents)
+        return residents
+
+    # Operations on held firings
+
+    def cancel(self, firing_id: int) -> tuple[Firing, RunRecord]:
+        cancelled = self._queue.cancel(firing_id)
+        self._dispatcher.dispatch()
+        return cancelled
+
+    def approve(self, firing_id: int, who: str) -> Waiting:
+        approved = self._queue.approve(firing_id, who)
+        self._dispatcher.wake()
+        return approved
+
+    # News from the workers
+
+    def worker_joined(self) -> None:
+        self._dispatcher.dispatch()
+
+    def correct_ending(self, ref: RunRef, ending: Ending) -> None:
+        self._finisher.correct(ref, ending)
+
+    # Queries
+
+    @property
+    def config(self) -> Config:
+        return self._context.config
+
+    @property
+    def draining(self) -> bool:
+        return self._gates.draining
+
+    def tables(self) -> dict[str, HarnessTable]:
+        """Every harness's table: the config's, and then those of the projects that are up."""
+        residents = self._residents.by_name
+        return self.config.harnesses | {name: residents[name].table for name in residents}
+
+    def find(self, name: str) -> TriggeredHarness | Resident | None:
+        return self._residents.by_name.get(name) or self.find_triggered(name)
+
+    def find_triggered(self, name: str) -> TriggeredHarness | None:
+        return self._context.find_triggered(name)
+
+    def harness(self, name: str) -> TriggeredHarness | Resident:
+        """Raises UnknownHarness."""
+        if found := self.find(name):
+            return found
+        raise UnknownHarness(f'no harness is named "{name}"{suggestion(name, self.tables())}')
+
+    def triggered(self, name: str) -> TriggeredHarness:
+        """Raises UnknownHarness, or NotScheduled for a resident."""
+        if isinstance(found := self.harness(name), TriggeredHarness):
+            return found
+        raise NotScheduled(f"{name} has no schedule or triggers; use `harness start {name}`")
+
+    def resident(self, name: str) -> Resident | None:
+        """Also finds one that has left the config, for as long as its process lasts."""
+        found = self.find(name) or self._residents.leaving.get(name)
+        return found if isinstance(found, Resident) else None
+
+    def handle(self, name: str, run_id: int | None) -> Handle | None:
+        """That run, if it is in flight. With no ID, a resident's process or else the oldest run."""
+        if run_id is None and (resident := self.resident(name)) and resident.handle:
+            return resident.handle
+        runs = self.in_flight.live(name)
+        return next((run.handle for run in runs if run_id in (None, run.record.run_id)), None)
+
+    def state_of(self, name: str) -> State:
+        return resident.state if (resident := self.resident(name)) else self._states.of(name)
+
+    def next_run_at(self, name: str) -> datetime | None:
+        return self._scheduler.next_run_at(name)
+
+    def waiting(
+        self, name: str | None, words: Sequence[str], limit: int, offset: int
+    ) -> Iterator[Waiting]:
+        """Held firings in the order in which they will start, with what each waits for."""
+        return self._queue.waiting(name, words, limit, offset)
+
+    def skip_count(self, name: str, *reasons: Reason) -> int:
+        return self._history.skip_count(name, *reasons)
+
+    def closed_gates(self, harness: TriggeredHarness) -> list[Wait]:
+        return self._gates.closed(harness)
+
+    def is_paused(self, name: str | None = None) -> bool:
+        return self._gates.is_paused(name)
+
+    def within_hours(self, table: HarnessTable) -> bool:
+        return self._context.within_hours(table)
+
+    def over_budget(self, harness: TriggeredHarness, *, reserved: bool = True) -> bool:
+        return self._gates.over_budget(harness, reserved=reserved)
+
+    def limited_until(self, harness: TriggeredHarness) -> datetime | None:
+        return self._gates.limited_until(harness)
+
+    def stuck_runs(self) -> set[str]:
+        """The harnesses with a start or an ending that cannot be recorded."""
+        return self._dispatcher.stuck | {run.name for run in self.in_flight if run.ending}
+
+    def stuck_schedules(self) -> set[str]:
+        """The harnesses with a window that is due, and cannot be recorded."""
+        return self._scheduler.stuck
+
+    def detachable_runs(self) -> list[Run]:
+        return self._supervisor.detachable()
+
+    def active_profile(self) -> str | None:
+        return self._residents.active_profile()
+
+    def unloaded_projects(self) -> dict[str, str]:
+        return self._residents.unloaded_projects()
+
+    def workers(self) -> list[WorkerStatus]:
+        return self._context.workers.statuses() if self._context.workers else []
+
+    async def probe_workers(self) -> str | None:
+        return await self._context.workers.probe() if self._context.workers else None
+
+    def empty_pools(self) -> list[str]:
+        """The pools that a harness runs on, and in which no worker takes runs."""
+        pools = {table.runs_on for table in self.config.harnesses.values() if table.runs_on}
+        return sorted(pool for pool in pools if not self._context.free_slots(pool))
+
+    def _apply_workers(self) -> None:
+        if self.config.workers and not self._context.workers:
+            self._context.workers = self._connect_workers(self)
+        if self._context.workers:
+            self._context.workers.apply(self.config.workers)
+
+    def _watch(self, run: Run) -> None:
+        self._supervisor.watch(run)
+
+    def _fire(self, name: str, trigger: Trigger, source: str | None) -> None:
+        self._intake.fire(self.triggered(name), trigger, source=source)
+
+    def _record_missed(self, name: str, windows: Windows) -> None:
+        with self.store.db.transaction():
+            self._history.miss(name, windows)
+
+    def _firing_left(self, change: FiringLeft) -> None:
+        if source := self.sources.by_reference.get(change.firing.source or ""):
+            source.firing_left(change)
+
+
+async def _wait_briefly(handles: Iterable[Handle | None]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(STOP_WAIT_SECONDS):
+            for handle in list(filter(None, handles)):
+                await handle.wait()
+    await asyncio.sleep(0)  # let the task that records the ending run first
