@@ -1,3 +1,12 @@
+import sys
+from types import SimpleNamespace
+
+import click
+from click.testing import CliRunner
+
+from harness.cli.forge import forge as forge_group
+from harness.forges.targets import PullRequestTarget
+from harness.forges.verbs import registry
 from tests.forges.mock import Fault
 
 
@@ -44,3 +53,20 @@ async def test_a_token_that_will_not_do_is_refused_unquoted(github, new_run, hom
     code, said = await verbs(home, run, "authorize", FORGE_TOKEN="a-token\nwith a line break")
 
     assert (code, "FORGE_TOKEN holds a space" in said, "a-token" in said) == (1, True, False)
+
+
+def test_a_registered_verb_gets_its_command_help_and_options(github, new_run, monkeypatch):
+    @registry.verb(PullRequestTarget, options=[click.Option(["--word"])])
+    def say_hello(run, event, word):
+        """Greet the sender."""
+        return f"{word}, {event.sender.login}"
+
+    module = SimpleNamespace(say_hello=say_hello)
+    monkeypatch.setitem(sys.modules, "harness.forges.verbs.say_hello", module)
+    monkeypatch.setattr(registry, "VERBS", (*registry.VERBS, "say-hello"))
+    cli = CliRunner(env=new_run(github, github.pull_event(github.open_pull())).environ)
+
+    assert "Greet the sender." in cli.invoke(forge_group, ["--help"]).output
+    assert cli.invoke(forge_group, ["say-hello", "--word=Hi", "authorize"]).output == (
+        "say-hello: Hi, dev\nauthorize: dev has write access to team/app\n"
+    )

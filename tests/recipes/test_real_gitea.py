@@ -1,12 +1,15 @@
 """The review bot, set up as its guide says, against a real Gitea."""
 
 import asyncio
+import json
+import re
 
 import pytest
 
-from harness.forges.api.registry import open_forge
+from harness.forges.api.registry import FORGES, open_forge
 from harness.forges.errors import ForgeError
 from harness.forges.poll import poll
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget
 from harness.recipes.registry import plan_recipe
 from harness.recipes.request import Request
 from tests.forges.gitea import free_port, running_gitea
@@ -135,3 +138,41 @@ async def test_a_poll_finds_a_later_push_and_a_comment(gitea, tmp_path):
     gitea.say(repo, 1, "/agent go", by="outsider")
     wanted |= {("outsider", "/agent go"), ("dev", gitea.commit(repo, head["ref"], by="bot"))}
     await until(lambda: has_found(wanted))
+
+
+async def test_the_target_of_each_event(gitea):
+    repo, targets = gitea.repository(), {}
+
+    async def receive(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
+        headers = dict(re.findall(r"^(\S+): (.*)\r$", head, re.MULTILINE))
+        payload = json.loads(await reader.readexactly(int(headers["content-length"])))
+        target = FORGES["gitea"].read_event(payload).target
+        targets.setdefault(headers["x-gitea-event-type"], set()).add(target)
+        writer.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    def cause_events(port):
+        config = {"url": f"http://127.0.0.1:{port}", "content_type": "json"}
+        events = ["push", "status", "issues", "issue_comment", "pull_request"]
+        hook = {"type": "gitea", "active": True, "config": config, "events": events}
+        gitea.call("POST", f"repos/{repo}/hooks", **hook)
+        head = gitea.open_pull(repo)["head"]["sha"]
+        gitea.call("POST", f"repos/{repo}/issues", title="A bug")
+        gitea.call("POST", f"repos/{repo}/statuses/{head}", state="failure", context="ci")
+        for number in (1, 2):
+            gitea.say(repo, number, "A comment")
+        return head
+
+    async with await asyncio.start_server(receive, "127.0.0.1", 0) as server:
+        head = await asyncio.to_thread(cause_events, server.sockets[0].getsockname()[1])
+        expected = {
+            "pull_request": PullRequestTarget(repo, 1),
+            "pull_request_comment": PullRequestTarget(repo, 1),
+            "issues": IssueTarget(repo, 2),
+            "issue_comment": IssueTarget(repo, 2),
+            "push": CommitTarget(repo, head),
+            "status": CommitTarget(repo, head),
+        }
+        await until(lambda: targets.keys() >= expected.keys())
+    assert targets == {name: {target} for name, target in expected.items()}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harness.recipes.plan import Plan
     from harness.recipes.request import Request
 
-_DONE = {"add": "Added", "update": "Updated", "remove": "Removed"}
+_PAST_TENSE = {"add": "Added", "update": "Updated", "remove": "Removed"}
 
 
 @verb("add")
@@ -44,11 +44,12 @@ def add(options: Options, dry_run: bool, **given: Any) -> None:
 
     plan = _plan(options, Request(config=options.paths.config, environ=os.environ, **given))
     if dry_run:
-        lines = [*plan.diff.splitlines(), *(f"Would {act} {what}" for act, what in plan.changes)]
+        lines = plan.diff.splitlines()
+        lines += [f"Would {action} {what}" for action, what in plan.changes]
     else:
         plan.apply()
-        lines = [f"{_DONE[action]} {what}" for action, what in plan.changes]
-        plan.notes.append(_tell_daemon(options, plan))
+        lines = [f"{_PAST_TENSE[action]} {what}" for action, what in plan.changes]
+        plan.notes.append(_reload_daemon(options, plan))
     result = {
         "harness": plan.harness,
         "config": str(plan.before.path),
@@ -58,9 +59,11 @@ def add(options: Options, dry_run: bool, **given: Any) -> None:
         "warnings": plan.warnings,
         "notes": plan.notes,
     }
-    answer(options, result, *lines or [f"{plan.harness} is set up already."], "", *plan.notes)
-    for warning in () if options.json else plan.warnings:
-        warn(f"warning: {warning}")
+    lines = lines or [f"{plan.harness} is set up already."]
+    answer(options, result, *lines, "", *plan.notes)
+    if not options.json:
+        for warning in plan.warnings:
+            warn(f"warning: {warning}")
 
 
 def _plan(options: Options, request: "Request") -> "Plan":
@@ -78,7 +81,8 @@ def _plan(options: Options, request: "Request") -> "Plan":
             request = replace(request, **{missing.input.field: typed})
 
 
-def _tell_daemon(options: Options, plan: "Plan") -> str:
+def _reload_daemon(options: Options, plan: "Plan") -> str:
+    """Reload a daemon that runs this config. Returns what the user should do next."""
     with suppress(NoDaemon, Refused):
         if ask(options, lambda daemon: daemon.status())["config"] == str(plan.before.path):
             if ask(options, lambda daemon: daemon.reload())["restart_needed"]:

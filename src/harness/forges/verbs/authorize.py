@@ -7,7 +7,7 @@ from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
 from harness.forges.targets import IssueTarget, PullRequestTarget, Target
 from harness.forges.verbs.current_run import CurrentRun
-from harness.forges.verbs.verb import verb
+from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
 
 NOT_AUTHORIZED = "said nothing, as the run was not authorized"

@@ -10,7 +10,7 @@ from harness.forges.git.command import Git
 from harness.forges.git.mirror import locked_mirror, mirror_folder
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
-from harness.forges.verbs.verb import verb
+from harness.forges.verbs.registry import verb
 from harness.model.errors import UsageError
 
 FETCH_DELAYS = (0, 0.5, 1, 2, 4)

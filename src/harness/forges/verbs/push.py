@@ -10,7 +10,7 @@ from harness.forges.git.mirror import mirror_folder
 from harness.forges.git.quarantine import import_commit, read_head
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
-from harness.forges.verbs.verb import verb
+from harness.forges.verbs.registry import verb
 from harness.model.errors import UsageError
 from harness.model.records import Outcome
 from harness.model.units import MIB

@@ -1,9 +1,16 @@
-"""The verbs by name. Each is the function of that name in the module of that name."""
+"""The list of verbs, and how one is declared."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 
-from harness.forges.verbs.verb import Verb
+import click
 
+from harness.forges.errors import NothingToDo
+from harness.forges.targets import Target
+from harness.forges.verbs.current_run import CurrentRun
+
+# The verb `a-b` is the function `a_b` in the module `a_b`.
 VERBS = (
     "authorize",
     "checkout",
@@ -13,8 +20,31 @@ VERBS = (
 )
 
 
+@dataclass(frozen=True)
+class Verb:
+    action: Callable[..., str]
+    targets: Sequence[type[Target]]
+    options: Sequence[click.Option]
+
+    def __call__(self, run: CurrentRun, **options: object) -> str:
+        if run.event is None or type(run.event.target) not in self.targets:
+            nouns = " or ".join(target.noun for target in self.targets)
+            raise NothingToDo(f"the event is not about {nouns}")
+        return self.action(run, run.event, **options)
+
+
+def verb(
+    *targets: type[Target], options: Sequence[click.Option] = ()
+) -> Callable[[Callable[..., str]], Verb]:
+    """Declare a verb that works on these targets, and has nothing to do for any other.
+
+    The function takes the run, its event and the options, and returns a line for the log. Its
+    docstring is the verb's help.
+    """
+    return lambda action: Verb(action, targets, options)
+
+
 def load_verb(name: str) -> Verb:
-    """A step imports only the verbs that it runs."""
     identifier = name.replace("-", "_")
-    verb: Verb = getattr(import_module(f"harness.forges.verbs.{identifier}"), identifier)
-    return verb
+    loaded: Verb = getattr(import_module(f"harness.forges.verbs.{identifier}"), identifier)
+    return loaded

@@ -5,7 +5,7 @@ from harness.forges.api.statuses import CommitStatus, StatusState
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
 from harness.forges.verbs.current_run import CurrentRun
-from harness.forges.verbs.verb import verb
+from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
 
 _STATES: dict[str | None, tuple[StatusState, str]] = {
