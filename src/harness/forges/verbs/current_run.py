@@ -2,7 +2,6 @@
 
 import json
 import os
-import stat
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from harness.model.errors import UsageError
 from harness.model.records import Outcome
 from harness.model.units import MIB
 from harness.payloads.envelope import Event
+from harness.store.folder import read_untrusted
 
 MAX_RESULT = 4 * MIB
 
@@ -102,13 +102,12 @@ class CurrentRun:
     def result(self) -> str:
         """The agent's final answer. Raises ForgeError if it is not safe to post."""
         try:
-            path = self._environ["HARNESS_RESULT_FILE"]
-            if not stat.S_ISREG(os.lstat(path).st_mode):
-                raise ForgeError("the result is not a regular file")
-            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                text = file.read(MAX_RESULT).decode("utf-8-sig", errors="replace")
+            data = read_untrusted(Path(self._environ["HARNESS_RESULT_FILE"]), MAX_RESULT)
         except (KeyError, FileNotFoundError):
             return ""
+        except OSError:
+            raise ForgeError("the result is not a regular file, or cannot be read") from None
+        text = data.decode("utf-8-sig", errors="replace")
         if secret := self.secrets.find_in(text.encode()):
             raise ForgeError(f"the result holds {secret}")
         return text
