@@ -23,6 +23,10 @@ class Clock:
         """Wall time. It runs on while the machine sleeps, and can step either way."""
         return datetime.now(UTC)
 
+    def from_system(self, moment: datetime) -> datetime:
+        """A time that another process has just read from the system, as this clock tells it."""
+        return moment
+
     def monotonic(self) -> float:
         return time.monotonic()
 

@@ -64,13 +64,8 @@ class Line:
 
     async def delay(self):
         """How long the listener is waiting to try again, once it is."""
-
-        def waits():
-            # Timeouts have callbacks of another kind, and the daemon's own sleeps are shorter.
-            sleeps = (t for t in self.rig.clock.timers if t.callback.__name__ == "set")
-            return [left for t in sleeps if (left := t.due - self.rig.clock.elapsed) > 0.6]
-
-        (delay,) = await until(waits)
+        # The daemon's own sleeps are shorter.
+        (delay,) = await until(lambda: self.rig.clock.sleeps(longer_than=0.6))
         return delay
 
     async def retry(self):

@@ -41,10 +41,7 @@ class Feed:
         return len(path.read_text()) if path.exists() else 0
 
     def _waits(self):
-        # Timeouts have callbacks of another kind, and the daemon's own sleeps are shorter.
-        clock = self.rig.clock
-        sleeps = (timer for timer in clock.timers if timer.callback.__name__ == "set")
-        return [left for timer in sleeps if (left := timer.due - clock.elapsed) > 5]
+        return self.rig.clock.sleeps(longer_than=5)  # the daemon's own sleeps are shorter
 
     async def resting(self):
         """The source's view, once a poll is over."""

@@ -25,6 +25,7 @@ class FakeClock(Clock):
         self.wall = start
         self.elapsed = 0.0
         self.timers = []
+        self._sleeps_due = []
 
     @classmethod
     def at_real_time(cls):
@@ -33,6 +34,20 @@ class FakeClock(Clock):
 
     def now(self):
         return self.wall
+
+    def from_system(self, moment):
+        return self.wall
+
+    async def sleep(self, seconds):
+        self._sleeps_due.append(due := self.elapsed + seconds)
+        try:
+            await super().sleep(seconds)
+        finally:
+            self._sleeps_due.remove(due)
+
+    def sleeps(self, *, longer_than):
+        """The seconds left of each sleep that is under way."""
+        return [left for due in self._sleeps_due if (left := due - self.elapsed) > longer_than]
 
     def monotonic(self):
         return self.elapsed

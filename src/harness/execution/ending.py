@@ -1,4 +1,4 @@
-"""How a start ended."""
+"""How a run ended, and which of two requests to stop it decides its outcome."""
 
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -6,6 +6,15 @@ from typing import Self
 
 from harness.agents.base import Report
 from harness.model.records import Json, Outcome, Reason
+
+
+def overrules(new: Outcome, earlier: Outcome | None) -> bool:
+    """Whether a request to stop as `new` decides the outcome, after one to stop as `earlier`.
+
+    The first request decides, unless it was a replacement: a later stop also drops the newer
+    firing, so nothing replaces the run after all. A timeout drops no firing.
+    """
+    return earlier is None or (earlier is Outcome.REPLACED and new is not Outcome.TIMED_OUT)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Handle(Protocol):
         """Never raises: a start that cannot be made is a failed ending."""
 
     def stop(self, outcome: Outcome) -> None:
-        """End it as `outcome`. The first such request decides, unless that was `replaced`."""
+        """End it as `outcome`. Of several requests, `ending.overrules` picks one."""
 
     def detach(self) -> None:
         """Let go of one that outlives the daemon, for the next daemon to reattach."""

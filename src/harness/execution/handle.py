@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from harness import log
 from harness.clock import Clock, Timer
-from harness.execution.ending import Ending
+from harness.execution.ending import Ending, overrules
 from harness.execution.executor import Phase
 from harness.execution.logfile import LogFile
 from harness.execution.output import Output
@@ -59,7 +59,7 @@ class LocalHandle:
         return await asyncio.shield(self._ending)
 
     def stop(self, outcome: Outcome) -> None:
-        if self.stopped_as in (None, Outcome.REPLACED):
+        if overrules(outcome, self.stopped_as):
             self.stopped_as = outcome
         self._send(Message.STOP, outcome)
         if not self.ended:

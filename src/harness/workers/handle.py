@@ -1,4 +1,4 @@
-"""The engine's hold on a run that is on a worker."""
+"""The engine's handle to a run on a worker."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from harness import log
 from harness.clock import Clock
+from harness.execution.ending import overrules
 from harness.execution.executor import Ending, Phase
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
@@ -15,7 +16,9 @@ from harness.workers.log_copy import LogCopy
 from harness.workers.registry import SILENT_AFTER
 
 PAST_DEADLINE = 600
+"""Seconds that a silent worker is waited for after its run's timeout."""
 WITHOUT_DEADLINE = 86400
+"""Seconds that a silent worker is waited for if its run has no timeout."""
 
 
 class RemoteHandle:
@@ -44,7 +47,7 @@ class RemoteHandle:
         return await asyncio.shield(self._ending)
 
     def stop(self, outcome: Outcome) -> None:
-        if self.assignment.stop in (None, Outcome.REPLACED) and not self._ending.done():
+        if overrules(outcome, self.assignment.stop) and not self._ending.done():
             self.assignment.stop = outcome
             self.save()
             self.move(Phase.STOPPING)
@@ -65,9 +68,8 @@ class RemoteHandle:
     def move(self, phase: Phase) -> None:
         if self.phase not in (phase, Phase.STOPPING):
             self.phase = phase
-            with log.contained(
-                "cannot take up a run's change", harness=self.assignment.ref.harness
-            ):
+            harness = self.assignment.ref.harness
+            with log.contained("cannot handle a run's change of state", harness=harness):
                 self.on_change()
 
     def end(self, ending: Ending) -> None:
@@ -75,12 +77,12 @@ class RemoteHandle:
         self._ending.set_result(ending)
 
     def end_here(self, ending: Ending) -> None:
-        """With an ending that did not come from the worker, so that the log lacks its line."""
+        """End it without word from the worker, and write the log's last line here."""
         self.log.close_with(ending.last_line(self.assignment.ref.run_id))
         self.end(ending)
 
     def give_up(self, ending: Ending) -> None:
-        """Presume an ending. The worker is still asked, and may correct it."""
+        """Assume an ending. The worker is still asked, and may correct it."""
         if not (self.given_up or self._ending.done()):
             self.assignment.given_up_at = self.log.offset
             self.save()
@@ -100,5 +102,5 @@ class RemoteHandle:
             self.give_up(Ending(Outcome.INTERRUPTED, now, error=error))
 
     def save(self) -> None:
-        with suppress(Unavailable):  # it matters only if this daemon then stops as well
+        with suppress(Unavailable):  # the note is needed only if this daemon restarts
             self.assignment.save(self._notes)

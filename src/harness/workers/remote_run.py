@@ -33,8 +33,8 @@ from harness.workers.messages import (
     RunFile,
     Start,
 )
+from harness.workers.portable_plan import make_portable
 from harness.workers.registry import WorkerRegistry
-from harness.workers.travel import pack
 
 SMALL_EVENT = 256 * KIB
 
@@ -91,7 +91,7 @@ class RemoteRun:
         try:
             if ready:
                 await asyncio.shield(ready)
-            start = await self._send_event(pack(plan))
+            start = await self._send_event(make_portable(plan))
             self._sent = True
             self._unconfirmed_boot = start.lease.boot
             progress = await self._calls.ask(start.lease.queue, start)

@@ -23,8 +23,8 @@ from harness.workers.cipher import Incompatible
 from harness.workers.handlers import WorkerHandlers
 from harness.workers.link import Link, NoAnswer
 from harness.workers.messages import DAEMON_QUEUE, Challenge, Hello
+from harness.workers.portable_plan import localize
 from harness.workers.runs import WorkerRuns
-from harness.workers.travel import unpack
 
 HELLO_SECONDS = 5.0
 HANDOVER_SECONDS = 60
@@ -66,7 +66,7 @@ class Worker:
         self._link = Link(settings.flags, settings.flags.name, other_side="the daemon")
         self._runs = WorkerRuns(store, settings.environ, clock)
         private = [settings.state, *settings.flags.files]
-        here = partial(unpack, folder=settings.folder, private=private, homes=self._runs.homes)
+        here = partial(localize, folder=settings.folder, private=private, homes=self._runs.homes)
         self._handlers = WorkerHandlers(self._runs, store, clock, here)
         self._identity = store.notes.note("worker", "identity") or secrets.token_hex(8)
         store.notes.set_note("worker", "identity", self._identity)

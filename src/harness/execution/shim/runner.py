@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable
 from typing import NamedTuple
 
+from harness.execution.ending import overrules
 from harness.execution.logfile import LogFile
 from harness.execution.shim.child import Child
 from harness.execution.shim.confined import ConfinedChild
@@ -84,9 +85,7 @@ class Runner:
             self._child.sweep()
 
     def _decide(self, outcome: Outcome) -> None:
-        # A stop during a replace drops the newer firing, so then nothing replaces this run.
-        overrules = self.stopped_as is Outcome.REPLACED and outcome is not Outcome.TIMED_OUT
-        if self.stopped_as is None or overrules:
+        if overrules(outcome, self.stopped_as):
             self.stopped_as = outcome
         self.cut_short |= self.is_busy()
 

@@ -13,7 +13,7 @@ from harness.model.errors import CannotStart
 from harness.payloads.template import Template
 
 
-def pack(plan: Plan) -> Plan:
+def make_portable(plan: Plan) -> Plan:
     """Prompts are part of the config, so their text travels. Raises CannotStart."""
     main, template, key = plan.main, plan.template, "prompt_file"
     try:
@@ -27,7 +27,7 @@ def pack(plan: Plan) -> Plan:
     return replace(plan, main=main, template=template, template_file=None, on_worker=True)
 
 
-def unpack(plan: Plan, folder: Path, private: Sequence[Path], homes: Path) -> Plan:
+def localize(plan: Plan, folder: Path, private: Sequence[Path], homes: Path) -> Plan:
     """Read its paths and programs as if the config lay in `folder`, on this machine."""
 
     def paths(written: Sequence[Path]) -> list[Path]:
