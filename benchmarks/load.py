@@ -1,7 +1,6 @@
 """Whether deliveries stay prompt while the daemon is busy."""
 
 import select
-from concurrent.futures import ThreadPoolExecutor
 from statistics import quantiles
 
 from benchmarks.measures import SLEEPER, ms
@@ -41,33 +40,4 @@ def flood():
     yield "Delivery p99 while a run prints 200 MB", figure, "under 50 ms", p99 < 0.05
 
 
-def slowest_beside(body, keys):
-    """The longest that another route's delivery waits, until this body's run has started."""
-
-    def prepare(state):
-        (state.parents[2] / "prompt.md").write_text("{{trigger_event.payload}}")
-
-    tables = route_and_harness("pr", SLEEPER) + route_and_harness("big", ["~/signal-start"], keys)
-    with harness(tables, prepare) as ours, ThreadPoolExecutor() as pool:
-        sender, times = Sender(ours.port), []
-        sender.timed()
-        large = pool.submit(Sender(ours.port, "big", body).timed)
-        while not select.select([ours.started], [], [], 0.005)[0]:
-            assert not large.done() or large.result()
-            times.append(sender.timed())
-    return max(times)
-
-
-def huge():
-    cases = (
-        (8, "a queue key", 'queue_key = "{{trigger_event.payload.number}}"'),
-        (18, "a template", 'prompt_template_file = "~/prompt.md"'),
-    )
-    for mebibytes, feature, keys in cases:
-        body = b'{"number":1,"items":[%s[]]}' % (b"[]," * (mebibytes * 2**20 // 3))
-        slowest = slowest_beside(body, keys)
-        name = f"Slowest delivery beside {mebibytes} MiB of `[],` with {feature}"
-        yield name, ms(slowest), "under 250 ms", slowest < 0.25
-
-
-MEASURES = (burst, flood, huge)
+MEASURES = (burst, flood)

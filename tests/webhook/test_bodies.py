@@ -1,7 +1,9 @@
 """Bodies in each way that senders compress and encode them."""
 
+import asyncio
 import gzip
 import json
+import threading
 import zlib
 from urllib.parse import urlencode
 
@@ -12,6 +14,7 @@ from harness.config.source_table import FilterKeys
 from harness.payloads.body import BodyTooLarge, unpack_body
 from harness.payloads.envelope import Event
 from harness.payloads.forms import FORM
+from harness.sources.webhook import route
 from tests.support.clock import MONDAY_NOON
 
 JSON = "application/json"
@@ -32,20 +35,15 @@ def read(content_type, encoding, raw, limit=2**20):
 
 ENCODINGS = {
     "gzip": (JSON, "gzip", gzip.compress(RAW)),
-    "two gzip members": (JSON, "X-GZIP", gzip.compress(RAW[:5]) + gzip.compress(RAW[5:])),
+    "x-gzip": (JSON, "X-GZIP", gzip.compress(RAW)),
     "deflate": (JSON, "deflate", zlib.compress(RAW)),
-    "bare deflate": (JSON, "deflate", zlib.compress(RAW, wbits=-15)),
-    "layers": (JSON, "deflate, identity, gzip", gzip.compress(zlib.compress(RAW))),
-    "unpacked by a proxy": (JSON, "gzip", RAW),
     "BOM": (JSON, "", TEXT.encode("utf-8-sig")),
     "UTF-16": (JSON + "; charset=utf-16", "", TEXT.encode("utf-16")),
     "unlabelled UTF-16": (JSON, "", TEXT.encode("utf-16-be")),
-    "Latin-1": (JSON + '; Charset="ISO-8859-1"', "", TEXT.encode("latin-1")),
     "UTF-8 called Latin-1": (JSON + "; charset=ISO-8859-1", "", RAW),
     "unknown charset": (JSON + "; charset=iso-nope", "", RAW),
     "no type": ("", "", RAW),
     "form": (FORM, "", urlencode(VALUE).encode()),
-    "Latin-1 form": (FORM + "; charset=latin1", "", urlencode(VALUE, encoding="latin1").encode()),
     "gzipped form": (FORM, "gzip", gzip.compress(urlencode({"payload": TEXT}).encode())),
     "payload among fields": (FORM, "", urlencode({"token": "t", "payload": TEXT}).encode()),
     "multipart": multipart(data=VALUE, files={"picture": b"\xff"}),
@@ -75,7 +73,17 @@ def test_a_repeated_field_is_a_list_and_a_stray_percent_is_itself():
         ((JSON, "", b'"\xff"'), "not text"),
         ((FORM, "br", b"\x0b\x02\x80"), "neither gzip nor deflate"),
         ((JSON, "gzip", gzip.compress(RAW)[:-3]), "not valid gzip"),
+        ((JSON, "gzip", gzip.compress(RAW) * 2), "in one stream"),
+        ((JSON, "gzip", RAW), "not valid gzip"),
+        ((JSON, "deflate", zlib.compress(RAW, wbits=-15)), "not valid deflate"),
+        ((JSON, "deflate, gzip", gzip.compress(zlib.compress(RAW))), "neither gzip nor deflate"),
+        ((JSON + "; charset=latin1", "", TEXT.encode("latin-1")), "not text in UTF-8"),
+        (("", "", TEXT.encode("latin-1")), "not text in UTF-8"),
+        ((FORM, "", urlencode(VALUE, encoding="latin1").encode()), "not UTF-8"),
         ((FORM, "", b"a=1&" * 10_001), "over 10,000 fields"),
+        ((FORM, "", b"a=" + b"%" * 1_000_001), "over 1,000,000 escapes"),
+        ((JSON, "", b"[" + b"," * 1_000_000), "over 1,000,000 values"),
+        (("multipart/form-data; boundary=b", "", b"--b\r\n\r\ncut"), "not a valid multipart"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -86,6 +94,18 @@ def test_a_body_that_cannot_be_read_passes_no_filter(sent, why):
     assert FilterKeys().refusal(event) is None
 
 
+def test_a_body_of_a_million_values_is_read_and_replays_within_its_size():
+    raw = b"[" + b"0," * 999_999 + b"7]"
+    again = Event.parse(read(JSON, "", raw, limit=len(raw)).to_bytes())
+    assert (again.payload[-1], again.payload_size) == (7, len(raw))
+
+
+def test_a_multipart_field_keeps_its_line_ends_and_an_attached_mail_adds_no_field():
+    mail = b'Content-Disposition: form-data; name="sender"\r\n\r\nbot'
+    sent = multipart(data={"größe": "a\r\nb\n"}, files={"mail": ("m", mail, "message/rfc822")})
+    assert read(*sent).payload == {"größe": "a\r\nb\n"}
+
+
 def test_plain_text_has_no_fields_and_passes_ignore():
     ignore = FilterKeys.model_validate({"ignore": {"sender": ["bot"]}})
     assert ignore.refusal(event := read(FORM, "", b"disk is full")) is None
@@ -94,7 +114,7 @@ def test_plain_text_has_no_fields_and_passes_ignore():
 
 def test_a_body_that_would_outgrow_its_limit_as_utf8_is_too_large():
     with pytest.raises(BodyTooLarge):
-        read(JSON + "; charset=latin1", "", b'"' + b"\xe9" * 600 + b'"', limit=1024)
+        read(JSON, "", f'"{"語" * 400}"'.encode("utf-16"), limit=1024)
 
 
 async def test_a_gzipped_delivery_is_verified_as_sent_then_read_within_max_body(rig, home):
@@ -110,3 +130,22 @@ async def test_a_gzipped_delivery_is_verified_as_sent_then_read_within_max_body(
     assert (await send(b'{"n": 1}'.ljust(1024))).json()["decision"] == "fired"
     await rig.ended()
     assert home.event("review", 1)["webhook"]["body"] == {"n": 1}
+
+
+async def test_other_deliveries_are_answered_while_a_long_one_is_read(rig, monkeypatch):
+    large = b'{"pad": [' + b"[]," * 110_000 + b'[]], "number": 7}'
+    reading, go_on = threading.Event(), threading.Event()
+
+    def read_delivery(*args, real=route.read_delivery):
+        if len(args[3].body) == len(large):
+            reading.set()
+            assert go_on.wait(20)
+        return real(*args)
+
+    monkeypatch.setattr(route, "read_delivery", read_delivery)
+    await rig.serve({"match": {"number": [7]}})
+    long = asyncio.ensure_future(rig.deliver(large))
+    await asyncio.to_thread(reading.wait)
+    assert (await rig.deliver()).json()["decision"] == "ignored"
+    go_on.set()
+    assert (await long).json()["decision"] == "fired"

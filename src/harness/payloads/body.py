@@ -1,4 +1,4 @@
-"""Reading a sender's body, in whichever way it is compressed and encoded."""
+"""Reading a sender's body: decompressing it, and parsing it as JSON or a form."""
 
 import base64
 import json
@@ -8,20 +8,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from harness.payloads import long_json, strict_json
+from harness.payloads import strict_json
 from harness.payloads.forms import form_fields
 from harness.payloads.lookup import MISSING, media_type
 
-# Python's other codecs are no character sets, and some of them take quadratic time.
-_CHARSET = re.compile(
-    r';\s*charset="?((?:utf-?(?:16|32)|iso|latin|windows|cp|koi|shift|euc|gb|big5)[\w-]*)',
-    re.ASCII | re.IGNORECASE,
-)
+MAX_VALUES = 1_000_000
+
 _JSON_OBJECT = re.compile(r'\s*\{\s*"')
-_WINDOW_BITS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
-"""zlib's name for each coding. Senders disagree on whether `deflate` has a header."""
-_MAX_LAYERS = 3
-_MAX_GZIP_MEMBERS = 100
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class BodyTooLarge(Exception):
@@ -29,12 +23,11 @@ class BodyTooLarge(Exception):
 
 
 class Body(NamedTuple):
-    content_type: str
     raw: bytes
     payload: Any
     """What filters and templates see: JSON, a form's fields, or else the text."""
     json_text: str | None = None
-    """Only if it is declared as JSON, and is so."""
+    """The text, if the body is labelled as JSON and is valid."""
     unreadable: str | None = None
     """Why a body that was meant to have fields has none. It quotes nothing from the body."""
 
@@ -51,92 +44,74 @@ class Body(NamedTuple):
 
 
 def unpack_body(content_type: str, raw: bytes, content_encoding: str, limit: int) -> Body:
-    """Raises BodyTooLarge if it would pass `limit`. What cannot be unpacked is kept as it came."""
-    codings = [c for c in re.findall(r"[^\s,]+", content_encoding.lower()) if c != "identity"]
-    unpacked = raw
+    """Decompress and read a body. Raises BodyTooLarge if the result is over `limit` bytes."""
     try:
-        if len(codings) > _MAX_LAYERS or not set(codings) <= set(_WINDOW_BITS):
-            raise ValueError("the body's Content-Encoding is neither gzip nor deflate")
-        for coding in reversed(codings):
-            unpacked = _decompressed(unpacked, coding, limit)
+        unpacked = _decompress(raw, content_encoding.strip().lower(), limit)
     except ValueError as error:
-        body = read_body(content_type, raw)  # a proxy may have unpacked it and left the header
-        return body if isinstance(body.payload, Mapping) else body._replace(unreadable=str(error))
+        return Body(raw, MISSING, unreadable=str(error))
     body = read_body(content_type, unpacked)
     if body.json_text and len(strict_json.utf8(body.json_text)) > limit:
-        raise BodyTooLarge  # it grew on its way to UTF-8, and could not be replayed
+        raise BodyTooLarge  # UTF-16 can grow as UTF-8, and the event could then not be replayed
     return body
 
 
 def read_body(content_type: str, raw: bytes) -> Body:
-    kind, charset = media_type(content_type), _charset(content_type)
-    declared = kind == "application/json" or kind.endswith("+json")
-    if (text := _text(raw, charset)) is None:
-        plain, why = Body(content_type, raw, MISSING), _not_json("it is not text in its charset")
-    else:
-        # Whatever it is labelled as: `curl -d` calls JSON a form, and must not slip past `ignore`.
-        try:
-            return Body(
-                content_type, raw, long_json.loads(text), text.strip() if declared else None
-            )
-        except ValueError as error:
-            plain, why = Body(content_type, raw, text), _not_json(error)
-    if declared or _JSON_OBJECT.match(text or ""):
-        return plain._replace(unreadable=why)
+    kind = media_type(content_type)
+    labelled_json = kind == "application/json" or kind.endswith("+json")
+    # JSON is tried whatever the label: `curl -d` calls it a form, and `ignore` must still see it.
+    payload: Any = MISSING
     try:
-        fields = form_fields(content_type, raw, charset or "utf-8")
-        return plain._replace(payload=_form_payload(fields)) if fields else plain
+        payload = text = _decode(raw)
+        return Body(raw, _parse_json(text), text.strip() if labelled_json else None)
     except ValueError as error:
-        return plain._replace(unreadable=str(error))
+        text = raw.decode(errors="replace") if payload is MISSING else payload
+        if labelled_json or _JSON_OBJECT.match(text):
+            return Body(raw, payload, unreadable=str(error))
+    try:
+        fields = form_fields(content_type, raw)
+        return Body(raw, _form_payload(fields) if fields else payload)
+    except ValueError as error:
+        return Body(raw, payload, unreadable=str(error))
+
+
+def _decompress(raw: bytes, coding: str, limit: int) -> bytes:
+    if coding in ("", "identity"):
+        return raw
+    if coding not in ("gzip", "x-gzip", "deflate"):
+        raise ValueError("the body's Content-Encoding is neither gzip nor deflate")
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    with suppress(zlib.error):
+        unpacked = stream.decompress(raw, limit + 1)
+        if len(unpacked) > limit:
+            raise BodyTooLarge
+        if stream.eof and not stream.unused_data:
+            return unpacked
+    raise ValueError(f"the body is not valid {coding}, in one stream")
+
+
+def _decode(raw: bytes) -> str:
+    try:
+        return raw.decode(json.detect_encoding(raw))  # as json.loads does
+    except UnicodeError:
+        raise ValueError("the body is not text in UTF-8, UTF-16 or UTF-32") from None
+
+
+def _parse_json(text: str) -> Any:
+    # The parser holds the GIL, so even in a thread millions of values would stall the daemon.
+    if len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES:
+        raise ValueError(f"the body has over {MAX_VALUES:,} values")
+    try:
+        return strict_json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"the body cannot be read as JSON: {error}") from None
 
 
 def _form_payload(fields: Mapping[str, object]) -> Any:
     """The JSON in a `payload` field, which is where forges put it, or else the fields."""
     if isinstance(field := fields.get("payload"), str):
         try:
-            return long_json.loads(field)
-        except ValueError as error:
+            return _parse_json(field)
+        except ValueError:
             if _JSON_OBJECT.match(field):
-                raise ValueError(_not_json(error)) from None
+                raise
     return fields
-
-
-def _not_json(why: object) -> str:
-    return f"the body cannot be read as JSON: {why}"
-
-
-def _charset(content_type: str) -> str | None:
-    with suppress(LookupError):
-        if declared := _CHARSET.search(content_type):
-            "".encode(declared[1])
-            return declared[1]
-    return None
-
-
-def _text(raw: bytes, charset: str | None) -> str | None:
-    """Unicode comes first, because many senders label UTF-8 as Latin-1."""
-    for encoding in filter(None, (json.detect_encoding(raw), charset)):
-        with suppress(UnicodeError):
-            return raw.decode(encoding)
-    return None
-
-
-def _decompressed(data: bytes, coding: str, limit: int) -> bytes:
-    for window_bits in _WINDOW_BITS[coding]:
-        with suppress(zlib.error):
-            return _inflated(data, window_bits, limit)
-    raise ValueError(f"the body is not valid {coding}")
-
-
-def _inflated(data: bytes, window_bits: int, limit: int) -> bytes:
-    whole = b""
-    for _ in range(_MAX_GZIP_MEMBERS):
-        stream = zlib.decompressobj(window_bits)
-        whole += stream.decompress(data, limit + 1 - len(whole))
-        if len(whole) > limit:
-            raise BodyTooLarge
-        if not stream.eof:
-            break
-        if not (data := stream.unused_data):
-            return whole
-    raise zlib.error

@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self, cast
@@ -11,9 +10,8 @@ from typing import Any, Self, cast
 from harness.model.errors import InvalidEvent
 from harness.model.records import Json, omit_none
 from harness.model.units import KIB, MIB, rfc3339
-from harness.payloads import long_json
 from harness.payloads.body import Body, read_body
-from harness.payloads.strict_json import MAX_DEPTH, compact, join_object, utf8
+from harness.payloads.strict_json import MAX_DEPTH, compact, join_object, loads, split_object, utf8
 
 VERSION = 1
 MAX_EVENT_ID = 256
@@ -25,7 +23,7 @@ _BODY_MEMBERS = ("body", "body_text", "body_base64")
 
 
 def largest_file(payload_limit: int) -> int:
-    """The most that an envelope can take: JSON spells a control character in six bytes."""
+    """The largest event file for a payload. JSON escapes a control character in six bytes."""
     return 6 * (payload_limit + 128 * KIB)
 
 
@@ -71,7 +69,7 @@ class Event:
         cls, source: str, event_id: str, received_at: datetime, body: str, name: str | None = None
     ) -> Self:
         """For a poll or another harness. `body` is the text of a JSON object."""
-        detail = omit_none(event=name or None, body=long_json.loads(body))
+        detail = omit_none(event=name or None, body=loads(body))
         envelope = _envelope(source, event_id, received_at, detail, {"body": body})
         return cls(*envelope, detail["body"], len(utf8(body)))
 
@@ -79,18 +77,18 @@ class Event:
     def parse(cls, data: bytes) -> Self:
         """Read an event file, raising InvalidEvent with what is wrong."""
         try:
-            found = long_json.members(data.decode("utf-8-sig"), MAX_DEPTH + 2)
+            text = data.decode("utf-8-sig")
+            values = loads(text, MAX_DEPTH + 2)
         except UnicodeDecodeError:
             raise InvalidEvent("the event is not UTF-8 text; save it as UTF-8") from None
         except ValueError as error:
             raise InvalidEvent(f"the event is not valid JSON: {error}") from None
-        members = {name: text for name, (_, text) in found.items()}
-        values = {name: value for name, (value, _) in found.items()}
         _check_envelope(values)
+        members = split_object(text)
         kind, detail = values["kind"], values[values["kind"]]
         if kind == "channel" or "body" in detail:
             payload = detail if kind == "channel" else detail["body"]
-            return cls(members, values, payload, _least_size(members[kind], detail, payload))
+            return cls(members, values, payload, _smallest_size(members[kind], detail, payload))
         body = read_body(detail.get("content_type", ""), _raw_body(detail))
         return cls(members, values, body.payload, len(body.raw), body.unreadable)
 
@@ -130,27 +128,25 @@ class Event:
 
 
 def _envelope(
-    source: str, event_id: str, received_at: datetime, detail: Json, spelled: Mapping[str, str]
+    source: str, event_id: str, received_at: datetime, detail: Json, verbatim: Mapping[str, str]
 ) -> tuple[dict[str, str], Json]:
-    """An envelope's members and values. `spelled` has the text of what must stay as it came."""
+    """An envelope's members and values. `verbatim` has the JSON text of those to keep as sent."""
     kind = source.partition(".")[0]
     head = omit_none(
         version=VERSION, kind=kind, source=source, event_id=event_id, received_at=received_at
     )
-    texts = {name: spelled.get(name) or compact(value) for name, value in detail.items()}
+    texts = {name: verbatim.get(name) or compact(value) for name, value in detail.items()}
     members = {name: compact(value) for name, value in head.items()} | {kind: join_object(texts)}
     return members, head | {kind: detail}
 
 
-def _least_size(text: str, detail: Json, payload: object) -> int:
-    """Reformatting a file must not push its payload over a limit, nor must our own spelling."""
-    sizes = [len(utf8(text))]
-    with suppress(TypeError):  # a long value has no second spelling
-        if "body" in detail:
-            around = {name: "" if name == "body" else compact(detail[name]) for name in detail}
-            sizes.append(sizes[0] - len(utf8(join_object(around))))
-        sizes.append(len(utf8(compact(payload))))
-    return min(sizes)
+def _smallest_size(text: str, detail: Json, payload: object) -> int:
+    """The payload's size as written or compacted, so that reformatting cannot exceed a limit."""
+    as_written = len(utf8(text))
+    if "body" in detail:
+        others = {name: "" if name == "body" else compact(detail[name]) for name in detail}
+        as_written -= len(utf8(join_object(others)))
+    return min(as_written, len(utf8(compact(payload))))
 
 
 def _raw_body(webhook: Mapping[str, Any]) -> bytes:
@@ -184,9 +180,9 @@ def _check_notification(params: Any) -> None:
     _require(_is_text_map(params.get("meta", {})), "meta must be an object of strings")
 
 
-def _check_envelope(document: Json) -> None:
+def _check_envelope(document: Any) -> None:
     _require(
-        "version" in document,
+        isinstance(document, dict) and "version" in document,
         "expected an event envelope, such as a past run's .event.json file; "
         "to post a bare payload, use `harness webhook send`",
     )

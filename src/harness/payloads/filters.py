@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from harness.model.text import one_line
-from harness.payloads.lookup import LISTS, MISSING, Scalar, look_up, parse_path
+from harness.payloads.lookup import MISSING, Scalar, look_up, parse_path
 from harness.payloads.strict_json import compact
 
 EVERY_EVENT = "*"
@@ -23,7 +23,7 @@ class Refused(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Substring:
     """`{ prefix = "..." }` or `{ contains = "..." }`."""
 
     kind: Literal["prefix", "contains"]
@@ -32,10 +32,10 @@ class Part:
     def is_in(self, found: object) -> bool:
         if self.kind == "prefix":
             return isinstance(found, str) and found.startswith(self.text)
-        return isinstance(found, (str, *LISTS)) and self.text in found
+        return isinstance(found, str | list) and self.text in found
 
 
-Wanted = Sequence[Scalar | Part]
+Wanted = Sequence[Scalar | Substring]
 Paths = Mapping[str, Wanted]
 
 
@@ -46,8 +46,8 @@ def parse_paths(table: Any, parent: str = "") -> Paths:
     paths: dict[str, Wanted] = {}
     for key, values in table.items():
         parse_path(path := parent + key)
-        if part := _part(values):
-            paths[path] = [part]
+        if substring := _substring(values):
+            paths[path] = [substring]
         elif isinstance(values, dict) and values:
             paths |= parse_paths(values, f"{path}.")
         else:
@@ -58,44 +58,46 @@ def parse_paths(table: Any, parent: str = "") -> Paths:
 def name_refusal(name: str | None, events: Sequence[str] | None) -> Refused | None:
     if not events or name in events or EVERY_EVENT in events:
         return None
-    found = "had no name" if name is None else f"was {_shown(name)}"
+    found = "had no name" if name is None else f"was {_describe_value(name)}"
     return Refused("events", f"the event {found}; wants {', '.join(events)}")
 
 
 def payload_refusal(payload: Any, match: Paths, ignore: Paths) -> Refused | None:
     for path, wanted in match.items():
         if not _is_among(found := look_up(payload, path.split(".")), wanted):
-            return Refused(f"match.{path}", f"{path} was {_shown(found)}; wants {in_words(wanted)}")
+            return Refused(
+                f"match.{path}", f"{path} was {_describe_value(found)}; wants {in_words(wanted)}"
+            )
     for path, unwanted in ignore.items():
         if _is_among(found := look_up(payload, path.split(".")), unwanted):
-            message = f"{path} was {_shown(found)}; ignores {in_words(unwanted)}"
+            message = f"{path} was {_describe_value(found)}; ignores {in_words(unwanted)}"
             return Refused(f"ignore.{path}", message)
     return None
 
 
 def in_words(wanted: Wanted) -> str:
-    return ", ".join(map(_in_words, wanted))
+    return ", ".join(map(_describe, wanted))
 
 
-def _in_words(value: Scalar | Part) -> str:
-    if isinstance(value, Part):
+def _describe(value: Scalar | Substring) -> str:
+    if isinstance(value, Substring):
         return f"{value.kind} {compact(value.text)}"
     # Quotes stay where they tell "1" from 1.
     return value if isinstance(value, str) and _BARE_WORDS.fullmatch(value) else compact(value)
 
 
-def _part(value: object) -> Part | None:
+def _substring(value: object) -> Substring | None:
     """Under a key named prefix or contains, a list is still the end of an ordinary path."""
     if isinstance(value, dict) and len(value) == 1:
         [(kind, text)] = value.items()
         if kind in ("prefix", "contains") and isinstance(text, str) and text:
-            return Part(kind, text)
+            return Substring(kind, text)
     return None
 
 
 def _wanted(path: str, values: object) -> Wanted:
-    wanted = [_part(value) or value for value in values] if isinstance(values, list) else []
-    if not wanted or not all(isinstance(value, Scalar | Part) for value in wanted):
+    wanted = [_substring(value) or value for value in values] if isinstance(values, list) else []
+    if not wanted or not all(isinstance(value, Scalar | Substring) for value in wanted):
         raise ValueError(
             f"{path} needs a non-empty list of strings, numbers or booleans, "
             'or one of { prefix = "text" } and { contains = "text" }'
@@ -106,14 +108,14 @@ def _wanted(path: str, values: object) -> Wanted:
 def _is_among(found: object, wanted: Wanted) -> bool:
     return any(
         value.is_in(found)
-        if isinstance(value, Part)
+        if isinstance(value, Substring)
         # Python would otherwise take true for 1.
         else found == value and isinstance(found, bool) == isinstance(value, bool)
         for value in wanted
     )
 
 
-def _shown(found: object) -> str:
+def _describe_value(found: object) -> str:
     if found is MISSING:
         return "missing"
     if found is not None and not isinstance(found, Scalar):

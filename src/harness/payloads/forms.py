@@ -2,62 +2,77 @@
 
 import binascii
 import re
-from collections.abc import Iterator
+from email import message_from_string
+from email.message import Message
+from urllib.parse import parse_qsl
 
 from harness.payloads.lookup import media_type
 
 FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
 MAX_FIELDS = 10_000
+MAX_PIECES = 1_000_000
+"""Escapes, or lines of a multipart form. The parsers make an object of each."""
 
 _BROKEN_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
-_BOUNDARY = re.compile(r';\s*boundary=(?:"([^"]{1,70})"|([^\s;]{1,70}))', re.IGNORECASE)
-_PART_NAME = re.compile(rb';\s*name=(?:"([^"]*)"|([^\s;]+))', re.IGNORECASE)
 
 
-def form_payload(content_type: str, body: bytes) -> bytes | None:
-    """The decoded `payload` field of a form that has no other, as forges send it."""
-    if media_type(content_type) != FORM or not body.startswith(b"payload=") or b"&" in body:
-        return None
-    return None if _BROKEN_ESCAPE.search(body) else _unquoted(body.removeprefix(b"payload="))
-
-
-def form_fields(content_type: str, body: bytes, charset: str) -> dict[str, str | list[str]]:
-    """Empty if it is no form. A repeated name gets a list. Raises ValueError past MAX_FIELDS."""
-    kind, values = media_type(content_type), dict[str, list[str]]()
-    if kind == FORM and b"=" in body:
-        pairs = _url_encoded(body)
-    elif kind == "multipart/form-data" and (boundary := _BOUNDARY.search(content_type)):
-        pairs = _multipart(body, (boundary[1] or boundary[2]).encode(errors="replace"))
-    else:
-        return {}
-    for pair in pairs:
-        name, value = (half.decode(charset, errors="replace") for half in pair)
+def form_fields(content_type: str, body: bytes) -> dict[str, str | list[str]]:
+    """Empty if the body is no form. A repeated name gets a list. Raises ValueError."""
+    kind = media_type(content_type)
+    try:
+        if kind == FORM and b"=" in body:
+            _check_size(fields=body.count(b"&") + 1, pieces=body.count(b"%"))
+            pairs = parse_qsl(body.decode("utf-8-sig"), keep_blank_values=True, errors="strict")
+        elif kind == MULTIPART:
+            _check_size(fields=body.count(b"\n--"), pieces=body.count(b"\n") + body.count(b"\r"))
+            pairs = _multipart_fields(content_type, body)
+        else:
+            return {}
+    except UnicodeError:
+        raise ValueError("the form is not UTF-8 text") from None
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
         values.setdefault(name, []).append(value)
     return {name: each if len(each) > 1 else each[0] for name, each in values.items()}
 
 
-def _url_encoded(body: bytes) -> Iterator[tuple[bytes, bytes]]:
-    for field in filter(None, _split(body, b"&")):
-        name, _, value = _BROKEN_ESCAPE.sub(b"%25", field).partition(b"=")
-        yield _unquoted(name), _unquoted(value)
+def form_payload(content_type: str, body: bytes) -> bytes | None:
+    """The decoded `payload` field of a form that has no other. Safe on an unverified body."""
+    is_one_field = body.startswith(b"payload=") and b"&" not in body
+    if media_type(content_type) != FORM or not is_one_field or _BROKEN_ESCAPE.search(body):
+        return None
+    # urllib can take 200 times its input's size in memory. Quoted-printable is the same encoding
+    # with = in place of %, and its decoder needs no more than the input's size.
+    escaped = body.removeprefix(b"payload=").replace(b"=", b"%3D")
+    return binascii.a2b_qp(escaped.translate(bytes.maketrans(b"%+", b"= ")))
 
 
-def _multipart(body: bytes, boundary: bytes) -> Iterator[tuple[bytes, bytes]]:
-    for part in _split(b"\r\n" + body, b"\r\n--" + boundary)[1:-1]:
-        head, _, value = part.partition(b"\r\n\r\n")
-        name = _PART_NAME.search(head)
-        # An attached file is no field, though some senders attach their JSON as one.
-        if name and (b"filename" not in head or b"json" in head):
-            yield name[1] or name[2] or b"", value
-
-
-def _split(body: bytes, separator: bytes) -> list[bytes]:
-    if len(pieces := body.split(separator, MAX_FIELDS)) > MAX_FIELDS:
+def _check_size(fields: int, pieces: int) -> None:
+    if fields > MAX_FIELDS:
         raise ValueError(f"the form has over {MAX_FIELDS:,} fields")
-    return pieces
+    if pieces > MAX_PIECES:
+        raise ValueError(f"the form has over {MAX_PIECES:,} escapes or line breaks")
 
 
-def _unquoted(text: bytes) -> bytes:
-    # urllib takes 200 times its input's size in memory, and Gitea's form is decoded before it is
-    # verified. Quoted-printable is the same code with = for %, and is decoded in C.
-    return binascii.a2b_qp(text.replace(b"=", b"%3D").translate(bytes.maketrans(b"%+", b"= ")))
+class _Part(Message):
+    def get_content_type(self) -> str:
+        """Every field counts as plain text, or the parser would descend into an attached mail."""
+        return "text/plain" if "Content-Disposition" in self else super().get_content_type()
+
+
+def _multipart_fields(content_type: str, body: bytes) -> list[tuple[str, str]]:
+    # Latin-1 carries every byte through the parser unchanged.
+    text = f"Content-Type: {content_type}\r\n\r\n{body.decode('latin-1')}"
+    form = message_from_string(text, _Part)
+    if form.defects:
+        raise ValueError("the body is not a valid multipart form")
+    fields = []
+    for part in form.walk():
+        name = part.get_param("name", header="Content-Disposition")
+        value = part.get_payload()
+        # An attached file is no field, though some senders attach their JSON as one.
+        is_field = part.get_filename() is None or "json" in str(part["Content-Type"])
+        if isinstance(name, str) and isinstance(value, str) and is_field:
+            fields.append((name.encode("latin-1").decode(), value.encode("latin-1").decode()))
+    return fields

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from harness.payloads import strict_json
-from harness.payloads.long_json import LongList, LongObject
 
 MISSING: Final = object()
-OBJECTS = (dict, LongObject)
-LISTS = (list, LongList)
 
 Scalar = str | int | float | bool
 
@@ -33,9 +30,9 @@ def parse_path(text: str) -> tuple[str, ...]:
 
 def look_up(value: Any, path: Sequence[str]) -> Any:
     for step in path:
-        if isinstance(value, OBJECTS):
+        if isinstance(value, dict):
             value = value.get(step, MISSING)
-        elif isinstance(value, LISTS) and step.isascii() and step.isdigit() and len(step) < 10:
+        elif isinstance(value, list) and step.isascii() and step.isdigit() and len(step) < 10:
             value = value[int(step)] if int(step) < len(value) else MISSING
         else:
             return MISSING

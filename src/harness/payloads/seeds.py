@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from harness.model.errors import InvalidEvent
 from harness.model.units import KIB, MIB
-from harness.payloads.lookup import LISTS, OBJECTS
 from harness.payloads.strict_json import utf8
 
 MAX_FILES = 50
@@ -39,10 +38,10 @@ class Seed(NamedTuple):
 
 
 def declared_seeds(payload: Any) -> list[Seed]:
-    entries = payload.get("workspace_files") if isinstance(payload, OBJECTS) else None
+    entries = payload.get("workspace_files") if isinstance(payload, dict) else None
     if entries is None:
         return []
-    if not isinstance(entries, LISTS):
+    if not isinstance(entries, list):
         raise InvalidSeeds("workspace_files must be a list")
     if len(entries) > MAX_FILES:
         raise SeedsTooLarge("workspace_files", len(entries), MAX_FILES, "files")
@@ -83,14 +82,14 @@ def _broken_path_rule(path: str) -> str | None:
         return "must be relative, and not start with ~"
     if ".." in names:
         return "must not hold .. (traversal)"
-    if any(_as_a_disk_compares(name) == ".git" for name in names):
+    if any(_fold_name(name) == ".git" for name in names):
         return "must not hold a .git segment"
     if max(len(name.encode()) for name in names) > MAX_NAME_BYTES:
         return f"must fit each segment in {MAX_NAME_BYTES} bytes"
     return None
 
 
-def _as_a_disk_compares(name: str) -> str:
+def _fold_name(name: str) -> str:
     """macOS disks ignore case, and some also ignore invisible format characters."""
     return "".join(c for c in name.casefold() if unicodedata.category(c) != "Cf")
 

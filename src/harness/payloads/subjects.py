@@ -1,4 +1,4 @@
-"""What an event is about, in a line, told from the shape of its payload."""
+"""An event's subject: one line that says what it is about, taken from its payload."""
 
 from typing import Any
 
@@ -26,17 +26,22 @@ def words(*parts: str | None) -> str:
 def usual_subject(name: str | None, payload: Any) -> str:
     if isinstance(payload, str):
         return payload
-    return _on_a_forge(name, payload) or _alert_group(payload) or _titled(name, payload)
+    return (
+        _forge_subject(name, payload) or _alert_subject(payload) or _generic_subject(name, payload)
+    )
 
 
-def _alert_group(payload: Any) -> str:
+def _alert_subject(payload: Any) -> str:
     """As Alertmanager sends one, and Grafana after it."""
     alert = text_at(payload, "commonLabels.alertname", "alerts.0.labels.alertname")
     summary = text_at(payload, "commonAnnotations.summary", "alerts.0.annotations.summary")
-    return alert and words(alert, text_at(payload, "status") + (summary and ":"), summary)
+    if not alert:
+        return ""
+    status = text_at(payload, "status")
+    return words(alert, f"{status}: {summary}" if summary else status)
 
 
-def _on_a_forge(name: str | None, payload: Any) -> str:
+def _forge_subject(name: str | None, payload: Any) -> str:
     repository = text_at(payload, "repository.full_name", "project.path_with_namespace")
     if not repository:
         return ""
@@ -56,9 +61,11 @@ def _on_a_forge(name: str | None, payload: Any) -> str:
     ref = text_at(payload, "ref", "release.tag_name", "object_attributes.ref")
     about = text_at(payload, "head_commit.message", "commits.0.message", "workflow_run.name")
     branch = ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
-    return words(repository + (branch and f"@{branch}"), about.partition("\n")[0] or name)
+    return words(
+        f"{repository}@{branch}" if branch else repository, about.partition("\n")[0] or name
+    )
 
 
-def _titled(name: str | None, payload: Any) -> str:
+def _generic_subject(name: str | None, payload: Any) -> str:
     identifier = text_at(payload, "data.identifier", "issue.key")
     return words(identifier, text_at(payload, *_TITLES)) or name or text_at(payload, "id")

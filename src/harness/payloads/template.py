@@ -2,15 +2,13 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from harness.model.errors import CannotStart
 from harness.model.units import KIB, MIB
 from harness.payloads.envelope import KINDS, Event
-from harness.payloads.long_json import Long
-from harness.payloads.lookup import LISTS, MISSING, OBJECTS, look_up
+from harness.payloads.lookup import MISSING, look_up
 from harness.payloads.strict_json import join_object, utf8
 
 DEFAULT_TRUNCATION = 16 * KIB
@@ -70,7 +68,7 @@ class Template:
         return [name for name in names if _is_blank(_value(name, event))]
 
     def render(self, event: Event | None) -> Rendered:
-        """Fill each placeholder in one pass: what goes in is never looked at again."""
+        """Fill the placeholders in one pass, so that a value is never read as a template."""
         pieces, missing, size = [], [], 0
         for part in self.parts:
             if isinstance(part, Placeholder):
@@ -80,7 +78,8 @@ class Template:
                     continue
                 part = _as_text(value) if part.cap is None else truncate(_as_text(value), part.cap)
             pieces.append(part)
-            if (size := size + len(part)) > MAX_RENDERED:
+            size += len(part)
+            if size > MAX_RENDERED:
                 raise CannotStart("the rendered template is over 64 MiB; add |truncate(N)")
         return Rendered("".join(pieces), list(dict.fromkeys(missing)))
 
@@ -119,8 +118,8 @@ def _value(name: str, event: Event | None) -> Any:
         return look_up(event.payload, path[1:])
     document = event.document()
     if path in ([], ["webhook"]) and "body_text" in document.get("webhook", {}):
-        # A form spells the same file contents another way.
-        text = _as_text(event.payload) if isinstance(event.payload, OBJECTS + LISTS) else ""
+        # The raw form holds the same file contents, so it must be redacted too.
+        text = _as_text(event.payload) if isinstance(event.payload, dict | list) else ""
         if REDACTED in text:
             document["webhook"] = {**event.detail, "body_text": text}
     return look_up(document, path)
@@ -135,13 +134,9 @@ def _as_text(value: Any) -> str:
 
 
 def _redacted_json(value: Any) -> str:
-    if isinstance(value, Long):
-        items = (_redacted_json(piece)[1:-1] for piece in value.pieces())
-        return value.brackets[0] + ", ".join(items) + value.brackets[1]
-    with suppress(TypeError):  # it holds a long value
-        text = json.dumps(value, ensure_ascii=False)
-        if _FILE_CONTENT not in text or isinstance(value, str):
-            return text
+    text = json.dumps(value, ensure_ascii=False)
+    if _FILE_CONTENT not in text or isinstance(value, str):
+        return text
     if isinstance(value, list):
         return f"[{', '.join(map(_redacted_json, value))}]"
     shown = value | {_FILE_CONTENT: REDACTED} if _FILE_CONTENT in value else value
