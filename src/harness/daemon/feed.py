@@ -1,13 +1,11 @@
 """The engine's changes, as events for subscribers."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, cast
 
 from harness.clock import Timer
 from harness.daemon import views
 from harness.daemon.status import StatusView
 from harness.model import changes
-from harness.model.records import omit_none
 from harness.model.units import rfc3339
 from harness.protocol import events
 from harness.protocol.events import Event
@@ -19,11 +17,11 @@ HELD_IN_PROGRESS = 20
 
 Listener = Callable[[Event], None]
 
-_EVENTS = (
+_EVENTS: tuple[type, ...] = (
     *(changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged),
     *(changes.SourceEntered, changes.ConfigReloaded, changes.ConfigRejected),
 )
-_PROGRESS = (
+_PROGRESS: tuple[type, ...] = (
     *(changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged),
     *(changes.SourceChanged, changes.ConfigApplied, changes.WorkersChanged, Arrival),
 )
@@ -35,6 +33,7 @@ class Feed:
         self.snapshot = status.snapshot
         self._engine = status.engine
         self._listeners: dict[Listener, bool] = {}
+        """Whether each one wants progress too."""
         self._pending: dict[Hashable, Callable[[], Event | None]] = {}
         self._timer: Timer | None = None
 
@@ -48,13 +47,14 @@ class Feed:
 
     def _rewire(self) -> None:
         """Listen only for what someone wants, so that an unwatched flood costs nothing."""
-        wanted = bool(self._listeners), any(self._listeners.values())
-        handlers: tuple[Callable[[Any], None], ...] = self._send, self._note_progress
-        for kinds, handler, on in zip((_EVENTS, _PROGRESS), handlers, wanted, strict=True):
-            for kind in kinds:
-                self.bus.off(kind, handler)
-                if on:
-                    self.bus.on(kind, handler)
+        for kind in _EVENTS:
+            self.bus.off(kind, self._send)
+            if self._listeners:
+                self.bus.on(kind, self._send)
+        for kind in _PROGRESS:
+            self.bus.off(kind, self._note_progress)
+            if any(self._listeners.values()):
+                self.bus.on(kind, self._note_progress)
 
     def _send(self, change: object) -> None:
         event = _event(change)
@@ -62,7 +62,7 @@ class Feed:
             listener(event)
 
     def _note_progress(self, change: object) -> None:
-        """Report shortly, as things then stand: a burst of changes makes one event."""
+        """Report at the next flush, so that a burst of changes makes one event."""
         pending = self._pending
         match change:
             case changes.SkipCounted(name, record):
@@ -97,7 +97,9 @@ class Feed:
     def _flush(self) -> None:
         pending, self._pending, self._timer = self._pending, {}, None
         listeners = [listener for listener, progress in self._listeners.items() if progress]
-        for make in pending.values() if listeners else ():
+        if not listeners:
+            return
+        for make in pending.values():
             if event := make():
                 for listener in listeners:
                     listener(event)
@@ -128,9 +130,13 @@ def _event(change: object) -> Event:
         case changes.RunStarted(name, record):
             return {"type": "job_run_started", **views.named_record(name, record)}
         case changes.RunFinished(name, record):
-            finished = {"type": "job_run_finished", **views.named_record(name, record)}
-            took = omit_none(duration_ms=record.ended_at and record.duration_ms)
-            return cast(events.RunFinished, finished | took)
+            named = views.named_record(name, record)
+            finished = events.RunFinished(
+                type="job_run_finished", duration_ms=record.duration_ms, **named
+            )
+            if not record.ended_at:  # a crash cut it, so nobody knows how long it took
+                del finished["duration_ms"]
+            return finished
         case changes.StateChanged(name, old, new):
             return {"type": "harness_state_changed", "name": name, "from": old, "to": new}
         case changes.ScheduleChanged(name, next_run_at):

@@ -4,14 +4,13 @@ import os
 import socket
 from dataclasses import dataclass
 from datetime import datetime
-from typing import cast
 
 from harness.daemon import views
 from harness.daemon.listeners import Listeners
 from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
 from harness.engine.engine import Engine
-from harness.model.records import omit_none
+from harness.model.units import rfc3339
 from harness.protocol.events import Snapshot
 from harness.protocol.frames import VERSION
 from harness.protocol.messages import Status
@@ -32,14 +31,14 @@ class StatusView:
 
     def status(self) -> Status:
         paths, engine, listeners = self.settings.paths, self.engine, self.listeners
-        view = omit_none(
+        status = Status(
             running=True,
             pid=os.getpid(),
             version=__version__,
             protocol=VERSION,
             embedded=self.settings.embedded,
             host=socket.gethostname(),
-            started_at=self.started_at,
+            started_at=rfc3339(self.started_at),
             config=str(paths.config),
             state=str(paths.state),
             socket=str(paths.socket),
@@ -49,15 +48,19 @@ class StatusView:
             config_errors=self.reloader.errors,
             config_warnings=engine.config.warnings,
             restart_needed=listeners.restart_needed,
-            webhook_url=listeners.webhooks and listeners.webhooks.url,
-            listener_rejections=listeners.webhooks and dict(listeners.webhooks.rejections.counts),
-            metrics_url=listeners.metrics and f"{listeners.metrics.url}/metrics",
-            ssh_listen=listeners.ssh and str(listeners.ssh.address),
-            state_problem=engine.store.files.problem(),
             paused=engine.is_paused(),
             draining=engine.draining,
         )
-        return cast(Status, view)
+        if listeners.webhooks:
+            status["webhook_url"] = listeners.webhooks.url
+            status["listener_rejections"] = dict(listeners.webhooks.rejections.counts)
+        if listeners.metrics:
+            status["metrics_url"] = f"{listeners.metrics.url}/metrics"
+        if listeners.ssh:
+            status["ssh_listen"] = str(listeners.ssh.address)
+        if problem := engine.store.files.problem():
+            status["state_problem"] = problem
+        return status
 
     def snapshot(self) -> Snapshot:
         engine = self.engine

@@ -1,7 +1,7 @@
-"""The engine's objects as clients see them."""
+"""The engine's objects as the socket's messages. A field that does not apply is left out."""
 
 import heapq
-from typing import cast
+from collections import Counter
 
 from harness.agents import AGENTS
 from harness.agents.base import Options
@@ -10,9 +10,10 @@ from harness.engine.context import TriggeredHarness
 from harness.engine.engine import Engine
 from harness.engine.history import BUSY_REASONS
 from harness.engine.queue import Waiting
+from harness.engine.resident import Resident
 from harness.model.firing import Firing
-from harness.model.records import Json, Outcome, RunRecord, omit_none
-from harness.model.units import format_duration
+from harness.model.records import Json, Outcome, RunRecord
+from harness.model.units import format_duration, rfc3339
 from harness.model.workers import WorkerStatus
 from harness.protocol import messages as m
 from harness.store.runs import Search
@@ -22,7 +23,47 @@ MAX_HELD_LISTED = 1000
 
 
 def record(run: RunRecord) -> m.Record:
-    return cast(m.Record, run.to_json())
+    view = m.Record(
+        run_id=run.run_id,
+        trigger=run.trigger,
+        outcome=run.outcome,
+        started_at=rfc3339(run.started_at),
+    )
+    if run.ended_at is not None:
+        view["ended_at"] = rfc3339(run.ended_at)
+    if run.exit_code is not None:
+        view["exit_code"] = run.exit_code
+    if run.signal is not None:
+        view["signal"] = run.signal
+    if run.error is not None:
+        view["error"] = run.error
+    if run.source is not None:
+        view["source"] = run.source
+    if run.event_id is not None:
+        view["event_id"] = run.event_id
+    if run.subject is not None:
+        view["subject"] = run.subject
+    if run.attempt is not None:
+        view["attempt"] = run.attempt
+    if run.reason is not None:
+        view["reason"] = run.reason
+    if run.coalesced is not None:
+        view["coalesced"] = run.coalesced
+    if run.first_window is not None:
+        view["first_window"] = rfc3339(run.first_window)
+    if run.last_window is not None:
+        view["last_window"] = rfc3339(run.last_window)
+    if run.windows is not None:
+        view["windows"] = run.windows
+    if run.agent is not None:
+        view["agent"] = _usage(run.agent)
+    if run.cost_unknown is not None:
+        view["cost_unknown"] = run.cost_unknown
+    if run.approved_by is not None:
+        view["approved_by"] = run.approved_by
+    if run.worker is not None:
+        view["worker"] = run.worker
+    return view
 
 
 def named_record(name: str, run: RunRecord) -> m.NamedRecord:
@@ -30,46 +71,58 @@ def named_record(name: str, run: RunRecord) -> m.NamedRecord:
 
 
 def queued(waiting: Waiting) -> m.Queued:
-    firing = waiting.firing
-    view = omit_none(firing_id=firing.id, harness=firing.harness, **_held(firing))
-    view |= omit_none(
-        waiting_for=waiting.waiting_for,
-        not_before=waiting.not_before,
-        attempt=firing.attempt if firing.attempt > 1 else None,
+    firing, waiting_for, not_before = waiting
+    view = m.Queued(
+        firing_id=firing.id,
+        harness=firing.harness,
+        trigger=firing.trigger,
+        held_at=rfc3339(firing.held_at),
+        waiting_for=waiting_for,
     )
-    return cast(m.Queued, view)
+    _add_event(view, firing)
+    if not_before:
+        view["not_before"] = rfc3339(not_before)
+    if firing.attempt > 1:
+        view["attempt"] = firing.attempt
+    return view
 
 
 def harnesses(engine: Engine) -> list[m.Harness]:
     return [describe(engine, name) for name in engine.tables()]
 
 
-def describe(engine: Engine, name: str, held: int = MAX_HELD_LISTED) -> m.Harness:
+def describe(engine: Engine, name: str, max_held: int = MAX_HELD_LISTED) -> m.Harness:
     """Raises UnknownHarness."""
-    found, handle = engine.harness(name), engine.handle(name, None)
-    table, origin = found.table, engine.config.origins.get(f"harness.{name}")
-    view = omit_none(
+    harness = engine.harness(name)
+    table = harness.table
+    view = m.Harness(
         name=name,
         kind=table.harness,
         state=engine.state_of(name),
-        description=table.description,
         triggered=table.triggered,
         armed=table.triggered and not engine.in_flight.live(name),
-        pid=handle and handle.pid,
         restart=table.restart_policy,
         command=_command(table),
-        workdir=table.workdir and str(table.workdir),
-        operating_hours=table.operating_hours and table.operating_hours.text,
-        in_hours=table.operating_hours and engine.within_hours(table),
         triggers=[_binding(engine, reference) for reference in table.triggers],
-        next_run_at=engine.next_run_at(name),
-        file=origin and str(origin),
     )
-    if isinstance(found, TriggeredHarness):
-        view |= _queue_and_runs(engine, found, held) | _spending(engine, found)
+    if table.description is not None:
+        view["description"] = table.description
+    if origin := engine.config.origins.get(f"harness.{name}"):
+        view["file"] = str(origin)
+    if (handle := engine.handle(name, None)) and handle.pid:
+        view["pid"] = handle.pid
+    if table.workdir:
+        view["workdir"] = str(table.workdir)
+    if table.operating_hours:
+        view["operating_hours"] = table.operating_hours.text
+        view["in_hours"] = engine.within_hours(table)
+    if isinstance(harness, Resident):
+        _add_resident(view, harness)
     else:
-        view |= omit_none(enabled=found.wanted, until=found.leased_until, error=found.error)
-    return cast(m.Harness, view)
+        _add_settings(view, engine, harness)
+        _add_work(view, engine, name, max_held)
+        _add_spending(view, engine, harness)
+    return view
 
 
 def sources(engine: Engine) -> list[m.Source]:
@@ -85,95 +138,145 @@ def deliveries(engine: Engine, reference: str | None, limit: int) -> list[m.Deli
 
 
 def profiles(engine: Engine) -> list[m.Profile]:
-    active = engine.active_profile()
-    return [
-        cast(m.Profile, omit_none(name=name, active=name == active, **profile.model_dump()))
-        for name, profile in engine.config.profiles.items()
-    ]
+    active, views = engine.active_profile(), []
+    for name, table in engine.config.profiles.items():
+        view = m.Profile(
+            name=name, active=name == active, harnesses=table.harnesses, autostart=table.autostart
+        )
+        if table.description is not None:
+            view["description"] = table.description
+        views.append(view)
+    return views
 
 
 def workers(engine: Engine) -> list[m.Worker]:
-    def view(worker: WorkerStatus) -> m.Worker:
-        there = (run for run in engine.in_flight if run.record.worker == worker.name)
-        runs = [m.RunName(name=run.name, run_id=run.record.run_id) for run in there]
-        return cast(m.Worker, omit_none(**worker._asdict(), runs=runs))
-
-    return list(map(view, engine.workers()))
+    return [_worker(engine, worker) for worker in engine.workers()]
 
 
 def overview(engine: Engine) -> m.Overview:
-    store, now = engine.store, engine.clock.now()
+    store, limits, now = engine.store, engine.config.daemon, engine.clock.now()
     hours = store.spending.outcomes_by_hour(now)
-    no_process = (Outcome.SKIPPED, Outcome.MISSED)
-    view = omit_none(
+    view = m.Overview(
         running=len(engine.in_flight),
         held=sum(store.firings.backlogs().values()),
         awaiting_approval=store.firings.unapproved(),
         paused=engine.is_paused(),
         draining=engine.draining,
-        outcomes_24h=dict(sum(hours[1:], hours[0])),
-        runs_by_hour=[hour.total() - sum(hour[o] for o in no_process) for hour in hours],
+        outcomes_24h=dict(sum(hours, Counter[str]())),
+        runs_by_hour=[
+            hour.total() - hour[Outcome.SKIPPED] - hour[Outcome.MISSED] for hour in hours
+        ],
         cost_24h_usd=store.spending.cost(None, now),
-        max_concurrent_runs=engine.config.daemon.max_concurrent_runs,
-        max_cost_per_day=engine.config.daemon.max_cost_per_day,
     )
-    return cast(m.Overview, view)
+    if limits.max_concurrent_runs:
+        view["max_concurrent_runs"] = limits.max_concurrent_runs
+    if limits.max_cost_per_day:
+        view["max_cost_per_day"] = limits.max_cost_per_day
+    return view
 
 
-def _queue_and_runs(engine: Engine, harness: TriggeredHarness, held: int) -> Json:
-    (name, table), store = harness, engine.store
+def _add_resident(view: m.Harness, resident: Resident) -> None:
+    view["enabled"] = resident.wanted
+    if until := resident.leased_until:
+        view["until"] = rfc3339(until)
+    if resident.error:
+        view["error"] = resident.error
+
+
+def _add_settings(view: m.Harness, engine: Engine, harness: TriggeredHarness) -> None:
+    name, table = harness
+    view["catch_up"] = table.catch_up
+    view["timeout"] = format_duration(table.timeout)
+    view["on_overlap"] = table.overlap.mode
+    view["keep_runs"] = table.keep_runs
+    view["durable"] = table.durable
+    view["concurrency"] = table.concurrency
+    view["paid"] = table.harness in AGENTS
+    view["paused"] = engine.is_paused(name)
+    if table.runs_on:
+        view["runs_on"] = table.runs_on
+    if table.schedule:
+        view["schedule"] = table.schedule.text
+    if next_run_at := engine.next_run_at(name):
+        view["next_run_at"] = rfc3339(next_run_at)
+
+
+def _add_work(view: m.Harness, engine: Engine, name: str, max_held: int) -> None:
+    store = engine.store
     recent = [run.record for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
-    ran = [run for run in recent if run.outcome is not Outcome.SKIPPED]
-    running = [record(run.record) for run in engine.in_flight.live(name)]
-    return omit_none(
-        schedule=table.schedule and table.schedule.text,
-        catch_up=table.catch_up,
-        timeout=format_duration(table.timeout),
-        on_overlap=table.overlap.mode,
-        keep_runs=table.keep_runs,
-        durable=table.durable,
-        runs_on=table.runs_on,
-        concurrency=table.concurrency,
-        paid=table.harness in AGENTS,
-        paused=engine.is_paused(name),
-        limited_until=engine.limited_until(harness),
-        running=running,
-        held=[_held(firing) for firing in store.firings.held(name, held)],
-        held_count=store.firings.backlog(name).firings,
-        skipped=engine.skip_count(name, *BUSY_REASONS),
-        last_run=next(map(record, ran or recent), None),
-        recent=[omit_none(outcome=run.outcome, agent=run.agent) for run in recent],
-        consecutive_failures=store.runs.totals(name).consecutive_failures,
-    )
+    view["running"] = [record(run.record) for run in engine.in_flight.live(name)]
+    view["held"] = [_held(firing) for firing in store.firings.held(name, max_held)]
+    view["held_count"] = store.firings.backlog(name).firings
+    view["skipped"] = engine.skip_count(name, *BUSY_REASONS)
+    view["recent"] = [_summary(run) for run in recent]
+    view["consecutive_failures"] = store.runs.totals(name).consecutive_failures
+    if recent:
+        not_skipped = (run for run in recent if run.outcome is not Outcome.SKIPPED)
+        view["last_run"] = record(next(not_skipped, recent[0]))
 
 
-def _spending(engine: Engine, harness: TriggeredHarness) -> Json:
-    (name, table), spending, now = harness, engine.store.spending, engine.clock.now()
-    total = engine.store.runs.totals(name).cost_usd
-    budgets = (
-        table.max_runs_per_day,
-        table.max_cost_per_day,
-        engine.config.daemon.max_cost_per_day,
-    )
-    return omit_none(
-        total_cost_usd=total and round(total, 9),
-        cost_24h_usd=None if total is None else spending.cost(name, now),
-        unknown_costs_24h=spending.unknown_costs(name, now) or None,
-        runs_24h=table.max_runs_per_day and spending.runs(name, now),
-        max_runs_per_day=table.max_runs_per_day,
-        max_cost_per_day=table.max_cost_per_day,
-        over_budget=engine.over_budget(harness) if any(budgets) else None,
-    )
+def _add_spending(view: m.Harness, engine: Engine, harness: TriggeredHarness) -> None:
+    name, table = harness
+    spending, now = engine.store.spending, engine.clock.now()
+    if (total := engine.store.runs.totals(name).cost_usd) is not None:
+        view["total_cost_usd"] = round(total, 9)
+        view["cost_24h_usd"] = spending.cost(name, now)
+    if unknown := spending.unknown_costs(name, now):
+        view["unknown_costs_24h"] = unknown
+    if table.max_runs_per_day:
+        view["runs_24h"] = spending.runs(name, now)
+        view["max_runs_per_day"] = table.max_runs_per_day
+    if table.max_cost_per_day:
+        view["max_cost_per_day"] = table.max_cost_per_day
+    if table.max_runs_per_day or table.max_cost_per_day or engine.config.daemon.max_cost_per_day:
+        view["over_budget"] = engine.over_budget(harness)
+    if until := engine.limited_until(harness):
+        view["limited_until"] = rfc3339(until)
 
 
-def _held(firing: Firing) -> Json:
-    return omit_none(
-        trigger=firing.trigger,
-        source=firing.source,
-        event_id=firing.event_id,
-        subject=firing.subject,
-        held_at=firing.held_at,
+def _usage(stored: Json) -> m.AgentUsage:
+    view = m.AgentUsage()
+    for key in ("cost_usd", "turns", "input_tokens", "output_tokens", "denials", "session_id"):
+        if key in stored:
+            view[key] = stored[key]
+    return view
+
+
+def _summary(run: RunRecord) -> m.RunSummary:
+    view = m.RunSummary(outcome=run.outcome)
+    if run.agent is not None:
+        view["agent"] = _usage(run.agent)
+    return view
+
+
+def _held(firing: Firing) -> m.Held:
+    view = m.Held(trigger=firing.trigger, held_at=rfc3339(firing.held_at))
+    _add_event(view, firing)
+    return view
+
+
+def _add_event(view: m.Held, firing: Firing) -> None:
+    if firing.source:
+        view["source"] = firing.source
+    if firing.event_id:
+        view["event_id"] = firing.event_id
+    if firing.subject:
+        view["subject"] = firing.subject
+
+
+def _worker(engine: Engine, worker: WorkerStatus) -> m.Worker:
+    runs = [run for run in engine.in_flight if run.record.worker == worker.name]
+    view = m.Worker(
+        name=worker.name,
+        pool=worker.pool,
+        slots=worker.slots,
+        runs=[m.RunName(name=run.name, run_id=run.record.run_id) for run in runs],
+        state=worker.state.value,
+        last_heard_at=rfc3339(worker.last_heard_at),
     )
+    if worker.error:
+        view["error"] = worker.error
+    return view
 
 
 def _binding(engine: Engine, reference: str) -> m.Binding:

@@ -56,12 +56,12 @@ class Spending:
         # Ten runs at $0.10 have spent $1, though their floats sum to a hair less.
         return round(float(self._db.read(query, (*names, *_day(now))).fetchone()[0]), 9)
 
-    def outcomes_by_hour(self, now: datetime) -> list[Counter[Outcome]]:
+    def outcomes_by_hour(self, now: datetime) -> list[Counter[str]]:
         """The last 24 hours, oldest first."""
-        first, hours = _hour(now) - 23, [Counter[Outcome]() for _ in range(24)]
+        first, hours = _hour(now) - 23, [Counter[str]() for _ in range(24)]
         query = "SELECT hour, outcome, count FROM tallies WHERE hour BETWEEN ? AND ?"
         for hour, outcome, count in self._db.read(query, (first, first + 23)):
-            hours[hour - first][Outcome(outcome)] = count
+            hours[hour - first][outcome] = count
         return hours
 
     def expire(self, now: datetime) -> None:

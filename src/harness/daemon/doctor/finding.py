@@ -1,6 +1,6 @@
 """One thing that `doctor` has found, and its fix."""
 
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from harness.protocol import messages
 
@@ -13,4 +13,10 @@ class Finding(NamedTuple):
     fix: str
 
     def view(self) -> messages.Finding:
-        return cast(messages.Finding, self._asdict())
+        return messages.Finding(
+            severity=self.severity,
+            check=self.check,
+            subject=self.subject,
+            message=self.message,
+            fix=self.fix,
+        )

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import cast
 
 from harness.config.editor import Draft, load_with
 from harness.config.problems import ConfigError
@@ -49,7 +48,10 @@ async def preview_harness(
         config = await asyncio.to_thread(load_with, engine.config.path, [draft])
         warnings = [str(p) for p in config.problems if p.table == f"harness.{name}"]
     except ConfigError as error:
-        errors = [cast(m.ConfigProblem, problem._asdict()) for problem in error.problems]
+        errors = [
+            m.ConfigProblem(file=p.file, line=p.line, table=p.table, key=p.key, reason=p.reason)
+            for p in error.problems
+        ]
     return {
         "errors": errors,
         "warnings": warnings,
