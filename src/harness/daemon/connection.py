@@ -16,7 +16,7 @@ from harness.protocol.frames import Frame
 from harness.tasks import Tasks
 
 MAX_BACKLOG = 4 * MIB
-LAST_WORDS = 2
+FINAL_REQUEST_SECONDS = 2
 
 
 class Connection:
@@ -46,19 +46,19 @@ class Connection:
         self.send(Frame.EVENT, self._feed.snapshot())
         self._feed.subscribe(self._forward, progress=progress)
 
-    def attach(self, execution: Handle, *, read_only: bool) -> bool:
+    def attach(self, handle: Handle, *, read_only: bool) -> bool:
         """Returns whether this client may type."""
         self.detach()
-        self._attached = execution
+        self._attached = handle
         self._may_type = not (read_only or self.role == "read_only")
-        if execution.output.scrollback:
-            self.send(Frame.TERMINAL, execution.output.scrollback)
-        execution.output.watchers.add(self._show)
+        if handle.output.scrollback:
+            self.send(Frame.TERMINAL, handle.output.scrollback)
+        handle.output.watchers.add(self._send_output)
         return self._may_type
 
     def detach(self) -> None:
         if self._attached:
-            self._attached.output.watchers.discard(self._show)
+            self._attached.output.watchers.discard(self._send_output)
         self._attached, self._may_type = None, False
 
     def type(self, keys: bytes) -> None:
@@ -70,10 +70,10 @@ class Connection:
             raise NotRunning("no terminal is attached for writing")
         self._attached.resize(rows, columns)
 
-    async def answer_those_due(self) -> None:
-        """Give a client whose firing has ended the time to ask for it, as it is about to."""
+    async def finish_tickets(self) -> None:
+        """At a shutdown, give a client that waits for a firing the time to ask how it ended."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.tickets.collected(), LAST_WORDS)
+            await asyncio.wait_for(self.tickets.drain(), FINAL_REQUEST_SECONDS)
 
     async def close(self) -> None:
         self._feed.unsubscribe(self._forward)
@@ -81,7 +81,7 @@ class Connection:
         self.detach()
         await self.tasks.cancel()
 
-    def _show(self, data: bytes) -> None:
+    def _send_output(self, data: bytes) -> None:
         # A terminal that cannot keep up misses output; the log has all of it.
         if not data or not self.backed_up:
             self.send(Frame.TERMINAL, data)

@@ -65,27 +65,27 @@ class ControlServer:
                 log.warning("the socket had been removed, and is back", socket=self._path)
 
     def serve(self, connected: socket.socket, role: Role, who: str = "ssh") -> None:
-        async def adopt() -> None:
-            await self._talk(*await asyncio.open_unix_connection(sock=connected), role, who)
+        async def connect() -> None:
+            await self._serve_client(*await asyncio.open_unix_connection(sock=connected), role, who)
 
-        self._clients.spawn("control client", adopt())
+        self._clients.spawn("control client", connect())
 
     async def close(self) -> None:
         if self._socket:
             self._socket.remove()
             (self._server or self._socket.listener).close()
-        # Those who waited on a run that the shutdown has ended are told so before the hang-up.
-        await asyncio.gather(*(client.answer_those_due() for client in self._connections))
+        # A client that waits for a run is told how it ended before its connection closes.
+        await asyncio.gather(*(client.finish_tickets() for client in self._connections))
         await self._clients.cancel()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if len(self._clients) < MAX_CLIENTS:
             who = local_user(writer.get_extra_info("socket"))
-            self._clients.spawn("control client", self._talk(reader, writer, "full", who))
+            self._clients.spawn("control client", self._serve_client(reader, writer, "full", who))
         else:
             writer.close()
 
-    async def _talk(
+    async def _serve_client(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, role: Role, who: str
     ) -> None:
         connection = Connection(self._feed, writer, role, who)
@@ -95,22 +95,22 @@ class ControlServer:
             connection.send(Frame.HELLO, hello)
             async with self._clock.timeout(HELLO_TIMEOUT):
                 frames.check_hello(*await frames.read(reader, MAX_REQUEST))
-            await _take_requests(self._parts, connection, reader, writer)
+            await _read_requests(self._parts, connection, reader, writer)
         except ProtocolError as error:
-            connection.send(Frame.REPLY, {"error": _describe(error)})
+            connection.send(Frame.REPLY, {"error": _error_json(error)})
         except (OSError, EOFError):
             pass  # the client left, or never spoke
         finally:
             self._connections.discard(connection)
             await connection.close()
-            await _hang_up(writer)
+            await _close_writer(writer)
 
 
-async def _take_requests(
+async def _read_requests(
     parts: Parts, connection: Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     envelope = None
-    # Only these can be abandoned: a change that has begun is seen through.
+    # Only a query can be abandoned. A command always runs to its end.
     queries: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
     while True:
         kind, data = await frames.read(reader, MAX_REQUEST)
@@ -145,7 +145,7 @@ async def _answer(
     try:
         reply = {"result": await perform(parts, connection, request, envelope)}
     except HarnessError as error:
-        reply = {"error": _describe(error)}
+        reply = {"error": _error_json(error)}
     except Exception as error:
         log.fault("an operation failed", error)
         reply = {
@@ -154,12 +154,12 @@ async def _answer(
     connection.send(Frame.REPLY, {"id": request.get("id"), **reply})
 
 
-def _describe(error: HarnessError) -> Json:
+def _error_json(error: HarnessError) -> Json:
     details = {"errors": error.errors} if isinstance(error, ConfigError) else {}
     return {"code": error.code, "message": str(error), **details}
 
 
-async def _hang_up(writer: asyncio.StreamWriter) -> None:
+async def _close_writer(writer: asyncio.StreamWriter) -> None:
     writer.close()
     try:
         with suppress(OSError):

@@ -34,7 +34,7 @@ async def running(settings: Settings) -> AsyncIterator["Daemon"]:
     config, zone = loader.load(), settings.zone or host.local_zone()
     host.raise_descriptor_limit()
     with (
-        host.owning(paths.state, paths.socket),
+        host.locked(paths.state, paths.socket),
         closing(open_database(paths.state / "state.db", settings.clock.now())) as database,
     ):
         engine = Engine(
@@ -88,6 +88,7 @@ class Daemon:
         return self._status.status()
 
     async def _start(self, early: AsyncExitStack, late: AsyncExitStack) -> None:
+        """A shutdown unwinds `early` first, and then `late`, each in reverse order."""
         engine, paths, control = self.engine, self.settings.paths, self.control
         self.listeners.bind(late, control.serve)
         control.bind()
@@ -101,7 +102,7 @@ class Daemon:
         self._tick()
         await self.listeners.open(early, late)
         await control.start()
-        self._tasks.spawn("tick", self._keep_time())
+        self._tasks.spawn("tick", self._tick_forever())
         self._tasks.spawn("watch", self.reloader.watch())
         early.push_async_callback(self._tasks.cancel)
         early.callback(self.stop_requested.set)
@@ -115,7 +116,7 @@ class Daemon:
         self.engine.apply(config, listening=self.listeners.webhooks is not None)
         self.listeners.reconfigure(config.server)
 
-    async def _keep_time(self) -> None:
+    async def _tick_forever(self) -> None:
         while True:
             await self.engine.clock.sleep(TICK_SECONDS)
             self._tick()

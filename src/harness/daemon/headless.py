@@ -23,7 +23,7 @@ async def serve(settings: Settings, on_ready: Callable[[], None]) -> None:
         for number in stops:
             loop.add_signal_handler(number, daemon.stop_requested.set)
         loop.add_signal_handler(signal.SIGHUP, daemon.request_reload)
-        gc.freeze()  # what the imports made is here for good, and need not be scanned again
+        gc.freeze()  # the collector need not scan the imported modules again
         on_ready()
         if not stop_early.is_set():
             await daemon.stop_requested.wait()

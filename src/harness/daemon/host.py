@@ -22,7 +22,7 @@ class AlreadyRunning(CannotStart):
 
 
 @contextmanager
-def owning(state: Path, socket: Path) -> Iterator[None]:
+def locked(state: Path, socket: Path) -> Iterator[None]:
     """Hold the state folder's lock. The kernel frees it however the daemon ends."""
     with ExitStack() as stack:
         try:
@@ -37,7 +37,7 @@ def owning(state: Path, socket: Path) -> Iterator[None]:
             ) from None
         except OSError as error:
             raise CannotStart(f"cannot use the state folder {state}: {error.strerror}") from error
-        with suppress(OSError):  # only for the message above
+        with suppress(OSError):  # written only for the error message above
             lock.truncate(0)
             lock.write(os.fsencode(f"pid {os.getpid()}, --socket {socket}\n"))
         yield

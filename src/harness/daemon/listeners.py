@@ -27,8 +27,8 @@ _FIXED_AT_START = (
 
 class Listeners:
     def __init__(self, settings: Settings, engine: Engine) -> None:
-        self.server = settings.over(engine.config.server)
-        """As it was at the start, which is what is in force."""
+        self.server = settings.override(engine.config.server)
+        """`[server]` as it was at the start. A reload does not change the listeners."""
         self.restart_needed: list[str] = []
         self.webhooks: HttpServer | None = None
         self.metrics: HttpServer | None = None
@@ -64,14 +64,14 @@ class Listeners:
             self.ssh = SshServer(listener, self._settings, serve)
 
     async def open(self, early: AsyncExitStack, late: AsyncExitStack) -> None:
-        """Deliveries end `early` in a shutdown; those who watch it are let go `late`."""
+        """In a shutdown, webhooks close `early`. Metrics and SSH close `late`, to show it."""
         for listener, stack in ((self.webhooks, early), (self.metrics, late), (self.ssh, late)):
             if listener:
                 await listener.start()
                 stack.push_async_callback(listener.close)
 
     def reconfigure(self, server: ServerTable) -> None:
-        wanted = self._settings.over(server)
+        wanted = self._settings.override(server)
         fixed = _fixed_at_start(wanted)
         self.restart_needed = [key for key in fixed if fixed[key] != self._fixed[key]]
         if self.restart_needed:

@@ -68,7 +68,7 @@ def read_token(server: ServerTable) -> bytes | None:
 
 
 class _Collector(Collector):
-    """Reads the daemon's own state at each scrape, so a series leaves with its table."""
+    """Reads the daemon's state at each scrape, so a removed harness or source has no series."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -146,16 +146,16 @@ class _Collector(Collector):
         running = _gauge("runs_in_flight", "Runs that hold a slot.", "harness")
         paused = _gauge("paused", "1 while a pause holds firings back.", "harness")
         for name in engine.tables():
-            now_in = engine.state_of(name)
+            current = engine.state_of(name)
             for state in State:
-                states.add_metric([name, state], state is now_in)
+                states.add_metric([name, state], state is current)
             if isinstance(harness := engine.harness(name), Resident):
                 failures.add_metric([name], harness.failed_tries)
                 continue
             held.add_metric([name], engine.store.firings.backlog(name).firings)
             running.add_metric([name], len(engine.in_flight.of(name)))
             paused.add_metric([name], engine.is_paused(name))
-            self._durations.labels(name)  # from zero, or a rate would miss the first run
+            self._durations.labels(name)  # start at zero, or rate() would miss the first run
             for outcome in _ENDINGS:
                 runs.add_metric([name, outcome], self._endings[name][outcome])
             totals = engine.store.runs.totals(name)
@@ -175,12 +175,12 @@ class _Collector(Collector):
         heard = _gauge("worker_last_heard_timestamp", "When a worker was last heard from.", *labels)
         taken = Counter(run.record.worker for run in self._engine.in_flight)
         for worker in self._engine.workers():
-            if worker.state is not WorkerState.REFUSED:  # whose name anyone could have made up
-                named = [worker.name, worker.pool]
-                up.add_metric(named, worker.state is not WorkerState.SILENT)
-                slots.add_metric(named, worker.slots)
-                runs.add_metric(named, taken[worker.name])
-                heard.add_metric(named, worker.last_heard_at.timestamp())
+            if worker.state is not WorkerState.REFUSED:  # a refused worker's name is not verified
+                values = [worker.name, worker.pool]
+                up.add_metric(values, worker.state is not WorkerState.SILENT)
+                slots.add_metric(values, worker.slots)
+                runs.add_metric(values, taken[worker.name])
+                heard.add_metric(values, worker.last_heard_at.timestamp())
         yield from (up, slots, runs, heard)
 
 

@@ -14,7 +14,7 @@ from harness.engine.engine import Engine
 from harness.model.changes import ConfigRejected, ConfigReloaded
 from harness.paths import Paths
 
-STILL_SECONDS = 0.5
+SETTLE_SECONDS = 0.5
 
 Files = dict[Path, Fingerprint]
 
@@ -40,19 +40,19 @@ class Reloader:
     @property
     def outdated(self) -> bool:
         """Whether the files have changed since they were last read."""
-        return _look(self._loaded) != self._loaded
+        return _fingerprints(self._loaded) != self._loaded
 
     async def reload(self, settled: Files | None = None) -> None:
-        """Raises ConfigError, having changed nothing. The watch gives the files that it saw."""
+        """Raises ConfigError, having changed nothing. The watcher passes the files it saw."""
         async with self._one_at_a_time:
             loader = Loader(self._paths.config, required=self._paths.config_named)
             # On a thread, so that deliveries go on while a large config is read.
             outcome = await asyncio.to_thread(self._load, loader)
-            if settled and any(_look(files) != files for files in (settled, loader.seen)):
-                return  # written to again since they settled; the watch comes round again
+            if settled and any(_fingerprints(files) != files for files in (settled, loader.seen)):
+                return  # they have changed again, which the watcher will see
             if isinstance(outcome, ConfigError):
-                # A broken file hides those that it names, and they still matter.
-                self._loaded = _look(self._loaded) | loader.seen
+                # Keep watching the files that a broken config no longer leads to.
+                self._loaded = _fingerprints(self._loaded) | loader.seen
                 self._reject(outcome.errors)
                 raise outcome
             self._loaded, self.errors = loader.seen, []
@@ -63,24 +63,23 @@ class Reloader:
     async def watch(self) -> None:
         previous = self._loaded
         while True:
-            await self._engine.clock.sleep(STILL_SECONDS)
+            await self._engine.clock.sleep(SETTLE_SECONDS)
             if not self._engine.config.daemon.watch_config:
                 continue
-            current = _look(self._loaded)
+            current = _fingerprints(self._loaded)
             if current == previous and current != self._loaded:
                 with log.contained("a reload failed"), suppress(ConfigError):  # reported already
-                    await self._take_up(current)
+                    await self._reload_unless_blank(current)
             previous = current
 
-    async def _take_up(self, settled: Files) -> None:
+    async def _reload_unless_blank(self, settled: Files) -> None:
         path = self._paths.config
-        has_something_to_lose = self._engine.config != Config(path)
-        if not (has_something_to_lose and _is_blank(path)):
+        if self._engine.config == Config(path) or not _is_blank(path):
             await self.reload(settled)
             return
         self._loaded = settled
         reason = "the file is empty or missing, so the last config stands until `harness reload`"
-        self._reject(self._refusal(reason).errors)
+        self._reject(self._config_error(reason).errors)
 
     def _load(self, loader: Loader) -> Config | ConfigError:
         try:
@@ -89,9 +88,9 @@ class Reloader:
             return error
         except Exception as error:
             log.fault("reading the config failed", error)
-            return self._refusal("an internal error; see the daemon's log")
+            return self._config_error("an internal error; see the daemon's log")
 
-    def _refusal(self, reason: str) -> ConfigError:
+    def _config_error(self, reason: str) -> ConfigError:
         return ConfigError([Problem(str(self._paths.config), 1, "", "", reason)])
 
     def _reject(self, errors: list[str]) -> None:
@@ -101,7 +100,7 @@ class Reloader:
         self._engine.bus.publish(ConfigRejected(errors))
 
 
-def _look(paths: Iterable[Path]) -> Files:
+def _fingerprints(paths: Iterable[Path]) -> Files:
     return {path: fingerprint(path) for path in paths}
 
 

@@ -23,7 +23,7 @@ class Settings:
     zone: tzinfo | None = None
     """The machine's own, if None."""
 
-    def over(self, server: ServerTable) -> ServerTable:
+    def override(self, server: ServerTable) -> ServerTable:
         """`[server]`, with flags and variables taking the place of what the file says."""
         given = {
             "webhook_listen": self.webhook_listen,

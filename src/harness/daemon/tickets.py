@@ -1,4 +1,4 @@
-"""Following firings through the queue, for a client that waits for them."""
+"""A ticket follows one firing from the queue to its end, for a client that waits for it."""
 
 import asyncio
 from itertools import count
@@ -45,7 +45,7 @@ class Tickets:
             await self._changed.wait()
         raise UsageError(f"this connection holds no ticket {number}")
 
-    async def collected(self) -> None:
+    async def drain(self) -> None:
         """The daemon is stopping. Return once the client has asked for every ending."""
         self._closing = True
         self._wake()

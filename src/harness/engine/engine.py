@@ -13,7 +13,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
 from harness.config.project import Project
 from harness.engine.cancellations import Cancellations
-from harness.engine.clock_steps import ClockSteps
+from harness.engine.clock_jumps import ClockJumps
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
@@ -88,7 +88,7 @@ class Engine:
         self._finisher = Finisher(context, gates, history, self._intake)
         self._supervisor = Supervisor(context, self._dispatcher, self._finisher)
         self._gate_watcher = GateWatcher(context, gates, history, self._intake)
-        self._clock_steps = ClockSteps(context, gates, history.retention)
+        self._clock_jumps = ClockJumps(context, gates, history.retention)
         self._residents = Residents(context)
 
         for_sources = SourceContext(
@@ -135,7 +135,7 @@ class Engine:
         self._supervisor.tick()
         with suppress(Unavailable):  # the next tick tries again
             self._cancellations.proceed()
-            self._clock_steps.tick()
+            self._clock_jumps.tick()
             self._dispatcher.wake()
             self._gate_watcher.tick()
         self._history.retention.tick()

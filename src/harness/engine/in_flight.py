@@ -16,13 +16,12 @@ class Run:
     kind: str
     handle: Handle | None = None
     """None until its record is committed."""
-    announced: bool = False
-    """The daemon's log has said that it started."""
+    start_logged: bool = False
     resumes: int | None = None
     """The run whose session it continues."""
     stopped_as: Outcome | None = None
     ending: Ending | None = None
-    """Set on a run that is still here only while the disk will not take its ending."""
+    """Set once it has ended. It stays in flight until the disk takes that ending."""
 
     @property
     def name(self) -> str:
@@ -62,6 +61,7 @@ class InFlight:
         return self._runs.get(name, [])
 
     def live(self, name: str) -> list[Run]:
+        """Those that have not ended."""
         return [run for run in self.of(name) if not run.ending]
 
     def slots(self, name: str) -> list[Slot]:

@@ -14,7 +14,8 @@ from harness.model.records import Json, Outcome, State, omit_none
 
 DEFAULT_LEASE = 3600
 QUIET_SECONDS = 120
-_INTENT = "intent"
+_OVERRIDE = "intent"
+"""The topic of the note that keeps an operator's start or stop through a restart."""
 
 
 class Resident:
@@ -28,13 +29,13 @@ class Resident:
         self._context = context
         self._next_try: Timer | None = None
         self._retired = False
-        self._on_by_config: bool | None = None
+        self._enabled_in_config: bool | None = None
         self._launch_due = False
         """Set while a launch waits for the hours to open, or for the last process to stop."""
         self._lease_until: datetime | None = None
         self._closing_since: datetime | None = None
         self._crashes = CrashLoop()
-        self._hours_seen: tuple[bool, bool] | None = None
+        self._last_hours_state: tuple[bool, bool] | None = None
 
     @property
     def failed_tries(self) -> int:
@@ -50,17 +51,17 @@ class Resident:
         self.table, self._retired = table, False
 
     def follow_config(self, on: bool) -> None:
-        """An operator's start or stop stands until the config itself changes its mind."""
-        if on == self._on_by_config:
+        """An operator's start or stop overrides the config, until the config's value changes."""
+        if on == self._enabled_in_config:
             return
-        self._on_by_config = on
-        intent = self._context.store.notes.note(_INTENT, self.name)
-        if intent and intent.get("against") != on:
-            intent = None
-            self.forget()
-        until = intent and intent.get("until")
+        self._enabled_in_config = on
+        override = self._context.store.notes.note(_OVERRIDE, self.name)
+        if override and override.get("against") != on:
+            override = None
+            self.clear_override()
+        until = override and override.get("until")
         self._lease_until = datetime.fromisoformat(until) if until else None
-        self._want(intent["on"] if intent else on)
+        self._set_wanted(override["on"] if override else on)
 
     def start(self, lease: float | None = None) -> None:
         if lease or not self._allowed():
@@ -71,33 +72,33 @@ class Resident:
     def enable(self) -> None:
         """Run from now on, within the harness's hours."""
         if self.table.one_shot:
-            self.forget()  # or every later start of the daemon would run the prompt again
+            self.clear_override()  # or every later start of the daemon would run the prompt again
         else:
-            self._remember(on=True)
-        self._want(True)
+            self._save_override(on=True)
+        self._set_wanted(True)
 
     def restart(self) -> None:
-        self._halt()
+        self._stop_process()
         self.start()
 
     def stop(self) -> None:
         self.wanted, self._lease_until = False, None
-        self._remember(on=False)
-        self._halt()
+        self._save_override(on=False)
+        self._stop_process()
 
-    def forget(self) -> None:
-        self._store_intent(None)
+    def clear_override(self) -> None:
+        self._write_override(None)
 
     def retire(self) -> None:
-        self._retired, self._on_by_config = True, None
-        self._halt()
+        self._retired, self._enabled_in_config = True, None
+        self._stop_process()
 
     def tick(self) -> None:
         if self._retired:
             return
         allowed = self._allowed()
-        if (hours := (allowed, self._in_hours())) != self._hours_seen:
-            self._hours_seen = hours
+        if (hours := (allowed, self._in_hours())) != self._last_hours_state:
+            self._last_hours_state = hours
             self._changed()
         if not allowed:
             self._close_for_hours()
@@ -106,24 +107,26 @@ class Resident:
         if self._launch_due and not self.handle:
             self._launch()
 
-    def _want(self, on: bool) -> None:
-        """A process that is no longer wanted runs on, but nothing starts after it."""
+    def _set_wanted(self, on: bool) -> None:
+        """A process that is no longer wanted keeps running, but is not restarted."""
         self.wanted = on
         self._launch_due = on and self._idle_or_stopping()
         if self._launch_due:
             self._crashes = CrashLoop()
         elif self._next_try:
-            self._halt()
+            self._stop_process()
         self._changed()
         self.tick()
 
-    def _remember(self, *, on: bool) -> None:
-        self._store_intent(omit_none(on=on, against=self._on_by_config, until=self._lease_until))
+    def _save_override(self, *, on: bool) -> None:
+        self._write_override(
+            omit_none(on=on, against=self._enabled_in_config, until=self._lease_until)
+        )
 
-    def _store_intent(self, intent: Json | None) -> None:
+    def _write_override(self, override: Json | None) -> None:
         # A full disk must not keep an operator from stopping what fills it.
         with log.contained("cannot record a start or stop", harness=self.name):
-            self._context.store.notes.set_note(_INTENT, self.name, intent)
+            self._context.store.notes.set_note(_OVERRIDE, self.name, override)
 
     def _idle_or_stopping(self) -> bool:
         return self.handle is None or self.handle.phase is Phase.STOPPING
@@ -142,13 +145,13 @@ class Resident:
             if handle.phase is not Phase.STOPPING and (
                 self.table.hours_shutdown == "immediate" or quiet or overdue
             ):
-                self._halt()
+                self._stop_process()
         elif self._next_try:
-            self._halt()
+            self._stop_process()
         self._launch_due = self.wanted and self._idle_or_stopping()
-        self._crashes = CrashLoop()  # each opening has its own five tries
+        self._crashes = CrashLoop()  # the count of tries starts over when the hours open
 
-    def _halt(self) -> None:
+    def _stop_process(self) -> None:
         self._launch_due = False
         self._cancel_next_try()
         if self.handle:
@@ -180,8 +183,8 @@ class Resident:
         self.error = str(ending) if failed else None
         self._crashes.exited(started, self._context.clock.monotonic(), failed=failed)
         restarts = policy in ("always", "unless-stopped") or (policy == "on-failure" and failed)
-        if not (restarts and self.wanted) or self._crashes.hopeless:
-            if self.table.one_shot and not self._on_by_config:
+        if not (restarts and self.wanted) or self._crashes.exhausted:
+            if self.table.one_shot and not self._enabled_in_config:
                 self.wanted = False  # it was asked for once
             self._enter(State.FAILED if failed else State.STOPPED)
             return

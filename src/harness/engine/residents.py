@@ -107,7 +107,7 @@ class Residents:
         residents = [self.by_name[harness] for harness in project.harnesses] if project else []
         self.apply()
         for resident in residents:
-            resident.forget()
+            resident.clear_override()
         return residents
 
     def _enable(self, names: Collection[str]) -> None:

@@ -16,19 +16,19 @@ class Retention:
         self._context = context
         self._store = context.store
         self._open_records = open_records
-        self._overgrown: set[str] = set()
+        self._to_prune: set[str] = set()
         self._next_expiry = 0.0
 
     def mark(self, name: str) -> None:
-        """Have the next tick look at this harness."""
-        self._overgrown.add(name)
+        """Prune this harness at the next tick."""
+        self._to_prune.add(name)
 
     def postpone_expiry(self) -> None:
-        """The clock has jumped. Nothing goes by its age until there has been time to correct it."""
+        """After a clock jump, expire nothing until there has been time to correct the clock."""
         self._next_expiry = self._context.clock.monotonic() + EXPIRE_EVERY
 
     def tick(self) -> None:
-        for name in list(self._overgrown):
+        for name in list(self._to_prune):
             self.prune(name)
         if (elapsed := self._context.clock.monotonic()) >= self._next_expiry:
             self._next_expiry = elapsed + EXPIRE_EVERY
@@ -36,35 +36,37 @@ class Retention:
                 self._expire()
 
     def prune(self, name: str, just_ended: int = 0) -> None:
-        self._overgrown.discard(name)
+        self._to_prune.discard(name)
         if (harness := self._context.find_triggered(name)) is None:
             return  # a harness that has left the config keeps its history
         if harness.table.workspace:
             with log.contained("cannot prune old workspaces", harness=name):
-                self._thin_workspaces(harness, just_ended)
+                self._prune_workspaces(harness, just_ended)
         runs = self._store.runs
         unfinished = {run.record.run_id for run in self._context.in_flight.of(name)}
         unfinished.update(runs.counted_among(name, self._open_records(name)))
         excess = runs.totals(name).records - len(unfinished) - harness.table.keep_runs
         if excess > 0:
             with log.contained("cannot prune old runs", harness=name):
-                doomed = runs.oldest(name, min(excess, PRUNE_BATCH), {*unfinished, just_ended})
-                self._remove((name, run_id) for run_id in doomed)
+                oldest = runs.oldest(name, min(excess, PRUNE_BATCH), {*unfinished, just_ended})
+                self._remove((name, run_id) for run_id in oldest)
                 if excess > PRUNE_BATCH:
                     self.mark(name)
 
-    def _thin_workspaces(self, harness: TriggeredHarness, just_ended: int) -> None:
+    def _prune_workspaces(self, harness: TriggeredHarness, just_ended: int) -> None:
         """A long history of whole checkouts would fill the disk."""
         runs, folder = self._store.runs, self._store.folder(harness.name)
-        latest = runs.ended_before_latest(harness.name, 0, KEPT_WORKSPACES)
-        older = runs.ended_before_latest(harness.name, KEPT_WORKSPACES, KEPT_WORKSPACES)
+        latest = runs.ended(harness.name, KEPT_WORKSPACES)
+        older = runs.ended(harness.name, KEPT_WORKSPACES, offset=KEPT_WORKSPACES)
         for run_id in {*older, just_ended} - {*latest, 0}:
             self._store.trash.discard(folder.workspace(run_id))
 
     def _expire(self) -> None:
         store, now = self._store, self._context.clock.now()
         expired = store.runs.expired(now, PRUNE_BATCH)
-        self._remove(run for run in expired if run[1] not in self._open_records(run[0]))
+        self._remove(
+            (name, run_id) for name, run_id in expired if run_id not in self._open_records(name)
+        )
         if len(expired) == PRUNE_BATCH:
             self._next_expiry = 0
             return
@@ -73,7 +75,7 @@ class Retention:
                 part.expire(now)
 
     def _remove(self, runs: Iterable[tuple[str, int]]) -> None:
-        """Files go first, so that a crash leaves a record to prune again, and no stray."""
+        """Files go first, so that a crash leaves no file without a record."""
         store, names = self._store, set()
         with store.db.transaction():
             for name, run_id in runs:
@@ -81,7 +83,7 @@ class Retention:
                 folder.remove_files(run_id)
                 for tree in folder.trees(run_id):
                     store.trash.discard(tree)
-                if key := store.sessions.key_ending_with(name, run_id):
+                if key := store.sessions.key_with_last_run(name, run_id):
                     store.trash.discard(folder.home(key))
                     store.sessions.forget(name, key)
                 store.runs.remove(name, run_id)

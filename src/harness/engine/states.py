@@ -4,19 +4,20 @@ from harness.engine.context import Context
 from harness.model.changes import HarnessChanged, StateChanged
 from harness.model.records import Outcome, State
 
-_LIVELIEST_FIRST = (State.RUNNING, State.STARTING, State.RESTARTING, State.STOPPING)
+_PRECEDENCE = (State.RUNNING, State.STARTING, State.RESTARTING, State.STOPPING)
+"""A harness with several runs shows the first of these that any of them is in."""
 
 
 class States:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._announced: dict[str, State] = {}
-        context.bus.on(HarnessChanged, self._look_again)
+        context.bus.on(HarnessChanged, self._announce_change)
 
     def of(self, name: str) -> State:
         runs, store = self._context.in_flight.of(name), self._context.store
         if live := {run.state for run in runs if not run.ending}:
-            return next(state for state in _LIVELIEST_FIRST if state in live)
+            return next(state for state in _PRECEDENCE if state in live)
         if runs and (unsaved := runs[-1].ending):
             failing = unsaved.outcome in (Outcome.FAILED, Outcome.TIMED_OUT)
         elif store.firings.backlog(name).retries:
@@ -26,14 +27,14 @@ class States:
         return State.FAILED if failing else State.STOPPED
 
     def apply(self) -> None:
-        """Follow the harnesses of the config in force, and those whose runs outlast it."""
+        """Track the harnesses of the config in force, and removed ones that still have runs."""
         names = {
             name for name in self._context.config.harnesses if self._context.find_triggered(name)
         }
         names.update(run.name for run in self._context.in_flight)
         self._announced = {name: self._announced.get(name) or self.of(name) for name in names}
 
-    def _look_again(self, change: HarnessChanged) -> None:
+    def _announce_change(self, change: HarnessChanged) -> None:
         if old := self._announced.get(change.name):
             new = self._announced[change.name] = self.of(change.name)
             if new is not old:

@@ -74,8 +74,8 @@ class Supervisor:
         await self._context.tasks.join()
 
     def _phase_changed(self, run: Run) -> None:
-        if run.handle and run.handle.phase is Phase.RUNNING and not run.announced:
-            run.announced = True
+        if run.handle and run.handle.phase is Phase.RUNNING and not run.start_logged:
+            run.start_logged = True
             log.info(
                 "run started", harness=run.name, run_id=run.record.run_id, source=run.record.source
             )

@@ -13,12 +13,12 @@ class RunStarted(NamedTuple):
 
 
 class RunFinished(NamedTuple):
-    """Also for a record with no process."""
+    """Also sent for a record that had no process, such as a skip."""
 
     name: str
     record: RunRecord
     dropped: bool = False
-    """It is that of a held firing."""
+    """The record is of a held firing that never started."""
 
 
 class SkipCounted(NamedTuple):
@@ -31,7 +31,7 @@ class FiringLeft(NamedTuple):
 
     firing: Firing
     record: RunRecord | None
-    """None for a retry that is given up, as its last try has one."""
+    """None for a retry that is dropped, as its last try has a record already."""
 
 
 class FiringsInterrupted(NamedTuple):
@@ -54,7 +54,7 @@ class StateChanged(NamedTuple):
 
 
 class HarnessChanged(NamedTuple):
-    """Something in its view may have."""
+    """Something that clients see of the harness may have changed."""
 
     name: str
 
@@ -64,7 +64,7 @@ class GatesChanged(NamedTuple):
 
 
 class WorkersChanged(NamedTuple):
-    """One has joined, left or been heard from."""
+    """A worker has joined, left or been heard from."""
 
 
 class ScheduleChanged(NamedTuple):

@@ -44,7 +44,7 @@ def parse_cron(expression: str) -> str:
     minute, hour, day, month, weekday = fields
     day, weekday = ("*" if field == "?" else field for field in (day, weekday))
     cron = " ".join(
-        [minute, hour, day, _numbered(month, _MONTHS, 1), _numbered(weekday, _WEEKDAYS, 0)]
+        [minute, hour, day, _with_numbers(month, _MONTHS, 1), _with_numbers(weekday, _WEEKDAYS, 0)]
     )
     try:
         next(CronSim(cron, _ANY_MOMENT))
@@ -73,8 +73,8 @@ def misleading_step(cron: str) -> str | None:
     return None
 
 
-def _numbered(field: str, names: tuple[str, ...], first: int) -> str:
-    """With numbers for names, and a list for each range that wraps, as sat-sun does."""
+def _with_numbers(field: str, names: tuple[str, ...], first: int) -> str:
+    """Replace names with numbers, and a range that wraps, such as sat-sun, with a list."""
 
     def number(word: re.Match[str]) -> str:
         found = (n for n, name in enumerate(names, first) if name.startswith(word[0]))

@@ -34,7 +34,7 @@ class CrashLoop:
         """Above zero while the resident is degraded."""
 
     @property
-    def hopeless(self) -> bool:
+    def exhausted(self) -> bool:
         return self.failed_tries >= MAX_TRIES
 
     def exited(self, started: float, ended: float, *, failed: bool) -> None:

@@ -21,7 +21,7 @@ MAX_SUBJECT = 200
 def as_subject(text: str) -> str | None:
     """A sender's text as one short line with no control characters, or None if it is blank."""
     line = one_line(" ".join(text.split(maxsplit=MAX_SUBJECT)[:MAX_SUBJECT]), MAX_SUBJECT)
-    return one_line(line, MAX_SUBJECT) or None
+    return one_line(line, MAX_SUBJECT) or None  # escaping may have made it too long again
 
 
 def omit_none(**fields: object) -> Json:
@@ -106,7 +106,7 @@ class RunRecord:
 
     @property
     def failed(self) -> bool:
-        """A try that met a usage limit is no failure of the harness's."""
+        """A try that met the agent's usage limit does not count as a failure."""
         is_failure = self.outcome in (Outcome.FAILED, Outcome.TIMED_OUT)
         return is_failure and self.reason is not Reason.USAGE_LIMIT
 

@@ -73,16 +73,16 @@ class Schedule:
             total = (now - decided) // self.rule
             ends = [decided + self.rule * step for step in (1, total - 1, total)]
         else:
-            ends = self._reached(decided, now, local)
+            ends = self._windows_between(decided, now, local)
             if len(ends) == MAX_COUNTED_WINDOWS:
                 # A clock that leaps years must not hold up the daemon: skip to the last day.
-                ends += self._reached(max(ends[-1], now - timedelta(days=1)), now, local)
+                ends += self._windows_between(max(ends[-1], now - timedelta(days=1)), now, local)
             total = len(ends)
         if total < 1:
             return None
         return Due(ends[-1], Windows(ends[0], ends[-2], total - 1) if total > 1 else None)
 
-    def _reached(self, decided: datetime, now: datetime, local: tzinfo) -> list[datetime]:
+    def _windows_between(self, decided: datetime, now: datetime, local: tzinfo) -> list[datetime]:
         windows = takewhile(lambda window: window <= now, self.after(decided, local))
         return list(islice(windows, MAX_COUNTED_WINDOWS))
 

@@ -14,27 +14,27 @@ _UNSAFE_IN_OUTPUT = re.compile(
 
 
 def one_line(text: str, limit: int = 0) -> str:
-    """`text` with each control character spelled out, cut to `limit` characters if given."""
+    """`text` with each control character escaped, cut to `limit` characters if given."""
     if limit and len(text) > limit:
         text = text[: limit - 1] + "…"
-    return _UNSAFE_IN_LINE.sub(lambda match: _spelled(match[0]), text)
+    return _UNSAFE_IN_LINE.sub(lambda match: _escaped(match[0]), text)
 
 
 def safe_output(text: str) -> str:
-    """A process's output with its lines and colours, and no other hold on the terminal."""
-    return _UNSAFE_IN_OUTPUT.sub(_tame, text)
+    """A process's output with its lines and colours, and no other control sequence."""
+    return _UNSAFE_IN_OUTPUT.sub(_sanitize, text)
 
 
-def _tame(match: re.Match[str]) -> str:
+def _sanitize(match: re.Match[str]) -> str:
     if match["colour"]:
         return match[0]
-    return "" if match["sequence"] else _spelled(match[0])
+    return "" if match["sequence"] else _escaped(match[0])
 
 
-def _spelled(character: str) -> str:
+def _escaped(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
 def plural(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{ending}"

@@ -49,16 +49,16 @@ async def attach(
     assert sys.__stdin__
     assert sys.__stdout__
     keyboard, screen = sys.__stdin__.fileno(), sys.__stdout__.fileno()
-    loop, over, keys = asyncio.get_running_loop(), asyncio.Event(), Keys()
+    loop, done, keys = asyncio.get_running_loop(), asyncio.Event(), Keys()
     terminated = asyncio.Event()
 
     def detach() -> None:
         keys.detached = True
-        over.set()
+        done.set()
 
     def show(data: bytes) -> None:
         if not data:
-            over.set()
+            done.set()
         try:
             while data:
                 data = data[os.write(screen, data) :]
@@ -101,8 +101,8 @@ async def attach(
             if writable:
                 stack.enter_context(_handling(signal.SIGWINCH, resize))
                 resize()
-        await over.wait()
-    if terminated.is_set():  # put off until the terminal was as we found it
+        await done.wait()
+    if terminated.is_set():  # deferred until the terminal was restored
         signal.raise_signal(signal.SIGTERM)
     with suppress(HarnessError):  # the daemon has gone, which detaches us too
         await client.ops.detach()
@@ -122,7 +122,7 @@ def _handling(number: int, handler: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def _raw(terminal: int, *, output_too: bool) -> Iterator[None]:
-    """A one-shot's bare LF needs a CR added; a full-screen program's means "one row down"."""
+    """Without `output_too`, the terminal still turns LF into CRLF, as a one-shot's output needs."""
     saved = termios.tcgetattr(terminal)
     tty.setraw(terminal, termios.TCSANOW)
     if not output_too:

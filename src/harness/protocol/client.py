@@ -68,13 +68,13 @@ class Client:
         self._events: asyncio.Queue[Json | None] = asyncio.Queue()
         self.on_terminal: Callable[[bytes], None] = lambda data: None
         self._awaiting_snapshot = False
-        self._gone = NoDaemon("the daemon closed the connection")
+        self._closed_error = NoDaemon("the daemon closed the connection")
         self._receiver = asyncio.create_task(self._receive(reader), name="control client")
 
     async def call(self, operation: str, /, *, envelope: bytes | None = None, **args: Any) -> Any:
         """Perform one operation and return its JSON result. Raises HarnessError."""
         if self._receiver.done():
-            raise self._gone
+            raise self._closed_error
         call_id = next(self._ids)
         answer = self._calls[call_id] = asyncio.get_running_loop().create_future()
         if envelope is not None:
@@ -152,13 +152,13 @@ class Client:
         except (OSError, EOFError):
             pass
         except HarnessError as error:
-            self._gone = NoDaemon(f"the connection broke: {error}")
+            self._closed_error = NoDaemon(f"the connection broke: {error}")
         finally:
             self._events.put_nowait(None)
             self.on_terminal(b"")
             for answer in self._calls.values():
                 if not answer.done():
-                    answer.set_exception(self._gone)
+                    answer.set_exception(self._closed_error)
 
     def _dispatch(self, kind: Frame, data: bytes) -> None:
         if kind is Frame.TERMINAL:
@@ -171,9 +171,8 @@ class Client:
             answer.set_result(reply)
 
     def _queue(self, event: Json) -> None:
-        """As the daemon does for a slow client: bound the queue, and begin again at a snapshot."""
-        self._awaiting_snapshot &= event["type"] != "snapshot"
-        if self._awaiting_snapshot:
+        """Once too many events are unread, drop the rest until a new snapshot comes."""
+        if self._awaiting_snapshot and event["type"] != "snapshot":
             return
         self._awaiting_snapshot = self._events.qsize() >= MAX_UNREAD_EVENTS
         self._events.put_nowait({"type": "overflow"} if self._awaiting_snapshot else event)

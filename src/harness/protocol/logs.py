@@ -12,11 +12,11 @@ from harness.protocol.messages import LogLocation
 
 
 async def read_log(
-    client: Client, place: LogLocation, *, lines: int | None = None, follow: bool = False
+    client: Client, location: LogLocation, *, lines: int | None = None, follow: bool = False
 ) -> AsyncIterator[bytes]:
-    """The log that the `logs` operation described as `place`, or its last `lines` lines."""
-    live = follow and place["live"]
-    file = _open(place["path"])
+    """The log that the `logs` operation described as `location`, or its last `lines` lines."""
+    live = follow and location["live"]
+    file = _open(location["path"])
     try:
         if lines is not None:
             file.seek(_start_of_last(file, lines))
@@ -26,17 +26,17 @@ async def read_log(
             if not live:
                 return
             try:
-                news = await client.ops.await_output(
-                    name=place["name"], run_id=place.get("run_id"), size=file.tell()
+                growth = await client.ops.await_output(
+                    name=location["name"], run_id=location.get("run_id"), size=file.tell()
                 )
             except NoDaemon:
                 yield file.read()  # what was written as the daemon stopped
                 raise
-            live = news["live"]
-            if live and news["size"] < file.tell():  # a resident's log has started over
+            live = growth["live"]
+            if live and growth["size"] < file.tell():  # a resident's log has started over
                 yield file.read()
                 file.close()
-                file = _open(place["path"])
+                file = _open(location["path"])
     finally:
         file.close()
 

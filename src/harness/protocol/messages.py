@@ -114,7 +114,7 @@ class Harness(TypedDict):
     """It runs an agent, so each run may cost money."""
     running: NotRequired[list[Record]]
     held: NotRequired[list[Held]]
-    """The first in line; `held_count` counts them all."""
+    """The first in the queue; `held_count` counts them all."""
     held_count: NotRequired[int]
     skipped: NotRequired[int]
     last_run: NotRequired[Record]
@@ -149,7 +149,7 @@ class Fired(TypedDict):
 class Paused(TypedDict):
     paused: bool
     name: NotRequired[str]
-    """Absent when it is about every harness."""
+    """Absent when the pause is of every harness."""
 
 
 class Counts(TypedDict):

@@ -32,7 +32,7 @@ def _connect(path: Path) -> sqlite3.Connection:
             connection.executescript(
                 f"BEGIN; {script} PRAGMA user_version = {version + 1}; COMMIT;"
             )
-        # From here on the loop is waiting, so another program's lock is an error at once.
+        # Waiting for another program's lock would block the loop, so fail at once.
         connection.execute("PRAGMA busy_timeout = 0")
     except sqlite3.Error:
         connection.close()
@@ -63,7 +63,7 @@ def _is_damaged(path: Path) -> bool:
 
 def _set_aside(path: Path, now: datetime) -> None:
     aside = path.with_name(f"{path.name}.corrupt-{now:%Y%m%dT%H%M%S.%f}")
-    # The held events go with it, as the firings that name them do.
+    # The held events belong to its firings, so they are set aside with it.
     if (queue := path.with_name("queue")).exists():
         queue.rename(f"{aside}-queue")
     for suffix in ("", "-wal", "-shm"):

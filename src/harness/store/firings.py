@@ -18,11 +18,12 @@ from harness.store.transactions import Database, Values
 
 _COLUMNS = [field.name for field in fields(Firing)]
 _TIMES = ("held_at", "not_before", "burst_since", "limited_since")
-_CHANGING = ("state", "attempt", "not_before", "limited_since", "approved_by", "run_id")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM firings"
 _INSERT = f"INSERT INTO firings ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})"
-_UPDATE = "UPDATE firings SET {}, reserved_usd = :reserved_usd WHERE id = :id".format(
-    ", ".join(f"{column} = :{column}" for column in _CHANGING)
+_UPDATE = (
+    "UPDATE firings SET state = :state, attempt = :attempt, not_before = :not_before,"
+    " limited_since = :limited_since, approved_by = :approved_by, run_id = :run_id,"
+    " reserved_usd = :reserved_usd WHERE id = :id"
 )
 _HELD = "state != 'running'"
 
@@ -54,7 +55,7 @@ class Firings:
             position = place_of.position
         else:
             position = self._db.read("SELECT coalesce(max(id), 0) + 1 FROM firings").fetchone()[0]
-        # An operator's firing waits for a run with its key, but not for one that is held.
+        # A manual firing waits for a run with its key, but not for a held firing with it.
         behind = bool(firing.key and not firing.is_manual and self._first_with_key(firing))
         row = _row(firing) | {"id": None, "position": position, "behind": behind}
         number = self._db.write(_INSERT, row).lastrowid or 0
@@ -70,11 +71,10 @@ class Firings:
         self._db.write(_UPDATE, _row(firing))
 
     def release_due(self, now: datetime) -> set[str]:
-        """Make ready those whose time has come, and return their harnesses."""
+        """Make the delayed firings that are due ready, and return their harnesses' names."""
         due, values = "WHERE state = 'delayed' AND not_before <= ?", (now.timestamp(),)
-        if names := {
-            name for (name,) in self._db.read(f"SELECT harness FROM firings {due}", values)
-        }:
+        names = {name for (name,) in self._db.read(f"SELECT harness FROM firings {due}", values)}
+        if names:
             self._db.write(f"UPDATE firings SET state = 'ready', not_before = NULL {due}", values)
         return names
 
@@ -86,7 +86,7 @@ class Firings:
         )
 
     def shorten_waits(self, harness: str, now: datetime, debounce: float, retry: float) -> None:
-        """Bring each time that lies too far ahead back, to at most that many seconds from now."""
+        """Cap each wait at `debounce` or `retry` seconds from now, and other times at now."""
         self._db.write(
             "UPDATE firings SET held_at = min(held_at, :now), burst_since = min(burst_since, :now),"
             " limited_since = min(limited_since, :now), not_before = min(not_before,"
@@ -113,7 +113,7 @@ class Firings:
         return dict(self._db.read("SELECT harness, firings FROM backlogs WHERE firings"))
 
     def held(self, harness: str, limit: int = -1) -> Iterator[Firing]:
-        """In the order of the line."""
+        """In queue order."""
         return self._all(
             f"WHERE harness = ? AND {_HELD} ORDER BY position LIMIT ?", (harness, limit)
         )
@@ -121,10 +121,14 @@ class Firings:
     def in_start_order(
         self, harness: str | None, words: Sequence[str], limit: int, offset: int
     ) -> Iterator[Firing]:
-        """Each of `words` is part of the harness's name or the subject."""
-        tests = [_HELD, *["harness = ?"] * bool(harness)]
-        tests += ["instr(casefold(harness || ' ' || coalesce(subject, '')), ?)"] * len(words)
-        values = [*[harness] * bool(harness), *map(str.casefold, words), limit, offset]
+        """Held firings that have each of `words` in their harness's name or their subject."""
+        tests, values = [_HELD], []
+        if harness:
+            tests.append("harness = ?")
+            values.append(harness)
+        for word in words:
+            tests.append("instr(casefold(harness || ' ' || coalesce(subject, '')), ?)")
+            values.append(word.casefold())
         # One that is behind another waits at least as long as that one does.
         head = (
             "SELECT not_before FROM firings AS head"
@@ -133,7 +137,9 @@ class Firings:
         order = f"max(coalesce(not_before, 0), coalesce(CASE WHEN behind THEN ({head}) END, 0))"
         clause = f"WHERE {' AND '.join(tests)} ORDER BY {order}, position LIMIT ? OFFSET ?"
         # Fetched at once, so that the caller may await between them.
-        return map(_firing, self._db.read(f"{_SELECT} {clause}", values).fetchall())
+        return map(
+            _firing, self._db.read(f"{_SELECT} {clause}", [*values, limit, offset]).fetchall()
+        )
 
     def unapproved(self) -> int:
         query = "SELECT count(*) FROM firings WHERE state = 'unapproved'"
@@ -147,12 +153,12 @@ class Firings:
         return {source for (source,) in self._db.read(query, (harness,))}
 
     def held_from(self, harness: str, sources: Collection[str | None]) -> list[int]:
-        """Their IDs, in the order of the line."""
+        """The IDs of the held firings from these sources, in queue order."""
         query = f"SELECT id, source FROM firings WHERE harness = ? AND {_HELD} ORDER BY position"
         return [number for number, source in self._db.read(query, (harness,)) if source in sources]
 
     def ready(self, harness: str, *, only_manual: bool = False) -> Iterator[Firing]:
-        """Those that are first for their key and wait for nothing of their own, in order."""
+        """The firings that are ready and first for their key, in queue order."""
         index, manual = "firings_ready", ""
         if only_manual:
             index, manual = "firings_manual", "AND trigger = 'manual' AND attempt = 1"
@@ -167,7 +173,7 @@ class Firings:
         return self._one(clause, (harness, key))
 
     def last_without_key(self, harness: str, triggers: Collection[Trigger]) -> Firing | None:
-        """Retries aside."""
+        """Retries are left out."""
         clause = (
             f"INDEXED BY firings_by_key WHERE harness = ? AND key IS NULL AND {_HELD}"
             f" AND attempt = 1 AND trigger IN ({', '.join('?' * len(triggers))})"
@@ -177,7 +183,7 @@ class Firings:
 
     def next_due(self) -> datetime | None:
         query = "SELECT min(not_before) FROM firings WHERE state = 'delayed'"
-        return _moment(self._db.read(query).fetchone()[0])
+        return _from_timestamp(self._db.read(query).fetchone()[0])
 
     def remove_stray_files(self) -> None:
         """A crash can leave the file of a firing that was never committed, or has ended."""
@@ -208,10 +214,10 @@ def _row(firing: Firing) -> dict[str, Any]:
 
 def _firing(values: tuple[Any, ...]) -> Firing:
     row = dict(zip(_COLUMNS, values, strict=True))
-    row |= {column: _moment(row[column]) for column in _TIMES}
+    row |= {column: _from_timestamp(row[column]) for column in _TIMES}
     row |= {"trigger": Trigger(row["trigger"]), "state": FiringState(row["state"])}
     return Firing(**row)
 
 
-def _moment(timestamp: float | None) -> datetime | None:
+def _from_timestamp(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)

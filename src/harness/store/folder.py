@@ -48,7 +48,7 @@ class JobFolder:
             self.path.mkdir(mode=0o700)
 
     def next_run_id(self, last_recorded: int) -> int:
-        """Also past any run that left files but no record, as a lost database does."""
+        """Also skips the IDs of runs that have files but no record, as after a lost database."""
         files = self.log(last_recorded + 1), self.event(last_recorded + 1)
         if last_recorded and not any(map(os.path.exists, files)):
             return last_recorded + 1
@@ -61,7 +61,7 @@ class JobFolder:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """With no file object, as making one would delay a run's process."""
+    """Uses no file object, since making one would delay a run's start."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
         while data:

@@ -65,8 +65,9 @@ class Search:
         }
         for number, word in enumerate(self.words):
             values[f"word{number}"] = word.casefold()
-            shown = ("subject", "run_id", "outcome", "lower(harness)")
-            wanted.append(f"({' OR '.join(f'instr({c}, :word{number})' for c in shown)})")
+            columns = ("subject", "run_id", "outcome", "lower(harness)")
+            matches = " OR ".join(f"instr({column}, :word{number})" for column in columns)
+            wanted.append(f"({matches})")
         return f"WHERE {' AND '.join(wanted)}" if wanted else "", values
 
 
@@ -82,7 +83,7 @@ class Runs:
         kind: str | None = None,
         expires_at: datetime | None = None,
     ) -> None:
-        """One with `expires_at` is kept until then, whatever `keep_runs` says."""
+        """A record with `expires_at` is kept until then, whatever `keep_runs` says."""
         self._db.write(
             "INSERT INTO runs (harness, run_id, kind, outcome, record, started_at, subject,"
             " event_id, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -124,7 +125,7 @@ class Runs:
         )
 
     def correct(self, harness: str, record: RunRecord, charged: float | None) -> None:
-        """For a record that was finished before, at a cost of `charged`."""
+        """Change a record that is finished already, and whose cost was counted as `charged`."""
         self.update(harness, record)
         if difference := (record.cost_usd or 0) - (charged or 0):
             statement = "UPDATE totals SET cost_usd = coalesce(cost_usd, 0) + ? WHERE harness = ?"
@@ -134,17 +135,17 @@ class Runs:
         self._db.write("UPDATE totals SET failing = 0 WHERE harness = ? AND failing", (harness,))
 
     def keep_until(self, harness: str, run_id: int, expires_at: datetime) -> None:
-        """Have a record go by its age, and no longer count toward `keep_runs`."""
+        """Make a record expire at that time, and no longer count toward `keep_runs`."""
         statement = "UPDATE runs SET expires_at = ? WHERE harness = ? AND run_id = ?"
         self._db.write(statement, (expires_at.timestamp(), harness, run_id))
         self._db.write("UPDATE totals SET records = records - 1 WHERE harness = ?", (harness,))
 
-    def ended_before_latest(self, harness: str, latest: int, limit: int) -> list[int]:
-        """The newest runs that had a process and have ended, leaving out the `latest` of them."""
+    def ended(self, harness: str, limit: int, offset: int = 0) -> list[int]:
+        """The IDs of runs that had a process and have ended, newest first."""
         rows = self._db.read(
             "SELECT run_id FROM runs INDEXED BY runs_kept WHERE harness = ? AND expires_at IS NULL"
             " AND kind IS NOT NULL AND outcome != 'running' ORDER BY run_id DESC LIMIT ? OFFSET ?",
-            (harness, limit, latest),
+            (harness, limit, offset),
         )
         return [run_id for (run_id,) in rows]
 
@@ -156,14 +157,14 @@ class Runs:
         )
         self._db.write("DELETE FROM runs WHERE harness = ? AND run_id = ?", (harness, run_id))
 
-    def oldest(self, harness: str, limit: int, sparing: Collection[int]) -> list[int]:
-        """Among those that count toward `keep_runs`."""
+    def oldest(self, harness: str, limit: int, excluding: Collection[int]) -> list[int]:
+        """The IDs of the oldest records that count toward `keep_runs`."""
         rows = self._db.read(
             "SELECT run_id FROM runs INDEXED BY runs_kept"
             " WHERE harness = ? AND expires_at IS NULL ORDER BY run_id LIMIT ?",
-            (harness, limit + len(sparing)),
+            (harness, limit + len(excluding)),
         )
-        return [run_id for (run_id,) in rows if run_id not in sparing][:limit]
+        return [run_id for (run_id,) in rows if run_id not in excluding][:limit]
 
     def counted_among(self, harness: str, run_ids: Collection[int]) -> list[int]:
         """Those of `run_ids` that count toward `keep_runs`."""
@@ -184,11 +185,11 @@ class Runs:
         descending: bool = True,
     ) -> list[StoredRun]:
         where, values = search.clause()
-        # Within a harness the two agree, and only run_id has an index there.
+        # Within one harness, run_id gives the same order as id, and has an index.
         column = "run_id" if search.harness and order == "started" else _ORDERS[order]
-        way = "DESC" if descending else "ASC"
+        direction = "DESC" if descending else "ASC"
         ties = "" if order == "started" else ", id DESC"
-        page = f"{where} ORDER BY {column} {way}{ties} LIMIT :limit OFFSET :offset"
+        page = f"{where} ORDER BY {column} {direction}{ties} LIMIT :limit OFFSET :offset"
         return self._select(page, values | {"limit": limit, "offset": offset})
 
     def count(self, search: Search) -> int:

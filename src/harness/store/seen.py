@@ -18,19 +18,20 @@ class Seen:
     def add(
         self, source: str, identities: Iterable[bytes], until: datetime, at_most: int | None
     ) -> None:
-        """One that is there already is kept for longer. Past `at_most`, the oldest go."""
+        """Remember these IDs until then. Past `at_most` for the source, the oldest go."""
         with self._db.transaction():
             query = "SELECT coalesce(max(sequence), 0) FROM seen WHERE source = ?"
             last = self._db.read(query, (source,)).fetchone()[0]
             for identity in identities:
-                row = (source, _digest(identity), last := last + 1, until.timestamp())
+                last += 1
+                row = (source, _digest(identity), last, until.timestamp())
                 self._db.write("INSERT OR REPLACE INTO seen VALUES (?, ?, ?, ?)", row)
             if at_most and last > at_most:
                 statement = "DELETE FROM seen WHERE source = ? AND sequence <= ?"
                 self._db.write(statement, (source, last - at_most))
 
     def shorten(self, source: str, after: datetime, before: datetime, by: timedelta) -> None:
-        """Bring forward each expiry that lies between two times."""
+        """Make each ID that expires between `after` and `before` expire sooner."""
         self._db.write(
             "UPDATE seen SET expires_at = expires_at - ?"
             " WHERE source = ? AND expires_at > ? AND expires_at < ?",

@@ -29,7 +29,7 @@ class Sessions:
         return row[0] if row else None
 
     def set_last_run(self, harness: str, key: bytes, run_id: int) -> None:
-        """The key's session now lasts as long as this run's record."""
+        """The key's session is kept for as long as this run's record is."""
         self._db.write(
             "INSERT INTO sessions (harness, key, run_id) VALUES (?, ?, ?)"
             " ON CONFLICT (harness, key) DO UPDATE SET run_id = excluded.run_id",
@@ -46,7 +46,7 @@ class Sessions:
         query = "SELECT key FROM sessions WHERE harness = ?"
         return [key for (key,) in self._db.read(query, (harness,))]
 
-    def key_ending_with(self, harness: str, run_id: int) -> bytes | None:
+    def key_with_last_run(self, harness: str, run_id: int) -> bytes | None:
         query = "SELECT key FROM sessions WHERE harness = ? AND run_id = ?"
         row = self._db.read(query, (harness, run_id)).fetchone()
         return row[0] if row else None

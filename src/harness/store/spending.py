@@ -47,11 +47,11 @@ class Spending:
         return int(self._db.read(query, (harness, *_day(now))).fetchone()[0])
 
     def cost(self, harness: str | None, now: datetime) -> float:
-        """Of one harness, or of all."""
-        whose, names = ("harness = ? AND", [harness]) if harness else ("", [])
+        """The last 24 hours' cost of one harness, or of all."""
+        condition, names = ("harness = ? AND", [harness]) if harness else ("", [])
         query = (
             "SELECT total(cost_usd) FROM starts INDEXED BY starts_with_cost"
-            f" WHERE {whose} {_IN_DAY} AND cost_usd IS NOT NULL"
+            f" WHERE {condition} {_IN_DAY} AND cost_usd IS NOT NULL"
         )
         # Ten runs at $0.10 have spent $1, though their floats sum to a hair less.
         return round(float(self._db.read(query, (*names, *_day(now))).fetchone()[0]), 9)
@@ -65,7 +65,7 @@ class Spending:
         return hours
 
     def expire(self, now: datetime) -> None:
-        """Also what a wrong clock put in the future, where it would one day count."""
+        """Also removes what a wrong clock dated in the future, which would one day count."""
         kept = now - 2 * DAY, now + CLOCK_SLACK
         moments = [moment.timestamp() for moment in kept]
         self._db.write("DELETE FROM starts WHERE at NOT BETWEEN ? AND ?", moments)

@@ -24,7 +24,7 @@ class StateFiles:
         """Why a commit would be lost. Ask only between transactions."""
         lost = next((path for path, inode in self._inodes.items() if _inode(path) != inode), None)
         if not lost and not self._overwritten and _modified(self._database) != self._modified:
-            self._overwritten = not self._is_whole()
+            self._overwritten = not self._is_intact()
             self.committed()
         lost = self._database if self._overwritten else lost
         problem = lost and f"{lost} was deleted or replaced while the daemon ran"
@@ -36,10 +36,10 @@ class StateFiles:
         return problem
 
     def committed(self) -> None:
-        """A commit may write to the file, which is not to be taken for someone else's doing."""
+        """Note the file's time after a commit, so that our own write is not taken for another's."""
         self._modified = _modified(self._database)
 
-    def _is_whole(self) -> bool:
+    def _is_intact(self) -> bool:
         """A backup tool's checkpoint changes the file too, and must not stop the daemon."""
         try:
             self._connection.execute("PRAGMA shrink_memory")  # or it would check its cache
@@ -49,7 +49,7 @@ class StateFiles:
             return False
 
     def _empty_journal(self) -> None:
-        """Left beside another database, it would be applied to that one."""
+        """SQLite would apply a leftover journal to whichever database takes this one's place."""
         with suppress(sqlite3.Error):
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 

@@ -42,7 +42,7 @@ class Store:
         return JobFolder(self.jobs_folder, harness)
 
     async def sync_firings(self, decisions: Iterable[Decision]) -> None:
-        """Return once these would survive a power cut. Raises Unavailable."""
+        """Return once these firings would survive a power cut. Raises Unavailable."""
         await asyncio.shield(self.start_sync(decisions))
 
     def start_sync(self, decisions: Iterable[Decision]) -> asyncio.Future[None]:
@@ -50,7 +50,7 @@ class Store:
         return self.syncer.sync([*files, self.firings.folder])
 
     def write_problem(self) -> str | None:
-        """Why nothing can be committed just now, found by trying."""
+        """Try a write, and return why it failed if it did."""
         try:
             self.notes.set_note("probe", "", secrets.token_hex(4))
         except Unavailable as error:

@@ -1,4 +1,4 @@
-"""Waiting for the disk, off the loop, once for all who ask at about the same time."""
+"""Group commit: one fsync, on a thread, for all who ask at about the same time."""
 
 import asyncio
 import errno
@@ -15,25 +15,27 @@ class Syncer:
         self._journal = journal
         self._paths: set[Path] = set()
         self._next: asyncio.Task[None] | None = None
-        """A round that has not begun, so it will cover what is written now."""
+        """The flush that has not begun yet, and so will cover what is written now."""
         self._last: asyncio.Task[None] | None = None
 
     def sync(self, paths: Iterable[Path] = ()) -> asyncio.Future[None]:
         """Done once `paths` and every commit so far would survive a power cut.
 
-        It is shared, so shield it. It raises Unavailable.
+        Callers share the future, so await it through `asyncio.shield`. It raises Unavailable.
         """
         self._paths.update(paths)
         if self._next is None:
-            self._next = self._last = asyncio.create_task(self._round(self._last), name="sync")
-            self._next.add_done_callback(_observe)
+            self._next = self._last = asyncio.create_task(
+                self._flush_after(self._last), name="sync"
+            )
+            self._next.add_done_callback(_retrieve_exception)
         return self._next
 
     async def close(self) -> None:
         if self._last:
             await asyncio.wait([self._last])
 
-    async def _round(self, previous: asyncio.Task[None] | None) -> None:
+    async def _flush_after(self, previous: asyncio.Task[None] | None) -> None:
         if previous and not previous.done():
             await asyncio.wait([previous])
         paths, self._paths, self._next = self._paths, set(), None
@@ -44,10 +46,10 @@ class Syncer:
             raise Unavailable(f"cannot write to the disk: {error.strerror}") from error
 
 
-def _observe(round_: asyncio.Task[None]) -> None:
-    """Those who waited are told of a failure; if none is left, asyncio need not complain."""
-    if not round_.cancelled():
-        round_.exception()
+def _retrieve_exception(task: asyncio.Task[None]) -> None:
+    """Keeps asyncio from logging a failure when no caller is left to await it."""
+    if not task.cancelled():
+        task.exception()
 
 
 def _flush(paths: list[Path]) -> None:

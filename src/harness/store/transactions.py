@@ -43,9 +43,9 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of the block or none. One inside another can fail by itself. Never await in it."""
+        """Commit all of the block or none. A nested one can fail by itself. Never await in it."""
         name = f"level{self._depth}"
-        effects, undoings = len(self._on_commit), len(self._on_rollback)
+        commit_mark, rollback_mark = len(self._on_commit), len(self._on_rollback)
         self.write(f"SAVEPOINT {name}")
         self._depth += 1
         try:
@@ -53,24 +53,24 @@ class Database:
             self.write(f"RELEASE {name}")
         except BaseException:
             self._roll_back(name)
-            del self._on_commit[effects:]
-            while len(self._on_rollback) > undoings:
+            del self._on_commit[commit_mark:]
+            while len(self._on_rollback) > rollback_mark:
                 with suppress(OSError):  # a file that is left is overwritten or cleared later
                     self._on_rollback.pop()()
             raise
         finally:
             self._depth -= 1
         if not self._depth:
-            self._carry_out()
+            self._run_effects()
 
     def on_commit(self, effect: Effect) -> None:
-        """For what must not happen unless the transaction does: a process, an announcement."""
+        """Run `effect` once the open transaction has committed, or now if there is none."""
         self._on_commit.append(effect)
         if not self._depth:
-            self._carry_out()
+            self._run_effects()
 
     def on_rollback(self, undo: Effect) -> None:
-        """For what a transaction has changed outside the database."""
+        """Run `undo` if the open transaction fails, to revert a change outside the database."""
         self._on_rollback.append(undo)
 
     def _roll_back(self, name: str) -> None:
@@ -81,7 +81,7 @@ class Database:
                 self.connection.execute(f"ROLLBACK TO {name}")
                 self.connection.execute(f"RELEASE {name}")
 
-    def _carry_out(self) -> None:
+    def _run_effects(self) -> None:
         effects, self._on_commit, self._on_rollback = self._on_commit, [], []
         for effect in effects:
             try:

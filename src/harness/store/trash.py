@@ -1,4 +1,4 @@
-"""Removing a tree, which can take long: it is moved here first, so that a crash forgets none."""
+"""Removing folders in the background. Each is moved here first, so that a crash leaves no stray."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ class Trash:
             self.empty()
 
     def empty(self) -> None:
-        if len(self._tasks) < 2:  # one that is waiting will see what has just been added
+        if len(self._tasks) < 2:  # with two, the second has yet to list the folder
             self._tasks.spawn("empty the trash", self._empty())
 
     def stuck(self) -> list[Path]:

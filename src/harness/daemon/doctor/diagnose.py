@@ -16,23 +16,22 @@ from harness.daemon.doctor.runs import check_program, check_start
 from harness.daemon.doctor.server import check_server, check_server_files
 from harness.daemon.doctor.sources import check_listener, check_live_source, check_sources
 from harness.daemon.doctor.state import check_recording, check_strays, state_lost
-from harness.daemon.doctor.work import check_concurrency, check_work
-from harness.daemon.doctor.workers import check_workers
+from harness.daemon.doctor.work import check_concurrency, check_work, check_workers
 from harness.daemon.settings import Settings
 from harness.daemon.status import StatusView
 from harness.execution.terminal import Command
 
 
 def diagnose_stopped(settings: Settings) -> list[Finding]:
-    """With no daemon, this shell's environment stands in for its."""
+    """With no daemon, check against this shell's environment."""
     fix = "start one with `harness daemon --detach`, or `harness service --install`"
     findings = [Finding("warning", "no_daemon", "daemon", "no daemon is running", fix)]
     try:
         config = Loader(settings.paths.config, required=settings.paths.config_named).load()
     except ConfigError as error:
         return findings + rejected(error.errors)
-    server = settings.over(config.server)
-    return [*findings, *_examine(config, server, config.harnesses, settings)]
+    server = settings.override(config.server)
+    return [*findings, *_check_setup(config, server, config.harnesses, settings)]
 
 
 async def diagnose_running(daemon: StatusView) -> list[Finding]:
@@ -40,22 +39,20 @@ async def diagnose_running(daemon: StatusView) -> list[Finding]:
     if problem := engine.store.files.problem():  # the other checks could not read the database
         return [state_lost(problem)]
     harnesses = engine.tables()
-    examination = _examine(engine.config, daemon.listeners.server, harnesses, daemon.settings)
-    return [
+    checks = _check_setup(engine.config, daemon.listeners.server, harnesses, daemon.settings)
+    findings = [
         *rejected(daemon.reloader.errors),
-        *await asyncio.to_thread(list, examination),
+        *await asyncio.to_thread(list, checks),
         *_not_in_force(daemon),
         *check_recording(engine),
         *await check_strays(engine),
         *check_work(engine),
         *await check_workers(engine),
         *check_listener(webhooks.rejections.counts if webhooks else {}),
-        *(
-            finding
-            for s in engine.sources.by_reference.values()
-            for finding in check_live_source(s.view())
-        ),
     ]
+    for source in engine.sources.by_reference.values():
+        findings += check_live_source(source.view())
+    return findings
 
 
 def _not_in_force(daemon: StatusView) -> Iterator[Finding]:
@@ -71,7 +68,7 @@ def _not_in_force(daemon: StatusView) -> Iterator[Finding]:
         yield Finding("error", "unloaded_project", f"project.{name}", message, fix)
 
 
-def _examine(
+def _check_setup(
     config: Config,
     server: ServerTable,
     harnesses: Mapping[str, HarnessTable],

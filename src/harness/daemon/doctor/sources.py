@@ -9,7 +9,7 @@ from harness.model.refusals import explained
 from harness.model.text import plural
 from harness.protocol import messages
 
-_TURNED_AWAY = {
+_REJECTED = {
     "too_large": ("as too large", "raise max_body"),
     "rate_limited": ("over rate_limit", "raise rate_limit, or filter more out"),
     "invalid": ("as invalid", "`harness deliveries` says what was wrong"),
@@ -42,7 +42,7 @@ def check_live_source(view: messages.Source) -> Iterator[Finding]:
     for hint in view.get("hints", []):
         what, _, fix = hint.partition(": ")
         yield Finding("warning", "misdirected", source, what, fix)
-    for counter, (why, fix) in _TURNED_AWAY.items():
+    for counter, (why, fix) in _REJECTED.items():
         if refused := view["counters"].get(counter):
             yield Finding("warning", "turned_away", source, f"refused {refused} {why}", fix)
 

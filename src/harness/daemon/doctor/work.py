@@ -10,6 +10,7 @@ from harness.model.firing import Wait
 from harness.model.records import Reason
 from harness.model.text import plural
 from harness.model.units import rfc3339
+from harness.model.workers import WorkerState
 
 
 def check_concurrency(subject: str, table: HarnessTable) -> Iterator[Finding]:
@@ -26,10 +27,10 @@ def check_work(engine: Engine) -> Iterator[Finding]:
         yield Finding("warning", "draining", "daemon", "is draining, so nothing new starts", fix)
     for name in engine.config.harnesses:
         if harness := engine.find_triggered(name):
-            yield from _held_back(engine, harness)
+            yield from _check_gates(engine, harness)
 
 
-def _held_back(engine: Engine, harness: TriggeredHarness) -> Iterator[Finding]:
+def _check_gates(engine: Engine, harness: TriggeredHarness) -> Iterator[Finding]:
     subject = f"harness.{harness.name}"
     closed, held = engine.closed_gates(harness), engine.store.firings.backlog(harness.name).firings
     if engine.is_paused(harness.name):
@@ -53,3 +54,23 @@ def _held_back(engine: Engine, harness: TriggeredHarness) -> Iterator[Finding]:
         message = f"has skipped {plural(skipped, 'firing')}, as its slots and queue are full"
         fix = "set durable = true, or raise concurrency or queue_limit"
         yield Finding("warning", "queue_full", subject, message, fix)
+
+
+async def check_workers(engine: Engine) -> list[Finding]:
+    findings = []
+    if problem := await engine.probe_workers():
+        fix = "start Temporal, or correct [workers]; local runs go on meanwhile"
+        findings.append(Finding("error", "temporal_unreachable", "workers", problem, fix))
+    for worker in engine.workers():
+        subject = f"worker.{worker.name}"
+        if worker.error:
+            message, _, fix = worker.error.partition("; ")
+            findings.append(Finding("error", "worker_refused", subject, message, fix))
+        elif worker.state is WorkerState.SILENT:
+            fix = "start it again, or mend its link to Temporal; its runs are kept for it"
+            findings.append(Finding("warning", "worker_silent", subject, "has gone silent", fix))
+    for pool in engine.empty_pools():
+        message = "has no worker, so firings for it are held"
+        fix = f"start one with `harness worker --pool {pool}`; see docs/workers.md"
+        findings.append(Finding("warning", "pool_empty", f"pool.{pool}", message, fix))
+    return findings

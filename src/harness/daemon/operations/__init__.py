@@ -26,20 +26,19 @@ def _by_name(*operations: Operation) -> dict[str, Operation]:
 
 
 QUERIES = {"list": harnesses.list_harnesses} | _by_name(
-    *(daemon.status, daemon.doctor, daemon.triggers, daemon.deliveries, daemon.workers),
-    *(harnesses.jobs, harnesses.describe, harnesses.profiles),
-    *(firings.queue, firings.await_firing),
-    *(runs.runs, runs.run_page, runs.logs, runs.await_output),
-    *(session.subscribe, session.attach, session.detach),
-)
+    daemon.status, daemon.doctor, daemon.triggers, daemon.deliveries, daemon.workers,
+    harnesses.jobs, harnesses.describe, harnesses.profiles,
+    firings.queue, firings.await_firing,
+    runs.runs, runs.run_page, runs.logs, runs.await_output,
+    session.subscribe, session.attach, session.detach,
+)  # fmt: skip
 COMMANDS = _by_name(
-    *(daemon.reload, daemon.shutdown, session.resize),
-    *(harnesses.start, harnesses.stop, harnesses.restart),
-    *(harnesses.use_profile, harnesses.up, harnesses.down),
-    *(firings.trigger, firings.replay, firings.cancel, firings.approve),
-    *(firings.pause, firings.resume),
-    *(editing.init, editing.open_harness, editing.preview_harness, editing.save_harness),
-)
+    daemon.reload, daemon.shutdown, session.resize,
+    harnesses.start, harnesses.stop, harnesses.restart,
+    harnesses.use_profile, harnesses.up, harnesses.down,
+    firings.trigger, firings.replay, firings.cancel, firings.approve, firings.pause, firings.resume,
+    editing.init, editing.open_harness, editing.preview_harness, editing.save_harness,
+)  # fmt: skip
 
 
 async def perform(

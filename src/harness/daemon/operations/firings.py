@@ -15,8 +15,8 @@ from harness.payloads.envelope import MAX_NOTIFICATION, Event, largest_file
 from harness.payloads.seeds import declared_seeds
 from harness.protocol import messages as m
 
-PARSED_ON_THE_LOOP = 128 * KIB
-LISTED_AT_ONCE = 250
+MAX_PARSED_ON_LOOP = 128 * KIB
+LIST_BATCH = 250
 
 
 async def trigger(
@@ -28,7 +28,9 @@ async def trigger(
     wait: bool = False,
 ) -> m.Fired:
     event = (
-        None if envelope is None else await _within_limit(engine, engine.triggered(name), envelope)
+        None
+        if envelope is None
+        else await _parse_within_limit(engine, engine.triggered(name), envelope)
     )
     return await _fire(engine, connection, name, event, None, wait=wait)
 
@@ -66,7 +68,7 @@ async def queue(
     waiting, listed = engine.waiting(name, words or (), limit, offset), []
     for firing in waiting:
         listed.append(views.queued(firing))
-        if len(listed) % LISTED_AT_ONCE == 0:
+        if len(listed) % LIST_BATCH == 0:
             await asyncio.sleep(0)
     return listed
 
@@ -96,18 +98,18 @@ def _paused(engine: Engine, name: str | None) -> m.Paused:
 
 
 async def _parse(envelope: bytes) -> Event:
-    if len(envelope) > PARSED_ON_THE_LOOP:
+    if len(envelope) > MAX_PARSED_ON_LOOP:
         return await asyncio.to_thread(Event.parse, envelope)
     return Event.parse(envelope)
 
 
-async def _within_limit(engine: Engine, harness: TriggeredHarness, envelope: bytes) -> Event:
+async def _parse_within_limit(engine: Engine, harness: TriggeredHarness, envelope: bytes) -> Event:
     tables = map(engine.config.sources.get, harness.table.triggers)
     limit = max((t.max_body for t in tables if isinstance(t, WebhookTable)), default=MIB)
     if len(envelope) > largest_file(max(limit, 2 * MIB)):
         raise InvalidEvent(f"the event is too large: its payload may take {limit:,} bytes")
     event = await _parse(envelope)
-    # Or a small max_body would bar a run's own event.
+    # max_body applies only to webhooks. Events from other sources have limits of their own.
     if not event.source.startswith("webhook."):
         limit = max(limit, MAX_NOTIFICATION if event.source.startswith("channel.") else 2 * MIB)
     if event.payload_size > limit:

@@ -77,7 +77,7 @@ def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLoc
     number = run.record.run_id
     if run.kind is None:
         raise UnknownRun(f"run {number} of {name} was {run.record.outcome}, so it has no log")
-    place = m.LogLocation(
+    location = m.LogLocation(
         name=name,
         kind=run.kind,
         run_id=number,
@@ -86,14 +86,14 @@ def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLoc
         live=run.record.outcome is Outcome.RUNNING,
     )
     if (path := folder.event(number)).exists():
-        place["event_file"] = str(path)
+        location["event_file"] = str(path)
     if (path := folder.prompt(number)).exists():
-        place["prompt_file"] = str(path)
+        location["prompt_file"] = str(path)
     if (path := folder.result(number)).is_file() and not path.is_symlink():
-        place["result_file"] = str(path)
+        location["result_file"] = str(path)
     if (path := folder.workspace(number)).exists():
-        place["workspace"] = str(path)
-    return place
+        location["workspace"] = str(path)
+    return location
 
 
 async def await_output(

@@ -1,4 +1,4 @@
-"""Noticing that the wall clock has been set, and undoing the waits that a wrong one left."""
+"""When the wall clock jumps: postpone expiry, and shorten the waits that a wrong clock set."""
 
 from datetime import datetime, timedelta
 
@@ -16,19 +16,19 @@ STORE_EVERY = timedelta(minutes=10)
 _TOPIC = "clock"
 
 
-class ClockSteps:
+class ClockJumps:
     def __init__(self, context: Context, gates: Gates, retention: Retention) -> None:
         self._context = context
         self._gates = gates
         self._retention = retention
         note = context.store.notes.note(_TOPIC, "")
         self._stored = datetime.fromisoformat(note) if note else None
-        """So that a correction is noticed though it was made while no daemon ran."""
+        """A recent time, kept on disk to notice a clock that was set back while no daemon ran."""
         self._wall = context.clock.now()
         self._jumps = JumpDetector(context.clock)
 
     def tick(self) -> None:
-        """Raises Unavailable, and then notices the same step at the next tick."""
+        """Raises Unavailable, and then notices the same jump at the next tick."""
         now = self._context.clock.now()
         if self._jumps.check().ahead > LATE_GRACE:
             self._retention.postpone_expiry()  # it may have slept, or the clock may be wrong
@@ -43,7 +43,7 @@ class ClockSteps:
             self._context.store.notes.set_note(_TOPIC, "", now.isoformat())
 
     def _shorten_waits(self, now: datetime) -> None:
-        """No firing waits longer than if it had just come, or just failed."""
+        """Make no firing wait longer than if it had just arrived, or just failed."""
         context = self._context
         with context.store.db.transaction():
             self._gates.forget_usage_limits()
