@@ -1,4 +1,4 @@
-"""Carries each change from where it happens to whoever listens for its type."""
+"""Publish and subscribe within the daemon, by the type of the change."""
 
 from collections import defaultdict
 from collections.abc import Callable

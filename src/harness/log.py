@@ -49,8 +49,8 @@ def contained(message: str, /, **fields: object) -> Iterator[None]:
         fault(message, cause, **fields)
 
 
-class _Libraries(logging.Handler):
-    """Takes what libraries would print straight to stderr, without the values that they quote."""
+class _LibraryWarnings(logging.Handler):
+    """Logs that a library warned, without its message, which might quote a payload."""
 
     def emit(self, record: logging.LogRecord) -> None:
         place = f"{record.filename}:{record.lineno}"
@@ -72,7 +72,7 @@ def configure(level: str, file: Path | None) -> None:
         handler = BackgroundWriter(file, formatter)
     except OSError as cause:
         raise CannotStart(f"cannot write the log to {file}: {cause.strerror}") from cause
-    logging.lastResort = _Libraries(logging.WARNING)
+    logging.lastResort = _LibraryWarnings(logging.WARNING)
     logging.captureWarnings(True)
     logging.getLogger("py.warnings").addHandler(logging.lastResort)
     # A full disk must not add a traceback to each entry.

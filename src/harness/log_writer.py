@@ -1,4 +1,4 @@
-"""Writing the log on a thread of its own, as a pipe that nobody reads would stop the daemon."""
+"""Writes the log on its own thread, because a pipe that nobody reads would block the daemon."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ FLUSH_TIMEOUT = 1
 
 
 class BackgroundWriter(logging.Handler):
-    """To a rotating file, or to stderr. What cannot wait any longer is dropped, and counted."""
+    """Writes to a rotating file or to stderr. Past a backlog, lines are dropped and counted."""
 
     def __init__(self, file: Path | None, formatter: logging.Formatter) -> None:
         self._output: logging.Handler = (
@@ -66,7 +66,7 @@ class BackgroundWriter(logging.Handler):
                 for _ in lines:
                     self._unwritten.popleft()
                 if self._dropped and not self._unwritten:
-                    self._unwritten.append(self.format(_gap(self._dropped)))
+                    self._unwritten.append(self.format(_dropped_notice(self._dropped)))
                     self._dropped = 0
                 self._changed.notify_all()
 
@@ -89,6 +89,6 @@ def _unbuffered(file: FileIO) -> TextIOWrapper:
     return TextIOWrapper(file, encoding="utf-8", write_through=True)
 
 
-def _gap(dropped: int) -> logging.LogRecord:
+def _dropped_notice(dropped: int) -> logging.LogRecord:
     message = f'msg="lines were dropped, as nothing was reading the log" dropped={dropped}'
     return logging.makeLogRecord({"levelname": "WARNING", "msg": message})

@@ -1,4 +1,4 @@
-"""Background tasks that have a name, an owner and no silent end."""
+"""A set of background tasks whose failures are logged."""
 
 import asyncio
 from collections.abc import Coroutine

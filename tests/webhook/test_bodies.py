@@ -136,13 +136,13 @@ async def test_other_deliveries_are_answered_while_a_long_one_is_read(rig, monke
     large = b'{"pad": [' + b"[]," * 110_000 + b'[]], "number": 7}'
     reading, go_on = threading.Event(), threading.Event()
 
-    def read_delivery(*args, real=route.read_delivery):
+    def parse_delivery(*args, real=route.parse_delivery):
         if len(args[3].body) == len(large):
             reading.set()
             assert go_on.wait(20)
         return real(*args)
 
-    monkeypatch.setattr(route, "read_delivery", read_delivery)
+    monkeypatch.setattr(route, "parse_delivery", parse_delivery)
     await rig.serve({"match": {"number": [7]}})
     long = asyncio.ensure_future(rig.deliver(large))
     await asyncio.to_thread(reading.wait)

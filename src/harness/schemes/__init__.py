@@ -27,6 +27,8 @@ SCHEMES: dict[str, Scheme] = {
 
 
 def suggested_settings(delivery: Delivery) -> str | None:
-    """The settings that a delivery's headers point to. No text of the sender's is in them."""
-    schemes = reversed(SCHEMES.values())
-    return next(filter(None, (s.variant(delivery).suggested_by(delivery) for s in schemes)), None)
+    """The settings that a delivery's headers suggest. They never quote the sender."""
+    for scheme in reversed(SCHEMES.values()):
+        if settings := scheme.variant(delivery).suggested_by(delivery):
+            return settings
+    return None

@@ -1,4 +1,4 @@
-"""What a scheme is: how one kind of sender proves, names and wants an answer to a delivery."""
+"""The base class of schemes: how a sender signs and names a delivery, and what it expects back."""
 
 import hmac
 import json
@@ -60,7 +60,7 @@ class Scheme:
     delivery_path: str | None = None
     accept_status: int = 202
 
-    # The proof
+    # Verifying
 
     def key(self, secret: str) -> bytes:
         """Raises ValueError, without quoting it, for a secret that this scheme cannot use."""
@@ -74,16 +74,16 @@ class Scheme:
         return self
 
     def refusal(self, key: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        if not (proof := delivery.header(self.signature_header)):
+        if not (value := delivery.header(self.signature_header)):
             return Refusal.MISSING_HEADER
-        return self.check(key, proof, delivery, now)
+        return self.check(key, value, delivery, now)
 
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        """Judge the signature header's value. Unless overridden, it is the secret itself."""
-        return verdict(key, [proof])
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        """Check the signature header's value. By default, it must be the secret itself."""
+        return compare(key, [value])
 
-    def repeated_proof(self, delivery: Delivery) -> str | None:
-        """A header of the proof that came twice, so that a proxy may have judged the other."""
+    def repeated_header(self, delivery: Delivery) -> str | None:
+        """A signature or timestamp header that came twice. A proxy may have checked the other."""
         for header in (self.signature_header, self.timestamp_header):
             if header and header.lower().encode() in delivery.repeated:
                 return header
@@ -93,11 +93,11 @@ class Scheme:
         """The settings to use, if the headers look like this scheme's."""
         return f'verify = "{self.name}"' if delivery.header(self.signature_header) else None
 
-    # What a verified delivery says
+    # Reading a verified delivery
 
     @cached_property
     def kept_headers(self) -> tuple[str, ...]:
-        """Those that go into the event file."""
+        """The headers that go into the event file."""
         own = (self.event_header, self.delivery_header, self.timestamp_header)
         return ("Content-Type", "User-Agent", *filter(None, own))
 
@@ -113,13 +113,13 @@ class Scheme:
         return delivery.text(self.delivery_header)
 
     def retry_id(self, delivery: Delivery) -> bytes:
-        """What a retry shares with its first try, if that is not the delivery ID."""
+        """The key for de-duplication, if that is not the delivery ID."""
         return b""
 
     def subject(self, event: Event) -> str:
         return usual_subject(event.name, event.payload)
 
-    # What the sender wants to hear
+    # Responding
 
     def is_probe(self, delivery: Delivery) -> bool:
         """Whether this is an unsigned check that the URL answers, which gets an empty 200."""
@@ -164,9 +164,9 @@ def hex_digest(key: bytes, *parts: bytes) -> bytes:
     return digest(key, *parts).hex().encode()
 
 
-def verdict(expected: bytes, presented: Iterable[bytes]) -> Refusal | None:
-    """Any one may match. Every one is compared, in constant time."""
-    matches = [hmac.compare_digest(expected, each) for each in presented]
+def compare(expected: bytes, candidates: Iterable[bytes]) -> Refusal | None:
+    """Refuse unless a candidate matches. All are compared, each in constant time."""
+    matches = [hmac.compare_digest(expected, each) for each in candidates]
     return None if any(matches) else Refusal.BAD_SIGNATURE
 
 
@@ -174,12 +174,12 @@ def timestamp_refusal(timestamp: bytes, now: float, *, past_only: bool = False) 
     if not _SECONDS.fullmatch(timestamp):
         return Refusal.MALFORMED_HEADER if timestamp else Refusal.MISSING_HEADER
     age = int(now) - int(timestamp)
-    return (
-        Refusal.STALE_TIMESTAMP if (age if past_only else abs(age)) > TIMESTAMP_TOLERANCE else None
-    )
+    if not past_only:
+        age = abs(age)
+    return Refusal.STALE_TIMESTAMP if age > TIMESTAMP_TOLERANCE else None
 
 
-def listed(proof: bytes, name: bytes) -> list[bytes]:
+def header_values(header: bytes, name: bytes) -> list[bytes]:
     """The values that `name` has in a header such as `t=1,v1=ab,v1=cd`."""
-    entries = (entry.strip().partition(b"=") for entry in proof.split(b","))
+    entries = (entry.strip().partition(b"=") for entry in header.split(b","))
     return [value for found, _, value in entries if found == name]

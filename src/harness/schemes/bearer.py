@@ -1,15 +1,15 @@
 """`Authorization: Bearer <secret>`."""
 
 from harness.model.refusals import Refusal
-from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, verdict
+from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, compare
 
 
 class Bearer(Scheme):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        word, _, token = proof.partition(b" ")
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        word, _, token = value.partition(b" ")
         if word.lower() != b"bearer":
             return Refusal.MALFORMED_HEADER
-        return verdict(key, [token.lstrip(b" ")])
+        return compare(key, [token.lstrip(b" ")])
 
 
 SCHEME = Bearer(

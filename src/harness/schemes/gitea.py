@@ -7,13 +7,13 @@ from harness.schemes.hmac_sha256 import BodyHmac
 
 
 class Gitea(BodyHmac):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        refusal = super().check(key, proof, delivery, now)
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        refusal = super().check(key, value, delivery, now)
         if refusal is Refusal.BAD_SIGNATURE:
             # With the form content type, Gitea signs the field and not the form.
             field = form_payload(delivery.text("Content-Type"), delivery.body)
             if field is not None:
-                return super().check(key, proof, delivery._replace(body=field), now)
+                return super().check(key, value, delivery._replace(body=field), now)
         return refusal
 
 

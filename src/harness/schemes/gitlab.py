@@ -17,8 +17,8 @@ class GitLab(Scheme):
                 return _SIGNED.refusal(_SIGNED.key(key.decode()), delivery, now)
         return refusal
 
-    def repeated_proof(self, delivery: Delivery) -> str | None:
-        return super().repeated_proof(delivery) or _SIGNED.repeated_proof(delivery)
+    def repeated_header(self, delivery: Delivery) -> str | None:
+        return super().repeated_header(delivery) or _SIGNED.repeated_header(delivery)
 
     def suggested_by(self, delivery: Delivery) -> str | None:
         if delivery.header(self.event_header) and delivery.header(_SIGNED.signature_header):

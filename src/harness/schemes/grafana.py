@@ -6,13 +6,13 @@ from harness.schemes.hmac_sha256 import BodyHmac
 
 
 class Grafana(BodyHmac):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
         if self.timestamp_header:
             timestamp = delivery.header(self.timestamp_header)
             if refusal := timestamp_refusal(timestamp, now):
                 return refusal
             delivery = delivery._replace(body=timestamp + b":" + delivery.body)
-        return super().check(key, proof, delivery, now)
+        return super().check(key, value, delivery, now)
 
     def sign(self, key: bytes, body: bytes, delivery_id: str, now: float) -> dict[str, str]:
         if not self.timestamp_header:

@@ -3,7 +3,7 @@
 import base64
 
 from harness.model.refusals import Refusal
-from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, digest, verdict
+from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, compare, digest
 
 _LENGTHS = {"hex": 64, "base64": 44}
 _KNOWN_SENDERS = {
@@ -15,14 +15,14 @@ _KNOWN_SENDERS = {
 
 
 class BodyHmac(Scheme):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
         prefix = self.signature_prefix.encode()
-        signature = proof[len(prefix) :]
-        if not proof.startswith(prefix) or len(signature) != _LENGTHS[self.signature_encoding]:
+        signature = value[len(prefix) :]
+        if not value.startswith(prefix) or len(signature) != _LENGTHS[self.signature_encoding]:
             return Refusal.MALFORMED_HEADER
         if self.signature_encoding == "hex":
             signature = signature.lower()
-        return verdict(self._signature(key, delivery.body), [signature])
+        return compare(self._signature(key, delivery.body), [signature])
 
     def sign(self, key: bytes, body: bytes, delivery_id: str, now: float) -> dict[str, str]:
         signature = self._signature(key, body).decode()

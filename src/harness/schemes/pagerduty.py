@@ -3,14 +3,14 @@
 from harness.model.refusals import Refusal
 from harness.payloads.envelope import Event
 from harness.payloads.subjects import text_at, words
-from harness.schemes.base import Delivery, Scheme, hex_digest, listed, verdict
+from harness.schemes.base import Delivery, Scheme, compare, header_values, hex_digest
 
 
 class PagerDuty(Scheme):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        if not (signatures := listed(proof.lower(), b"v1")):
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        if not (signatures := header_values(value.lower(), b"v1")):
             return Refusal.MALFORMED_HEADER
-        return verdict(hex_digest(key, delivery.body), signatures)
+        return compare(hex_digest(key, delivery.body), signatures)
 
     def subject(self, event: Event) -> str:
         number = text_at(event.payload, "event.data.number")

@@ -14,19 +14,19 @@ from harness.schemes.base import (
     SAMPLE_MESSAGE,
     Delivery,
     Scheme,
+    compare,
     hex_digest,
     timestamp_refusal,
-    verdict,
 )
 
 
 class Slack(Scheme):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        if not proof.startswith(b"v0="):
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        if not value.startswith(b"v0="):
             return Refusal.MALFORMED_HEADER
         timestamp = delivery.header(self.timestamp_header)
-        return timestamp_refusal(timestamp, now) or verdict(
-            _signature(key, timestamp, delivery.body), [proof.lower()]
+        return timestamp_refusal(timestamp, now) or compare(
+            _signature(key, timestamp, delivery.body), [value.lower()]
         )
 
     def event_name(self, delivery: Delivery, payload: Any) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from harness.model.refusals import Refusal
-from harness.schemes.base import Delivery, Scheme, digest, timestamp_refusal, verdict
+from harness.schemes.base import Delivery, Scheme, compare, digest, timestamp_refusal
 
 _MESSAGE_ID = re.compile(rb"[!-~]{1,256}")
 _SVIX_SIGNATURE = "svix-signature"
@@ -34,15 +34,15 @@ class StandardWebhooks(Scheme):
             delivery_header="svix-id",
         )
 
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
         message_id = delivery.header(self.delivery_header)
         timestamp = delivery.header(self.timestamp_header)
         if not message_id or not timestamp:
             return Refusal.MISSING_HEADER
         if not _MESSAGE_ID.fullmatch(message_id):
             return Refusal.MALFORMED_HEADER
-        return timestamp_refusal(timestamp, now) or verdict(
-            digest(key, message_id, b".", timestamp, b".", delivery.body), _signatures(proof)
+        return timestamp_refusal(timestamp, now) or compare(
+            digest(key, message_id, b".", timestamp, b".", delivery.body), _signatures(value)
         )
 
     def sign(self, key: bytes, body: bytes, delivery_id: str, now: float) -> dict[str, str]:
@@ -51,9 +51,9 @@ class StandardWebhooks(Scheme):
         return {"webhook-timestamp": timestamp, "webhook-signature": f"v1,{signature.decode()}"}
 
 
-def _signatures(proof: bytes) -> list[bytes]:
+def _signatures(value: bytes) -> list[bytes]:
     signatures = []
-    for entry in proof.split(b" "):
+    for entry in value.split(b" "):
         if entry.startswith(b"v1,"):
             with suppress(ValueError):  # an entry that does not decode is skipped
                 signatures.append(base64.b64decode(entry[3:], validate=True))

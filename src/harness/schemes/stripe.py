@@ -3,15 +3,25 @@
 from harness.model.refusals import Refusal
 from harness.payloads.envelope import Event
 from harness.payloads.subjects import text_at, words
-from harness.schemes.base import Delivery, Scheme, hex_digest, listed, timestamp_refusal, verdict
+from harness.schemes.base import (
+    Delivery,
+    Scheme,
+    compare,
+    header_values,
+    hex_digest,
+    timestamp_refusal,
+)
 
 
 class Stripe(Scheme):
-    def check(self, key: bytes, proof: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        timestamps, signatures = listed(proof, b"t"), listed(proof.lower(), b"v1")
+    def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
+        timestamps, signatures = (
+            header_values(value, b"t"),
+            header_values(value.lower(), b"v1"),
+        )
         if len(timestamps) != 1 or not signatures:
             return Refusal.MALFORMED_HEADER
-        return timestamp_refusal(timestamps[0], now, past_only=True) or verdict(
+        return timestamp_refusal(timestamps[0], now, past_only=True) or compare(
             hex_digest(key, timestamps[0], b".", delivery.body), signatures
         )
 

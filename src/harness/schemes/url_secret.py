@@ -1,7 +1,7 @@
 """The secret as the last part of the path, for senders that can set no header."""
 
 from harness.model.refusals import Refusal
-from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, verdict
+from harness.schemes.base import NAMING_KEYS, Delivery, Scheme, compare
 
 MIN_LENGTH = 32
 
@@ -13,7 +13,7 @@ class UrlSecret(Scheme):
         return secret.encode()
 
     def refusal(self, key: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        return verdict(key, [delivery.url_secret])
+        return compare(key, [delivery.url_secret])
 
     def sign(self, key: bytes, body: bytes, delivery_id: str, now: float) -> dict[str, str]:
         return {}

@@ -1,11 +1,12 @@
-"""What became of one verified event. It is put into words only if someone asks."""
+"""The outcome of one verified event, as `harness deliveries` shows it."""
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from harness.model.firing import Decision
-from harness.model.records import Outcome, Reason, RunRecord, omit_none
+from harness.model.records import Outcome, Reason, RunRecord
+from harness.model.units import rfc3339
 from harness.protocol.messages import Delivery, FiringDecision, FiringStatus
 
 
@@ -21,11 +22,11 @@ class Accepted:
 
     @property
     def firings(self) -> list[FiringDecision]:
-        """As the sender is told."""
-        return [_taken(decision) for decision in self.decisions]
+        """For the response to the sender."""
+        return [_summary(decision) for decision in self.decisions]
 
-    def settle(self, firing_id: int, record: RunRecord | None) -> bool:
-        """Note the record that a held firing has come to, if it is one of these."""
+    def update(self, firing_id: int, record: RunRecord | None) -> bool:
+        """Attach its record to a firing that has left the queue. False if it is not one of ours."""
         for index, decision in enumerate(self.decisions):
             if decision.firing_id == firing_id and not decision.record:
                 self.decisions[index] = decision._replace(record=record)
@@ -46,38 +47,49 @@ class Arrival(NamedTuple):
     accepted: Accepted | None
 
     def view(self) -> Delivery:
-        view = omit_none(
+        view = Delivery(
             sequence=self.sequence,
-            received_at=self.at,
+            received_at=rfc3339(self.at),
             source=self.source,
             decision=self.decision or "unavailable",
-            event=self.event,
-            event_id=self.event_id,
-            subject=self.subject,
-            filter=self.filter,
-            message=self.message,
-            firings=self.accepted and [_status(decision) for decision in self.accepted.decisions],
         )
-        return cast(Delivery, view)
+        if self.event is not None:
+            view["event"] = self.event
+        if self.event_id is not None:
+            view["event_id"] = self.event_id
+        if self.subject is not None:
+            view["subject"] = self.subject
+        if self.filter is not None:
+            view["filter"] = self.filter
+        if self.message is not None:
+            view["message"] = self.message
+        if self.accepted:
+            view["firings"] = [_status(decision) for decision in self.accepted.decisions]
+        return view
 
 
-def _taken(decision: Decision) -> FiringDecision:
-    taken = FiringDecision(harness=decision.harness, decision=decision.decision)
+def _summary(decision: Decision) -> FiringDecision:
+    summary = FiringDecision(harness=decision.harness, decision=decision.decision)
     if decision.record and decision.decision != "queued":
-        taken["run_id"] = decision.record.run_id
+        summary["run_id"] = decision.record.run_id
     if decision.failed:
-        taken["error"] = "unavailable"
-    return taken
+        summary["error"] = "unavailable"
+    return summary
 
 
 def _status(decision: Decision) -> FiringStatus:
-    status, record = cast(FiringStatus, _taken(decision)), decision.record
+    status = FiringStatus(harness=decision.harness, decision=decision.decision)
+    record = decision.record
+    if decision.failed:
+        status["error"] = "unavailable"
     if decision.firing_id and decision.decision == "queued":
         status["firing_id"] = decision.firing_id
     if reason := decision.refusal or (record and record.reason):
         status["reason"] = reason
-    if record and decision.decision == "queued":
-        status["run_id"], status["became"] = record.run_id, _became(record)
+    if record:
+        status["run_id"] = record.run_id
+        if decision.decision == "queued":
+            status["became"] = _became(record)
     return status
 
 

@@ -1,4 +1,4 @@
-"""What channels and polls share: the daemon goes out for their events, in a task of their own."""
+"""The base of channels and polls: sources whose events the daemon fetches in a task."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from harness.model.errors import Unavailable
 from harness.model.units import rfc3339
 from harness.payloads.envelope import Event
 from harness.protocol import messages
-from harness.sources.source import Bound, Source, SourceContext, SourceState
+from harness.sources.source import BoundHarnesses, Source, SourceContext, SourceState
 from harness.tasks import Tasks
 
 T = TypeVar("T", bound=SourceTable)
@@ -29,25 +29,27 @@ class OutboundSource(Source, ABC, Generic[T]):
         reference: str,
         context: SourceContext,
         tasks: Tasks,
-        turns: MutableMapping[object, asyncio.Lock],
+        locks: MutableMapping[object, asyncio.Lock],
     ) -> None:
         super().__init__(reference, context)
         self._tasks = tasks
-        self._turns = turns
+        self._locks = locks
         self._task: asyncio.Task[None] | None = None
         self._down_since: datetime | None = None
         self._jumps = JumpDetector(context.clock)
 
-    def configure(self, table: T, bound: Bound) -> None:
-        undisturbed = self._task is not None and self._can_go_on_as(table)
-        self.table, self.harnesses, self._bound = table, list(bound), bound
+    def configure(self, table: T, bound: BoundHarnesses) -> None:
+        keep_running = self._task is not None and self._can_keep_running(table)
+        self.table = table
+        self.harnesses = list(bound)
+        self._bound = bound
         if not table.enabled or not bound:
             self.disconnect()
             self._down_since = None
-            self.enter(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
-        elif not undisturbed:
+            self.set_state(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
+        elif not keep_running:
             self._connect()
-            self.enter(SourceState.CONNECTING)
+            self.set_state(SourceState.CONNECTING)
 
     def disconnect(self) -> None:
         if self._task:
@@ -66,24 +68,24 @@ class OutboundSource(Source, ABC, Generic[T]):
     def tick(self) -> None: ...
 
     @abstractmethod
-    def _can_go_on_as(self, table: T) -> bool:
-        """Whether what is under way suits this new table too."""
+    def _can_keep_running(self, table: T) -> bool:
+        """Whether the running task can be kept under this new table."""
 
     @abstractmethod
     def _connect(self) -> None:
-        """Call `_start`."""
+        """Start the source's task, by calling `_start`."""
 
-    def _start(self, work: Callable[[], Awaitable[None]], turn: object) -> None:
-        """Replace the task. The work waits until any other with the same `turn` has ended."""
+    def _start(self, work: Callable[[], Awaitable[None]], lock_key: object) -> None:
+        """Replace the task. The new one waits for any other with the same `lock_key` to end."""
 
-        async def in_turn() -> None:
-            async with self._turns.setdefault(turn, asyncio.Lock()):
+        async def locked() -> None:
+            async with self._locks.setdefault(lock_key, asyncio.Lock()):
                 await work()
 
         self.disconnect()
-        self._task = self._tasks.spawn(self.reference, in_turn())
+        self._task = self._tasks.spawn(self.reference, locked())
 
-    def _fell_asleep_at(self) -> datetime | None:
+    def _sleep_began_at(self) -> datetime | None:
         """When the machine went to sleep, if it has since the last call."""
         jump = self._jumps.check()
         return jump.since if jump.ahead >= MIN_SLEEP else None
@@ -95,9 +97,9 @@ class OutboundSource(Source, ABC, Generic[T]):
             accepted = self.accept(event, self._bound, subject=subject, identity=identity)
             await self.synced(accepted)
         except Unavailable:
-            self.note_delivery(now, None, event=name, event_id=event.event_id, subject=subject)
+            self.record_delivery(now, None, event=name, event_id=event.event_id, subject=subject)
             return False
-        self.note_delivery(
+        self.record_delivery(
             now,
             "fired" if accepted.fired else "ignored",
             event=name,

@@ -24,8 +24,8 @@ class Sources:
         self._webhooks: dict[str, WebhookSource] = {}
         self._outbound: dict[str, OutboundSource[Any]] = {}
         self._tasks = Tasks()
-        self._turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
-        """By endpoint or source. One task ends before the next begins, even across a renaming."""
+        self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        """By endpoint or source, so that two tasks never overlap, even if a source is renamed."""
 
     def apply(self, config: Config, *, listening: bool) -> None:
         webhooks, outbound, routes = {}, {}, {}
@@ -65,8 +65,8 @@ class Sources:
 
     def _new(self, reference: str) -> OutboundSource[Any]:
         if reference.startswith("poll."):
-            return PollSource(reference, self._context, self._tasks, self._turns)
+            return PollSource(reference, self._context, self._tasks, self._locks)
         # A daemon with no channels need not pay for httpx.
         from harness.sources.channel.source import ChannelSource
 
-        return ChannelSource(reference, self._context, self._tasks, self._turns)
+        return ChannelSource(reference, self._context, self._tasks, self._locks)

@@ -1,4 +1,4 @@
-"""Turns the wall clock into firings. It is asked on a short tick, because laptops sleep."""
+"""Fires schedules. It checks on a short tick, because a long timer is wrong after a sleep."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from harness.model.changes import ScheduleChanged
 from harness.model.errors import Unavailable
 from harness.model.records import Trigger
 from harness.model.schedule import Schedule, Windows
-from harness.sources.folded_log import FoldedLog
 from harness.sources.source import SourceContext
+from harness.sources.throttled_log import ThrottledLog
 
 _TOPIC = "schedule"
 
@@ -40,7 +40,7 @@ class Scheduler:
         self._notes = context.notes
         self._record_missed = record_missed
         self._entries: dict[str, _Entry] = {}
-        self._log = FoldedLog(context.clock)
+        self._log = ThrottledLog(context.clock)
         self.stuck: set[str] = set()
         """The harnesses with a window that is due, and cannot be recorded."""
 
@@ -49,18 +49,18 @@ class Scheduler:
 
     def apply(self, harnesses: Mapping[str, HarnessTable]) -> None:
         previous, self._entries = self._entries, {}
-        for name, spec in harnesses.items():
-            if spec.schedule is None:
+        for name, table in harnesses.items():
+            if table.schedule is None:
                 continue
             entry = previous.pop(name, None)
-            if entry and entry.schedule.text == spec.schedule.text:
-                entry.catch_up = spec.catch_up
+            if entry and entry.schedule.text == table.schedule.text:
+                entry.catch_up = table.catch_up
                 self._entries[name] = entry
             else:
-                self._add(name, spec.schedule, catch_up=spec.catch_up)
+                self._add(name, table.schedule, catch_up=table.catch_up)
         for name in previous:
             self._context.bus.publish(ScheduleChanged(name))
-        # A schedule that comes back later starts afresh, and is owed nothing for the gap.
+        # A schedule that is added again later starts afresh, with nothing to catch up on.
         for name in self._notes.notes(_TOPIC).keys() - self._entries.keys():
             with log.contained("cannot forget a schedule", harness=name):
                 self._notes.set_note(_TOPIC, name, None)
@@ -70,12 +70,12 @@ class Scheduler:
         self.stuck = set()
         for name, entry in self._entries.items():
             try:
-                self._follow_the_clock(name, entry, now)
+                self._handle_clock_change(name, entry, now)
                 if entry.upcoming and entry.upcoming <= now:
                     self._decide(name, entry, now)
             except Exception as error:
                 self.stuck.add(name)
-                if self._log.admits():
+                if self._log.allow():
                     log.fault("cannot decide a schedule window", error, harness=name)
 
     def _add(self, name: str, schedule: Schedule, *, catch_up: bool) -> None:
@@ -86,20 +86,20 @@ class Scheduler:
         else:
             with log.contained("cannot store a new schedule", harness=name):
                 self._store(name, entry, entry.decided)
-        self._look_ahead(name, entry)
+        self._update_upcoming(name, entry)
 
-    def _follow_the_clock(self, name: str, entry: _Entry, now: datetime) -> None:
-        """After a small step back, wait for the clock. After a large one, it was wrong before."""
+    def _handle_clock_change(self, name: str, entry: _Entry, now: datetime) -> None:
+        """Rewind a schedule if the clock went far back, and undo that if the clock returns."""
         if entry.decided - now > CLOCK_SLACK:
             decided, was = entry.schedule.rewound(entry.decided, now), entry.decided
             log.warning("a schedule was ahead of the clock, and goes on from now", harness=name)
-        elif entry.rewound_from and _has_leapt_to(entry.rewound_from, entry.upcoming, now):
-            # It was the step back that was wrong, as on a machine that boots in 1970.
+        elif entry.rewound_from and _has_jumped_to(entry.rewound_from, entry.upcoming, now):
+            # The earlier step back has been corrected, as on a machine that boots in 1970.
             decided, was = entry.rewound_from, None
         else:
             return
         entry.decided, entry.rewound_from = decided, was
-        self._look_ahead(name, entry)
+        self._update_upcoming(name, entry)
         self._store(name, entry, decided)
 
     def _decide(self, name: str, entry: _Entry, now: datetime) -> None:
@@ -117,22 +117,22 @@ class Scheduler:
                 trigger = Trigger.SCHEDULE if on_time else Trigger.CATCH_UP
                 self._context.fire(name, trigger, None)
         except Unavailable:
-            raise  # nothing came of it, so the next tick decides again
+            raise  # nothing was recorded, so the next tick tries again
         except Exception as error:
             log.fault("a schedule's firing failed", error, harness=name)
         entry.decided, entry.rewound_from = due.latest, None
-        self._look_ahead(name, entry)
+        self._update_upcoming(name, entry)
 
     def _store(self, name: str, entry: _Entry, decided: datetime) -> None:
         note = {"expression": entry.schedule.text, "decided": decided.isoformat()}
         self._notes.set_note(_TOPIC, name, note)
 
-    def _look_ahead(self, name: str, entry: _Entry) -> None:
+    def _update_upcoming(self, name: str, entry: _Entry) -> None:
         entry.upcoming = next(entry.schedule.after(entry.decided, self._zone), None)
         self._context.bus.publish(ScheduleChanged(name, entry.upcoming))
 
 
-def _has_leapt_to(moment: datetime, upcoming: datetime | None, now: datetime) -> bool:
-    """Had the clock run there, the daemon would have seen each window on the way, on time."""
+def _has_jumped_to(moment: datetime, upcoming: datetime | None, now: datetime) -> bool:
+    """Whether the clock jumped to `moment`. Had it run there, no window would have been missed."""
     skipped_a_window = upcoming is not None and upcoming < moment
     return now >= moment and (skipped_a_window or now - moment > LATE_GRACE)

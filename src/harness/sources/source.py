@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
-from typing import ClassVar, Literal, cast, get_args
+from typing import ClassVar, Literal, get_args
 
 from harness import log
 from harness.bus import Bus
@@ -16,22 +16,21 @@ from harness.config.harness_table import HarnessTable
 from harness.model.changes import FiringLeft, SourceChanged, SourceEntered
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
-from harness.model.records import ACTIVITY_MINUTES, Trigger, omit_none
+from harness.model.records import ACTIVITY_MINUTES, Trigger
 from harness.model.units import rfc3339
 from harness.payloads.envelope import Event
 from harness.protocol import messages
-from harness.sources.arrival import Accepted as Accepted
-from harness.sources.arrival import Arrival
-from harness.sources.folded_log import FoldedLog
+from harness.sources.arrival import Accepted, Arrival
+from harness.sources.throttled_log import ThrottledLog
 from harness.store.notes import Notes
 from harness.store.store import Store
 
 KEPT_DELIVERIES = 100
 
-Bound = Mapping[str, HarnessTable]
-"""A source's harnesses, as one config defined them."""
+BoundHarnesses = Mapping[str, HarnessTable]
+"""The harnesses that a source fires, by name."""
 OnFailure = Callable[[str, Exception], None]
-Counted = Literal[
+DeliveryOutcome = Literal[
     "fired", "ignored", "duplicate", "unauthorized", "too_large", "rate_limited", "invalid"
 ]
 
@@ -51,7 +50,7 @@ class SourceState(StrEnum):
 
 @dataclass(frozen=True)
 class SourceContext:
-    accept: Callable[[Event, Bound, str | None, OnFailure], list[Decision]]
+    accept: Callable[[Event, BoundHarnesses, str | None, OnFailure], list[Decision]]
     """Offers an event, with its subject, to each harness."""
     fire: Callable[[str, Trigger, str | None], object]
     """Fires a harness with no event, naming the source if there is one."""
@@ -83,33 +82,33 @@ class Source:
         self.state_since = context.clock.now()
         self.last_event_at: datetime | None = None
         self.last_error: str | None = None
-        self.counters: dict[str, int] = dict.fromkeys(get_args(Counted), 0)
+        self.counters: dict[str, int] = dict.fromkeys(get_args(DeliveryOutcome), 0)
         self.unrecorded = 0
-        """Firings that a harness could not take, as when the disk fails."""
+        """How many firings could not be stored, as when the disk fails."""
         self.refusing = False
         """The last event could not be recorded for every harness."""
         self.deliveries: deque[Arrival] = deque(maxlen=KEPT_DELIVERIES)
-        self.log = FoldedLog(context.clock, source=reference)
-        self._losses = FoldedLog(context.clock, source=reference)
-        """Apart from `log`, so that a stranger's noise cannot hide a lost event."""
+        self.log = ThrottledLog(context.clock, source=reference)
+        self._failure_log = ThrottledLog(context.clock, source=reference)
+        """Separate from `log`, so that a flood of forged requests cannot hide a lost event."""
         self._context = context
         self._activity: Counter[int] = Counter()
-        self._with_held: deque[Accepted] = deque(maxlen=KEPT_DELIVERIES)
+        self._queued: deque[Accepted] = deque(maxlen=KEPT_DELIVERIES)
         self._counted = SourceChanged(reference, counted=True)
 
-    def enter(self, state: SourceState, error: str | None = None) -> None:
+    def set_state(self, state: SourceState, error: str | None = None) -> None:
         self.last_error = error or self.last_error
         if state is not self.state:
             self.state, self.state_since = state, self._context.clock.now()
             self._context.bus.publish(SourceEntered(self.reference, self.kind, state, error))
         self._changed()
 
-    def complain(self, error: str) -> None:
+    def report_error(self, error: str) -> None:
         """Show a problem that does not change the state."""
         self.last_error = error
         self._changed()
 
-    def count(self, outcome: Counted) -> None:
+    def count(self, outcome: DeliveryOutcome) -> None:
         self.counters[outcome] += 1
         self._context.bus.publish(self._counted)
 
@@ -119,22 +118,28 @@ class Source:
         return bool(identity) and seen.has(self.reference, identity, now)
 
     def remember(self, identities: Iterable[bytes]) -> None:
-        """Take these delivery IDs as seen from now. Raises Unavailable."""
+        """Mark these delivery IDs as seen. Raises Unavailable."""
         until = self._context.clock.now() + self.remember_for
         self._context.store.seen.add(self.reference, identities, until, self.remember_at_most)
 
     def accept(
-        self, event: Event, bound: Bound, *, subject: str | None = None, identity: bytes = b""
+        self,
+        event: Event,
+        bound: BoundHarnesses,
+        *,
+        subject: str | None = None,
+        identity: bytes = b"",
     ) -> Accepted:
         """Commit the delivery ID and each harness's firing together.
 
         Raises Unavailable if no harness could take the event.
         """
         failures: dict[str, Exception] = {}
+        durable = any(table.durable for table in bound.values())
         try:
             with self._context.store.db.transaction():
                 decisions = self._context.accept(event, bound, subject, failures.__setitem__)
-                accepted = Accepted(decisions, durable=any(s.durable for s in bound.values()))
+                accepted = Accepted(decisions, durable)
                 if failures and not accepted.fired:
                     raise Unavailable(f"no harness could take the event from {self.reference}")
                 if identity and accepted.fired:
@@ -143,13 +148,13 @@ class Source:
             failures = failures or dict.fromkeys(bound, error)
             raise
         finally:
-            self._report(event, failures)
+            self._report_failures(event, failures)
         if any(decision.decision == "queued" for decision in decisions):
-            self._with_held.append(accepted)
+            self._queued.append(accepted)
         return accepted
 
     async def synced(self, accepted: Accepted) -> None:
-        """Return once what was accepted is as safe as its harnesses ask. Raises Unavailable."""
+        """Wait until the firings of durable harnesses are on disk. Raises Unavailable."""
         if accepted.durable:
             await self._context.store.sync_firings(accepted.decisions)
 
@@ -157,10 +162,10 @@ class Source:
         """Fire a harness once, for whatever it missed while this source was down."""
         self._context.fire(harness, Trigger.CATCH_UP, self.reference)
 
-    def note_delivery(
+    def record_delivery(
         self,
         at: datetime,
-        decision: Counted | None,
+        decision: DeliveryOutcome | None,
         *,
         event: str | None = None,
         event_id: str | None = None,
@@ -169,7 +174,7 @@ class Source:
         message: str | None = None,
         accepted: Accepted | None = None,
     ) -> None:
-        """Count a verified event and keep what became of it. No decision means a failing disk."""
+        """Count a verified event and keep its outcome. `decision` is None if the disk failed."""
         self.last_event_at = at
         minute = int(at.timestamp() // 60)
         self._activity[minute] += 1
@@ -177,16 +182,16 @@ class Source:
             del self._activity[next(iter(self._activity))]
         if decision:
             self.counters[decision] += 1
-        about = (event, event_id, subject, filter, message, accepted)
-        arrival = Arrival(next(_sequence), self.reference, at, decision, *about)
+        details = (event, event_id, subject, filter, message, accepted)
+        arrival = Arrival(next(_sequence), self.reference, at, decision, *details)
         self.deliveries.append(arrival)
         self._context.bus.publish(self._counted if decision else SourceChanged(self.reference))
         self._context.bus.publish(arrival)
 
     def firing_left(self, change: FiringLeft) -> None:
-        """Bring the story of the delivery that it came with up to date."""
-        for accepted in self._with_held:
-            if accepted.settle(change.firing.id, change.record):
+        """Update the recent delivery that a firing came from, now that it has left the queue."""
+        for accepted in self._queued:
+            if accepted.update(change.firing.id, change.record):
                 for arrival in self.deliveries:
                     if arrival.accepted is accepted:
                         self._context.bus.publish(arrival)
@@ -199,26 +204,30 @@ class Source:
         return counts
 
     def view(self) -> messages.Source:
-        view = omit_none(
-            **self.counts(),
+        view = messages.Source(
+            source=self.reference,
+            counters=dict(self.counters),
             kind=self.kind,
-            state=self.state,
-            state_since=self.state_since,
-            last_error=self.last_error,
+            state=self.state or SourceState.CONNECTING,
+            state_since=rfc3339(self.state_since),
             harnesses=list(self.harnesses),
             unrecorded=self.unrecorded,
             activity=[[minute * 60, events] for minute, events in self._activity.items()],
         )
-        return cast(messages.Source, view)
+        if self.last_event_at:
+            view["last_event_at"] = rfc3339(self.last_event_at)
+        if self.last_error:
+            view["last_error"] = self.last_error
+        return view
 
     def _changed(self) -> None:
         self._context.bus.publish(SourceChanged(self.reference))
 
-    def _report(self, event: Event, failures: Mapping[str, Exception]) -> None:
+    def _report_failures(self, event: Event, failures: Mapping[str, Exception]) -> None:
         self.refusing = bool(failures)
         for harness, error in failures.items():
-            if self._losses.admits():
+            if self._failure_log.allow():
                 about = {"source": self.reference, "event_id": event.event_id}
                 log.fault("a firing failed", error, harness=harness, **about)
             self.unrecorded += 1
-            self.complain(f"{harness} could not take an event; see the daemon's log")
+            self.report_error(f"{harness} could not take an event; see the daemon's log")

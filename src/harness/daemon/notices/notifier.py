@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from harness.daemon.notices.command import NotifyCommand
-from harness.daemon.notices.problems import Problems
+from harness.daemon.notices.problems import OpenProblems
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
 from harness.model import changes
@@ -24,8 +24,8 @@ class Notifier:
     def __init__(self, engine: Engine, environ: Mapping[str, str]) -> None:
         self._engine = engine
         self._command = NotifyCommand(environ, engine.clock)
-        self._problems = Problems(engine.store.notes, engine.clock, self._send)
-        self._tallies: dict[str, tuple[int, int]] = {}
+        self._problems = OpenProblems(engine.store.notes, engine.clock, self._send)
+        self._counts: dict[str, tuple[int, int]] = {}
         """Each source's unrecorded and fired counts at the last tick."""
         self._empty_since: dict[str, datetime] = {}
         self._on(changes.RunFinished, self._run_finished)
@@ -46,9 +46,9 @@ class Notifier:
             return
         sources = engine.sources.by_reference
         for source in sources.values():
-            self._watch(source)
+            self._watch_source(source)
         self._watch_state()
-        self._tallies = {ref: (s.unrecorded, s.counters["fired"]) for ref, s in sources.items()}
+        self._counts = {ref: (s.unrecorded, s.counters["fired"]) for ref, s in sources.items()}
         for name in problems.subjects("budget_reached"):
             if not self._over_budget(name):
                 message = f"{name} is within its budget again"
@@ -64,32 +64,33 @@ class Notifier:
         await self._command.close()
 
     def _on(self, kind: type[T], listener: Callable[[T], None]) -> None:
-        def if_wanted(change: T) -> None:
+        def if_configured(change: T) -> None:
             if self._engine.config.daemon.notify:
                 listener(change)
 
-        self._engine.bus.on(kind, if_wanted)
+        self._engine.bus.on(kind, if_configured)
 
     def _send(self, notice: Json) -> None:
         if argv := self._engine.config.daemon.notify:
             self._command.send(argv, notice)
 
     def _run_finished(self, change: changes.RunFinished) -> None:
-        (name, record, _), problems = change, self._problems
+        name, record, _ = change
+        problems = self._problems
         run = f"run {record.run_id} of {name}"
-        facts: Json = {"harness": name, "run_id": record.run_id, "outcome": record.outcome}
-        facts |= {"exit_code": record.exit_code, "source": record.source}
+        fields: Json = {"harness": name, "run_id": record.run_id, "outcome": record.outcome}
+        fields |= {"exit_code": record.exit_code, "source": record.source}
         if record.failed:
             why = f": {record.error}" if record.error else ""
             problems.begin(
-                "run_failed", name, f"{run} {record.outcome.replace('_', ' ')}{why}", **facts
+                "run_failed", name, f"{run} {record.outcome.replace('_', ' ')}{why}", **fields
             )
         elif record.ended_at is None:
-            problems.begin("run_failed", name, f"{run} was cut by a crash", **facts)
+            problems.begin("run_failed", name, f"{run} was cut by a crash", **fields)
         elif record.worker and record.outcome is Outcome.INTERRUPTED and record.error:
-            problems.begin("run_failed", name, f"{run} was interrupted: {record.error}", **facts)
+            problems.begin("run_failed", name, f"{run} was interrupted: {record.error}", **fields)
         elif record.outcome is Outcome.SUCCESS:
-            problems.end("run_failed", name, f"{run} succeeded", **facts)
+            problems.end("run_failed", name, f"{run} succeeded", **fields)
             problems.end("usage_limit", name, f"{name}'s agent is answering again", harness=name)
         elif record.reason is Reason.USAGE_LIMIT and (harness := self._engine.find_triggered(name)):
             until = rfc3339(self._engine.limited_until(harness) or record.ended_at)
@@ -117,12 +118,12 @@ class Notifier:
             f"the daemon stopped with {plural(count, 'firing')} of {name} still held; "
             f"`harness runs {name} --outcome interrupted` lists what to replay"
         )
-        self._problems.tell("firings_interrupted", message, count=count, harness=name)
+        self._problems.notify("firings_interrupted", message, count=count, harness=name)
 
     def _approval_wanted(self, firing: Firing) -> None:
         message = f"{firing.harness} waits for `harness approve {firing.id}`"
-        facts = {"harness": firing.harness, "firing_id": firing.id, "source": firing.source}
-        self._problems.tell("approval_wanted", message, count=1, **facts)
+        fields = {"harness": firing.harness, "firing_id": firing.id, "source": firing.source}
+        self._problems.notify("approval_wanted", message, count=1, **fields)
 
     def _queue_full(self, change: changes.QueueFull) -> None:
         message = f"the queue of {change.name} is full, so new firings are skipped"
@@ -132,7 +133,7 @@ class Notifier:
         message = f"the config was rejected, and the last good one stands: {change.errors[0]}"
         self._problems.begin("reload_rejected", "", message, errors=change.errors)
 
-    def _watch(self, source: Source) -> None:
+    def _watch_source(self, source: Source) -> None:
         ref, problems = source.reference, self._problems
         is_down = source.state is SourceState.ERROR or (
             source.state is SourceState.BACKOFF
@@ -140,7 +141,7 @@ class Notifier:
         )
         if is_down and ref not in problems.subjects("source_down"):
             problems.begin("source_down", ref, f"{ref} is down: {source.last_error}", source=ref)
-        unrecorded, fired = self._tallies.get(ref, (0, 0))
+        unrecorded, fired = self._counts.get(ref, (0, 0))
         if source.unrecorded > unrecorded:
             message = (
                 f"an event from {ref} could not be recorded, so it did not run; check the disk"
@@ -165,15 +166,15 @@ class Notifier:
             problems.begin("recording_failed", "state", message)
 
     def _watch_pools(self) -> None:
-        engine, told = self._engine, self._problems.subjects("pool_empty")
+        engine, reported = self._engine, self._problems.subjects("pool_empty")
         now = engine.clock.now()
         empty = engine.empty_pools() if engine.config.workers else []
         self._empty_since = {pool: self._empty_since.get(pool, now) for pool in empty}
         for pool, since in self._empty_since.items():
-            if now - since >= DOWN_AFTER and pool not in told:
+            if now - since >= DOWN_AFTER and pool not in reported:
                 message = f"the pool {pool} has no worker, so firings for it are held"
                 self._problems.begin("pool_empty", pool, message, pool=pool)
-        for pool in set(told) - set(empty):
+        for pool in set(reported) - set(empty):
             self._problems.end("pool_empty", pool, f"the pool {pool} is no longer empty", pool=pool)
 
     def _over_budget(self, name: str) -> bool:

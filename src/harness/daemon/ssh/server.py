@@ -12,7 +12,7 @@ from harness.daemon.settings import Settings
 from harness.daemon.ssh.keys import Access, access_by_key, host_key
 from harness.daemon.ssh.session import Cockpits, Session
 from harness.model.units import Address
-from harness.sources.folded_log import FoldedLog
+from harness.sources.throttled_log import ThrottledLog
 
 MAX_HANDSHAKES = 128
 LOGIN_TIMEOUT = 15
@@ -26,7 +26,7 @@ class SshServer:
         self.clients: dict[Connection, None] = {}
         """In order of arrival."""
         self.cockpits = Cockpits(settings, serve)
-        self.log = FoldedLog(settings.clock, listener="ssh")
+        self.log = ThrottledLog(settings.clock, listener="ssh")
         self._listener = listener
         self._host_key = host_key(settings.paths.state / "ssh_host_ed25519_key")
         self._acceptor: asyncssh.SSHAcceptor | None = None

@@ -19,7 +19,7 @@ class PeerDead(Unreachable):
     """TCP keepalive gave up on the other end."""
 
 
-class HungUp(Unreachable):
+class ConnectionBroken(Unreachable):
     """The connection was made, and the other end broke it off."""
 
 

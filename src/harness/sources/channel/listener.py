@@ -9,7 +9,7 @@ from harness.clock import Clock
 from harness.model.pacing import RECONNECT_CEILING, reconnect_backoff
 from harness.sources.channel.errors import (
     ChannelError,
-    HungUp,
+    ConnectionBroken,
     NotRecorded,
     RequestRefused,
     ServerBusy,
@@ -23,19 +23,19 @@ from harness.sources.channel.session import ChannelHandler, Session
 IDLE_CUT_SECONDS = 30
 """A stream that lasted this long was probably cut by a proxy, and is reopened at once."""
 STABLE_SECONDS = 300
-MAX_REBUFFS = 5
-"""A session is kept through this many in a row; after that, it may be what they are about."""
-AT_ONCE_SECONDS = 2
+MAX_REJECTIONS = 5
+"""After this many in a row the session itself may be the cause, so a new one is started."""
+REJECTED_WITHIN = 2
 SHORTEST_WAIT, LONGEST_WAIT = 1, 3600
 """The bounds on a wait that the server asks for."""
-_SPARES_SESSION = (Unreachable, StreamEnded, ServerBusy, NotRecorded)
+_RESUMABLE = (Unreachable, StreamEnded, ServerBusy, NotRecorded)
 """After these the session may still be alive, with events to resume."""
 
 
 class ListenerHandler(ChannelHandler, Protocol):
     def new_session(self) -> Session: ...
-    def opened(self) -> None: ...
-    def lost(self, error: ChannelError, *, reopening: bool) -> None: ...
+    def on_open(self) -> None: ...
+    def on_lost(self, error: ChannelError, *, reopening: bool) -> None: ...
 
 
 class Listener:
@@ -65,7 +65,7 @@ class Listener:
             await self._end_session()
 
     async def _keep_listening(self) -> None:
-        failures, rebuffs, uptime = 0, 0, 0.0
+        failures, rejections, uptime = 0, 0, 0.0
         while True:
             error = await self._attempt()
             lasted = 0 if self._opened_at is None else self._clock.monotonic() - self._opened_at
@@ -73,10 +73,10 @@ class Listener:
             # Streams joined by idle cuts count as one.
             if (uptime := uptime + lasted) >= STABLE_SECONDS:
                 failures = 0
-            rebuffs = rebuffs + 1 if _is_rebuff(error, lasted) else 0
+            rejections = rejections + 1 if _is_rejection(error, lasted) else 0
             reopening = _is_routine(error, lasted)
-            self._handler.lost(error, reopening=reopening)
-            if rebuffs >= MAX_REBUFFS or not isinstance(error, _SPARES_SESSION):
+            self._handler.on_lost(error, reopening=reopening)
+            if rejections >= MAX_REJECTIONS or not isinstance(error, _RESUMABLE):
                 await self._end_session()
             if not reopening:
                 failures, uptime = failures + 1, 0
@@ -93,7 +93,7 @@ class Listener:
                         if not isinstance(error, SessionForgotten):
                             raise
                         self._opened_at = None
-                        self._handler.lost(error, reopening=True)
+                        self._handler.on_lost(error, reopening=True)
                     # Expired, or still holding a stream that died unnoticed: start a new one.
                     await self._end_session()
             await (await self._new_session()).listen(self._opened)
@@ -115,7 +115,7 @@ class Listener:
 
     def _opened(self) -> None:
         self._opened_at = self._clock.monotonic()
-        self._handler.opened()
+        self._handler.on_open()
 
     async def _end_session(self) -> None:
         session, self._session = self._session, None
@@ -123,17 +123,19 @@ class Listener:
             await session.end()
 
 
-def _is_rebuff(error: ChannelError, lasted: float) -> bool:
-    """Whether the server was there, and yet gave no stream worth the name."""
-    return isinstance(error, ServerBusy | HungUp | StreamEmpty) and lasted < AT_ONCE_SECONDS
+def _is_rejection(error: ChannelError, lasted: float) -> bool:
+    """Whether the server was reachable, but refused or ended the stream at once."""
+    return (
+        isinstance(error, ServerBusy | ConnectionBroken | StreamEmpty) and lasted < REJECTED_WITHIN
+    )
 
 
 def _is_routine(error: ChannelError, lasted: float) -> bool:
-    """Whether a proxy has cut an idle stream, or a server has closed it so as to be polled."""
+    """Whether a proxy cut an idle stream, or the server closed it and asked us to reconnect."""
     if error.needs_operator or isinstance(error, NotRecorded):
         return False
-    is_polled = isinstance(error, StreamEnded) and error.retry_after is not None
-    return is_polled or lasted >= IDLE_CUT_SECONDS
+    reconnect_requested = isinstance(error, StreamEnded) and error.retry_after is not None
+    return reconnect_requested or lasted >= IDLE_CUT_SECONDS
 
 
 def _delay(error: ChannelError, failures: int) -> float:

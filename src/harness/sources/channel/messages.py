@@ -1,4 +1,4 @@
-"""The JSON-RPC messages of a listen-only session: those it sends, and what it makes of the rest."""
+"""The JSON-RPC messages that a listen-only session sends and receives."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _ONLY_NEWER = (
 )
 _NEWER_CODES = (-32020, -32022)
 """HeaderMismatch and UnsupportedProtocolVersion, which came with 2026-07-28."""
-_NEWER_WORDS = re.compile(r"2026-07-28|io\.modelcontextprotocol/")
+_NEWER_MARKERS = re.compile(r"2026-07-28|io\.modelcontextprotocol/")
 
 INITIALIZE = {
     "id": 1,
@@ -40,7 +40,7 @@ class Notification(NamedTuple):
     params: object
 
 
-class Request(NamedTuple):
+class ServerRequest(NamedTuple):
     id: float | str
     method: str
 
@@ -51,10 +51,10 @@ class Request(NamedTuple):
 
 
 class Failure:
-    """An error, though we have asked nothing."""
+    """A JSON-RPC error that answers no request of ours."""
 
 
-Message = Notification | Request | Failure | Dropped
+Message = Notification | ServerRequest | Failure | Dropped
 
 
 def encode(message: Json) -> bytes:
@@ -62,7 +62,7 @@ def encode(message: Json) -> bytes:
 
 
 def read(data: bytes) -> Iterator[Message]:
-    """What one event of the stream holds, less what a listener ignores."""
+    """The messages in one event of the stream, except those that a listener ignores."""
     batch = _batch(data)
     if len(batch) > MAX_BATCH:
         yield Dropped(f"it is a batch of over {MAX_BATCH} messages")
@@ -70,7 +70,7 @@ def read(data: bytes) -> Iterator[Message]:
     for message in batch:
         match message:
             case {"method": str(method), "id": int() | float() | str() as request_id}:
-                yield Request(request_id, method)
+                yield ServerRequest(request_id, method)
             case {"method": str(method)}:
                 if method == f"notifications/{CAPABILITY}":
                     yield Notification(message.get("params"))
@@ -83,7 +83,7 @@ def read(data: bytes) -> Iterator[Message]:
 
 
 def negotiated_version(data: bytes) -> str | None:
-    """From the answer to `initialize`, if `data` is that. Raises unless it is a channel's."""
+    """The version, if `data` answers `initialize`. Raises if the server is not a channel."""
     for message in _batch(data):
         match message:
             case {"id": 1, "result": dict(result)}:
@@ -100,7 +100,7 @@ def check_for_version_refusal(data: bytes) -> None:
     """Raises if this answer to `initialize` says that we have no revision in common."""
     match _batch(data):
         case [{"error": dict(error)}]:
-            if error.get("code") in _NEWER_CODES or _NEWER_WORDS.search(compact(error)):
+            if error.get("code") in _NEWER_CODES or _NEWER_MARKERS.search(compact(error)):
                 raise ProtocolViolation(_ONLY_NEWER)
             if isinstance(look_up(error, ("data", "supported")), list):
                 raise ProtocolViolation(_NO_COMMON_VERSION)
@@ -108,7 +108,7 @@ def check_for_version_refusal(data: bytes) -> None:
 
 def _accept(result: Json) -> str:
     if (version := result.get("protocolVersion")) not in VERSIONS:
-        is_newer = _NEWER_WORDS.search(str(version))
+        is_newer = _NEWER_MARKERS.search(str(version))
         raise ProtocolViolation(_ONLY_NEWER if is_newer else _NO_COMMON_VERSION)
     if look_up(result, ("capabilities", "experimental", CAPABILITY)) in (MISSING, None, False):
         raise MissingCapability(

@@ -10,7 +10,7 @@ from harness.model.records import Json
 from harness.sources.channel import messages
 from harness.sources.channel.errors import ChannelError, Unreachable
 from harness.sources.channel.sse import Dropped
-from harness.sources.folded_log import FoldedLog
+from harness.sources.throttled_log import ThrottledLog
 from harness.tasks import Tasks
 
 REQUEST_TIMEOUT = 30
@@ -18,12 +18,12 @@ MAX_PENDING_REPLIES = 16
 
 
 class ChannelHandler(Protocol):
-    log: FoldedLog
+    log: ThrottledLog
 
-    async def notified(self, params: object, identity: bytes) -> bool:
-        """False if the disk failed, so that the notification is worth having again."""
+    async def on_notification(self, params: object, identity: bytes) -> bool:
+        """Returns False if the disk failed, so that the server should send it again."""
 
-    def dropped(self, reason: str) -> None: ...
+    def on_dropped(self, reason: str) -> None: ...
 
 
 class Session(ABC):
@@ -37,7 +37,7 @@ class Session(ABC):
 
     @abstractmethod
     async def listen(self, on_open: Callable[[], None]) -> None:
-        """Take messages until that fails. It always ends in a ChannelError."""
+        """Handle messages until that fails. It always ends by raising a ChannelError."""
 
     @abstractmethod
     async def end(self) -> None: ...
@@ -46,20 +46,20 @@ class Session(ABC):
     async def _send(self, step: str, message: Json) -> None:
         """`step` names what we were doing, for the errors."""
 
-    async def _take(self, message: messages.Message, identity: bytes = b"") -> bool:
+    async def _handle(self, message: messages.Message, identity: bytes = b"") -> bool:
         """False if it could not be recorded."""
         match message:
             case messages.Notification(params):
-                return await self._handler.notified(params, identity)
+                return await self._handler.on_notification(params, identity)
             case Dropped(reason):
-                self._handler.dropped(reason)
-            case messages.Request() if len(self._replies) < MAX_PENDING_REPLIES:
+                self._handler.on_dropped(reason)
+            case messages.ServerRequest() if len(self._replies) < MAX_PENDING_REPLIES:
                 self._replies.spawn("channel reply", self._reply(message))
-            case messages.Request():
+            case messages.ServerRequest():
                 self._unanswered("too many at once")
         return True
 
-    async def _reply(self, request: messages.Request) -> None:
+    async def _reply(self, request: messages.ServerRequest) -> None:
         try:
             await self._send("a reply", request.answer())
         except ChannelError as error:
@@ -69,7 +69,7 @@ class Session(ABC):
         self._handler.log.warning("a server request went unanswered", error=reason)
 
     @asynccontextmanager
-    async def _within(self, step: str) -> AsyncIterator[None]:
+    async def _request_timeout(self, step: str) -> AsyncIterator[None]:
         try:
             async with self._clock.timeout(REQUEST_TIMEOUT):
                 yield

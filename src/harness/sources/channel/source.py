@@ -1,4 +1,4 @@
-"""One channel source: what its messages fire, and what an outage leaves to catch up on."""
+"""A channel source: it fires on notifications, and catches up after an outage."""
 
 from datetime import timedelta
 
@@ -23,15 +23,15 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
     reconnects = 0
     _listener: Listener
     _ever_connected = False
-    _is_polled = False
-    """The server closed the last stream and said when to come back, which is not worth a log."""
+    _reconnect_requested = False
+    """The server closed the last stream and said when to reconnect, which is not logged."""
 
     def tick(self) -> None:
-        # Waking does not fix credentials, and they may be tried only so often.
+        # Not in `error`: waking does not fix credentials, and retries of those are limited.
         if self._has_slept() and self._task and self.state is not SourceState.ERROR:
             if self.state is SourceState.CONNECTED:
                 self.reconnects += 1
-                self.enter(SourceState.CONNECTING)
+                self.set_state(SourceState.CONNECTING)
             self._listener.interrupt()
 
     def view(self) -> messages.Source:
@@ -50,61 +50,63 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
             Program(self.reference, self.table, self._context), self, self._context.clock
         )
 
-    def opened(self) -> None:
+    def on_open(self) -> None:
         self._has_slept()  # or the next tick would take the same sleep for a second outage
         now = self._context.clock.now()
         outage = now - (self._down_since or now)
-        owes_catch_up = not self._ever_connected or outage > LATE_GRACE
+        needs_catch_up = not self._ever_connected or outage > LATE_GRACE
         self._ever_connected, self._down_since = True, None
-        self.enter(SourceState.CONNECTED)
-        if not self._is_polled:
+        self.set_state(SourceState.CONNECTED)
+        if not self._reconnect_requested:
             log.info("channel connected", source=self.reference)
         for name, harness in self._bound.items():
-            if owes_catch_up and harness.catch_up:
+            if needs_catch_up and harness.catch_up:
                 with log.contained("a catch-up failed", source=self.reference, harness=name):
                     self.catch_up(name)
 
-    def lost(self, error: ChannelError, *, reopening: bool) -> None:
+    def on_lost(self, error: ChannelError, *, reopening: bool) -> None:
         unnoticed = timedelta(seconds=DEAD_PEER_SECONDS if isinstance(error, PeerDead) else 0)
         self._down_since = self._down_since or self._context.clock.now() - unnoticed
-        self._is_polled = reopening and error.retry_after is not None
+        self._reconnect_requested = reopening and error.retry_after is not None
         self.reconnects += 1
         if reopening:
-            self.enter(SourceState.CONNECTING)
-            if not self._is_polled:
+            self.set_state(SourceState.CONNECTING)
+            if not self._reconnect_requested:
                 log.info("channel reopening", source=self.reference, reason=error)
             return
-        # It stays so while it retries, and `state_since` keeps saying when the problem began.
-        self.enter(SourceState.ERROR if error.needs_operator else SourceState.BACKOFF, str(error))
+        # The state stays during retries, so that `state_since` is when the problem began.
+        self.set_state(
+            SourceState.ERROR if error.needs_operator else SourceState.BACKOFF, str(error)
+        )
         log.warning("channel down", source=self.reference, state=self.state, error=error)
 
-    async def notified(self, params: object, identity: bytes) -> bool:
+    async def on_notification(self, params: object, identity: bytes) -> bool:
         now = self._context.clock.now()
         with log.contained("handling a notification failed", source=self.reference):
             try:
                 event = Event.from_channel(self.reference, now, params)
             except InvalidEvent as error:
-                self.dropped(str(error))
+                self.on_dropped(str(error))
                 return True
             if not self.has_seen(identity):
                 return await self._deliver(event, identity)
-            self.note_delivery(now, "duplicate")
+            self.record_delivery(now, "duplicate")
         return True
 
-    def dropped(self, reason: str) -> None:
-        self.complain(f"dropped a message: {reason}")
+    def on_dropped(self, reason: str) -> None:
+        self.report_error(f"dropped a message: {reason}")
         self.log.warning("notification dropped", outcome="invalid", reason=reason)
-        self.note_delivery(self._context.clock.now(), "invalid", message=reason)
+        self.record_delivery(self._context.clock.now(), "invalid", message=reason)
 
     def _connect(self) -> None:
         self._listener = Listener(self, self._context.clock)
-        turn = self.table.endpoint if isinstance(self.table, ChannelTable) else self.reference
-        self._start(self._listener.run, turn)
+        lock_key = self.table.endpoint if isinstance(self.table, ChannelTable) else self.reference
+        self._start(self._listener.run, lock_key)
 
-    def _can_go_on_as(self, table: ChannelTable | StdioChannelTable) -> bool:
+    def _can_keep_running(self, table: ChannelTable | StdioChannelTable) -> bool:
         match self.table, table:
             case ChannelTable() as old, ChannelTable() as new:
-                # Another spelling of the URL leaves a stream alone, but may be the fix for none.
+                # An equivalent URL keeps an open stream. With none open, the edit may be a fix.
                 respelled = new.url != old.url and self.state is not SourceState.CONNECTED
                 return _identity(new) == _identity(old) and not respelled
             case StdioChannelTable(launch=before), StdioChannelTable(launch=after):
@@ -113,7 +115,7 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
 
     def _has_slept(self) -> bool:
         """Whether the machine has slept since the last call. If so, the outage began then."""
-        if (asleep := self._fell_asleep_at()) and self._task:
+        if (asleep := self._sleep_began_at()) and self._task:
             self._down_since = min(self._down_since or asleep, asleep)
         return asleep is not None
 

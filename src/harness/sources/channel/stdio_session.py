@@ -28,7 +28,7 @@ class StdioSession(Session):
             await self._program.start(piped_input=True)
         except CannotStart as error:
             raise CannotConnect(str(error)) from None
-        async with self._within("initialize"):
+        async with self._request_timeout("initialize"):
             await self._send("initialize", messages.INITIALIZE)
             while not messages.negotiated_version(line := await self._next_line()):
                 # Many servers print a banner first, and some notify as soon as they start.
@@ -41,7 +41,7 @@ class StdioSession(Session):
         on_open()
         while True:
             while self._unread:
-                await self._take(self._unread.popleft())
+                await self._handle(self._unread.popleft())
             self._unread += messages.read(await self._next_line())
 
     async def end(self) -> None:
@@ -55,11 +55,11 @@ class StdioSession(Session):
 
     async def _next_line(self) -> bytes:
         while True:
-            await asyncio.sleep(0)  # a flood must leave other sources their turn
+            await asyncio.sleep(0)  # so that a flood cannot starve other sources
             try:
                 line = await self._program.read_line()
             except LineTooLong as error:
-                self._handler.dropped(str(error))
+                self._handler.on_dropped(str(error))
                 continue
             if not line:
                 await self._program.stop()

@@ -16,7 +16,7 @@ from harness.model.records import Json
 from harness.model.units import is_loopback
 from harness.sources.channel.errors import (
     CannotConnect,
-    HungUp,
+    ConnectionBroken,
     PeerDead,
     RedirectRefused,
     Unreachable,
@@ -26,7 +26,7 @@ from harness.version import __version__
 MAX_REDIRECTS = 5
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 DEAD_PEER_SECONDS = 60
-"""How long those probes take to notice. The first two names are Linux's and macOS's for one."""
+"""How long those probes take. Linux's TCP_KEEPIDLE is TCP_KEEPALIVE on macOS."""
 
 
 @cache
@@ -62,7 +62,7 @@ class Transport:
         url = self._url
         if body:
             headers = {**headers, "Content-Type": "application/json"}
-        with _explained(step, "the server hung up, or does not speak HTTP"):
+        with _as_channel_errors(step, "the server hung up, or does not speak HTTP"):
             for _ in range(MAX_REDIRECTS + 1):
                 async with self._client.stream(
                     method,
@@ -72,7 +72,7 @@ class Transport:
                     extensions={"trace": _handshake_guard()},
                 ) as answer:
                     if answer.next_request is None:
-                        with _explained(step, "the connection broke"):
+                        with _as_channel_errors(step, "the connection broke"):
                             yield answer
                         return
                     url = answer.next_request.url
@@ -102,7 +102,7 @@ def _client(*, is_local: bool) -> httpx.AsyncClient:
             "Accept-Encoding": "identity",
             "Accept": "application/json, text/event-stream",
         },
-        # The session keeps the first ones itself: a server could set new ones for ever.
+        # The session keeps only the first cookies, because a server could add more for ever.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         verify=_shared_tls(),
         # A proxy would see the credentials of a plain loopback session.
@@ -129,7 +129,7 @@ def _origin(url: httpx.URL) -> tuple[object, ...]:
 
 
 @contextmanager
-def _explained(step: str, otherwise: str) -> Iterator[None]:
+def _as_channel_errors(step: str, otherwise: str) -> Iterator[None]:
     """httpx's own text is vague, or quotes what the server sent."""
     try:
         yield
@@ -140,9 +140,9 @@ def _explained(step: str, otherwise: str) -> Iterator[None]:
         gave_up = cause and cause.errno in (errno.ETIMEDOUT, errno.EHOSTUNREACH)
         if gave_up and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             raise PeerDead(f"{step} failed: the server stopped answering") from error
-        hung_up = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError)
-        kind = HungUp if hung_up else Unreachable
-        raise kind(f"{step} failed: {_in_words(cause) or otherwise}") from error
+        broken = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError)
+        kind = ConnectionBroken if broken else Unreachable
+        raise kind(f"{step} failed: {_describe(cause) or otherwise}") from error
 
 
 def _root_cause(error: BaseException | None) -> OSError | None:
@@ -154,7 +154,7 @@ def _root_cause(error: BaseException | None) -> OSError | None:
     return error if isinstance(error, OSError) else None
 
 
-def _in_words(cause: OSError | None) -> str | None:
+def _describe(cause: OSError | None) -> str | None:
     match cause:
         case ssl.SSLCertVerificationError():
             return f"the TLS certificate is not trusted ({cause.verify_message})"

@@ -1,7 +1,7 @@
-"""Where a poll has got to.
+"""A poll's cursor: the content of its HARNESS_POLL_STATE file.
 
-It is kept in the same database as the poll's events, and written after them, so no crash or
-power cut can leave it ahead of them. The command sees a copy.
+It is stored in the same database as the poll's events, and after them, so that no crash can leave
+it ahead of them. The command gets a copy.
 """
 
 import base64
@@ -36,12 +36,12 @@ class Cursor:
         return self._stored is None
 
     @contextmanager
-    def lent(self) -> Iterator[Path]:
+    def working_copy(self) -> Iterator[Path]:
         """A file for one poll to change. What it holds is kept unless the block raises."""
         self._copies.parent.mkdir(mode=0o700, exist_ok=True)
         self._copies.mkdir(mode=0o700, exist_ok=True)
         try:
-            # A new path each time, which the command of a killed daemon cannot still write to.
+            # A new path each time, because a killed daemon's command may still write the old one.
             copy = Path(tempfile.mkdtemp(dir=self._copies)) / "cursor"
             if self._stored and self._stored["cursor"] is not None:
                 copy.write_bytes(base64.b64decode(self._stored["cursor"]))

@@ -23,7 +23,7 @@ class Item(NamedTuple):
 
     @property
     def event_id(self) -> str:
-        """Fit to show. Two IDs that differ only past its end are still two events."""
+        """The ID, cut for display. De-duplication uses all of it."""
         return one_line(one_line(self.id), MAX_EVENT_ID)
 
 

@@ -19,21 +19,21 @@ from harness.sources.program import LineTooLong, Program
 from harness.sources.source import SourceState
 
 MAX_LINES = 100_000
-REMEMBERED_AT_ONCE = 500
+ID_BATCH_SIZE = 500
 FIRST_RETRY = 60
 MAX_SHOWN_NAME = 100
-UNLISTED_MEMORY = timedelta(days=30)
+REMEMBER_UNLISTED = timedelta(days=30)
 """How long an ID is remembered after it was last printed, once a poll has left it out."""
 
 
 class PollSource(OutboundSource[PollTable]):
-    # So that a month's sleep, or a clock that jumps, does not make all that is listed look new.
+    # Long, so that a month's sleep or a clock jump does not make every listed item look new.
     remember_for = timedelta(days=365)
     remember_at_most = None
 
     def tick(self) -> None:
-        # A command that slept through it probably waits on a dead connection, so it starts over.
-        if self._fell_asleep_at() and self._task:
+        # After a sleep, a running command is probably waiting on a dead connection.
+        if self._sleep_began_at() and self._task:
             self._connect()
 
     def view(self) -> messages.Source:
@@ -44,7 +44,7 @@ class PollSource(OutboundSource[PollTable]):
     def _connect(self) -> None:
         self._start(self._keep_polling, self.reference)
 
-    def _can_go_on_as(self, table: PollTable) -> bool:
+    def _can_keep_running(self, table: PollTable) -> bool:
         old = self.table
         return (table.launch, table.every, table.timeout) == (old.launch, old.every, old.timeout)
 
@@ -69,18 +69,19 @@ class PollSource(OutboundSource[PollTable]):
             reason = "an internal error; see the daemon's log"
         else:
             self._down_since = None
-            self.enter(SourceState.CONNECTED)
+            self.set_state(SourceState.CONNECTED)
             return True
         self._down_since = self._down_since or self._context.clock.now()
-        self.enter(state, reason)
+        self.set_state(state, reason)
         self.log.warning("poll failed", state=state, error=reason)
         return False
 
     async def _poll(self) -> None:
         cursor, timeout = Cursor(self.name, self._context), self.table.timeout
         program = Program(self.reference, self.table, self._context)
-        began, firing = self._context.clock.now(), self.table.backfill or not cursor.is_new
-        with cursor.lent() as file:
+        began = self._context.clock.now()
+        firing = self.table.backfill or not cursor.is_new
+        with cursor.working_copy() as file:
             try:
                 try:
                     await program.start(HARNESS_POLL_STATE=str(file))
@@ -97,61 +98,66 @@ class PollSource(OutboundSource[PollTable]):
             if program.code:
                 raise PollFailed(program.explain(f"the command {program.ending}"))
             if not (firing or is_readable):
-                # Were this the first poll, fixing the command would fire the whole past.
+                # If this counted as the first poll, fixing the command would fire every old item.
                 raise PollFailed(f"the first poll printed no usable line, and {self.last_error}")
-        self._let_go_of_unlisted(began)
+        self._expire_unlisted(began)
 
-    def _let_go_of_unlisted(self, began: datetime) -> None:
-        soon, late = began + UNLISTED_MEMORY, began + self.remember_for
+    def _expire_unlisted(self, began: datetime) -> None:
+        """Bring forward the expiry of the IDs that this poll did not print."""
+        soon, late = began + REMEMBER_UNLISTED, began + self.remember_for
         self._context.store.seen.shorten(self.reference, soon, late, by=late - soon)
 
     async def _read(self, program: Program, *, firing: bool) -> bool:
-        """Take each line as it comes, so that a long backlog gets shorter even if it times out.
+        """Handle each line as it comes, so that a poll which times out still makes progress.
 
-        False if there were only bad lines.
+        Returns False if there were only bad lines.
         """
         printed: set[bytes] = set()
         any_good = any_bad = False
         for number in count(1):
-            await asyncio.sleep(0)  # a flood must leave other sources their turn
+            await asyncio.sleep(0)  # so that a flood cannot starve other sources
             try:
                 if not (line := await program.read_line()):
                     break
                 if number > MAX_LINES:
                     raise PollFailed(f"the command printed over {MAX_LINES:,} lines")
                 if line.strip():
-                    await self._take(item := parse_line(line), firing=firing)
+                    item = parse_line(line)
+                    await self._handle(item, firing=firing)
                     printed.add(item.identity)
                     any_good = True
             except (LineTooLong, InvalidEvent) as error:
                 self._drop(f"line {number}: {error}")
                 any_bad = True
-            if len(printed) == REMEMBERED_AT_ONCE:
+            if len(printed) == ID_BATCH_SIZE:
                 self.remember(printed)
                 printed.clear()
         self.remember(printed)
         return any_good or not any_bad
 
-    async def _take(self, item: Item, *, firing: bool) -> None:
+    async def _handle(self, item: Item, *, firing: bool) -> None:
         if self.has_seen(item.identity):
             return
-        now, name = self._context.clock.now(), item.event and one_line(item.event, MAX_SHOWN_NAME)
+        now = self._context.clock.now()
+        name = item.event and one_line(item.event, MAX_SHOWN_NAME)
         if not firing:
             message = "the first poll only takes note; backfill = true would have fired it"
-            self.note_delivery(now, "ignored", event=name, event_id=item.event_id, message=message)
+            self.record_delivery(
+                now, "ignored", event=name, event_id=item.event_id, message=message
+            )
             return
         event = Event.from_object(self.reference, item.event_id, now, item.body, item.event)
         if not await self._deliver(event, item.identity, name):
             raise PollFailed("an event could not be recorded; check the disk")
 
     def _drop(self, reason: str) -> None:
-        self.complain(f"dropped {reason}")
+        self.report_error(f"dropped {reason}")
         self.log.warning("poll line dropped", outcome="invalid", reason=reason)
-        self.note_delivery(self._context.clock.now(), "invalid", message=reason)
+        self.record_delivery(self._context.clock.now(), "invalid", message=reason)
 
 
 def _delay(every: float, failures: int) -> float:
-    """A rare poll is tried again sooner than `every`, and a frequent one later."""
+    """After a failure, an infrequent poll is retried sooner than `every`, a frequent one later."""
     if not failures:
         return every
     doubled: float = min(every, FIRST_RETRY) * 2 ** min(failures - 1, 12)

@@ -58,15 +58,16 @@ class Acceptor:
             except OSError:  # out of descriptors; the next tick resumes
                 self._pause()
                 return
-            task = self._tasks.spawn("handshake", self._shake_hands(connection))
+            task = self._tasks.spawn("handshake", self._handshake(connection))
             self._handshakes[task] = None
             task.add_done_callback(lambda done: self._handshakes.pop(done, None))
             if self._tls and len(self._handshakes) > max_handshakes:
-                # Whoever has stalled longest makes way, so that stalling cannot lock a sender out.
-                del self._handshakes[oldest := next(iter(self._handshakes))]
+                # Drop the oldest, so that stalled clients cannot lock a sender out.
+                oldest = next(iter(self._handshakes))
+                del self._handshakes[oldest]
                 oldest.cancel()
 
-    async def _shake_hands(self, connection: socket.socket) -> None:
+    async def _handshake(self, connection: socket.socket) -> None:
         timeout = HEADER_TIMEOUT if self._tls else None
         with suppress(OSError):  # a client that hung up, stalled or does not speak TLS
             await asyncio.get_running_loop().connect_accepted_socket(

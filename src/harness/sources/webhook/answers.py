@@ -1,4 +1,4 @@
-"""What a listener says, as JSON."""
+"""A listener's JSON responses."""
 
 import json
 from collections.abc import Mapping

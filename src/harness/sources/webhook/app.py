@@ -1,6 +1,8 @@
 """The listener's routes, as an ASGI application."""
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Protocol
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse, Response
@@ -11,7 +13,7 @@ from harness.clock import Clock
 from harness.config.webhook_table import FLOWS, HOOKS
 from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery
-from harness.sources.registry import Sources
+from harness.sources.source import Source
 from harness.sources.webhook.answers import NOT_ALLOWED, NOT_FOUND, UNAUTHORIZED, UNAVAILABLE
 from harness.sources.webhook.near_misses import near_misses
 from harness.sources.webhook.rejections import Rejections
@@ -22,8 +24,13 @@ MAX_REQUESTS = 64
 _HEALTHY = PlainTextResponse("ok")
 
 
+class RouteTable(Protocol):
+    routes: Mapping[str, Route]
+    by_reference: dict[str, Source]
+
+
 class WebhookApp:
-    def __init__(self, sources: Sources, clock: Clock, rejections: Rejections) -> None:
+    def __init__(self, sources: RouteTable, clock: Clock, rejections: Rejections) -> None:
         self._sources = sources
         self._clock = clock
         self._rejections = rejections
@@ -41,7 +48,7 @@ class WebhookApp:
             self._rejections.note("incomplete_body", scope["client"])
             return
         except Exception as error:
-            if self._rejections.log.admits():
+            if self._rejections.log.allow():
                 log.fault("a request failed", error)
             response = UNAVAILABLE
         finally:
@@ -75,7 +82,8 @@ class WebhookApp:
     ) -> Response:
         received_at, limit = self._clock.now(), route.table.max_body
         peer = client[0] if (client := scope["client"]) else "unknown"
-        headers, repeated = dict(reversed(scope["headers"])), []  # of other names, the first wins
+        headers = dict(reversed(scope["headers"]))  # the first of a repeated name wins
+        repeated = []
         if len(headers) < len(scope["headers"]):
             counts = Counter(name for name, _ in scope["headers"])
             repeated = [name for name, count in counts.items() if count > 1]
@@ -87,13 +95,13 @@ class WebhookApp:
         return await route.deliver(Delivery(headers, body, url_secret, repeated), peer, received_at)
 
     def _not_found(self, scope: Scope, name: str | None) -> Response:
-        """The sender cannot tell a disabled route or a near miss from none; the operator can."""
+        """The sender gets a plain 404. The operator is told of a disabled route or a near miss."""
         routes = self._sources.routes
         source = self._sources.by_reference.get(f"webhook.{name}") if name else None
         if source:
             state = f"came while it was {source.state}"
             why = "came to the wrong path for its scheme" if name in routes else state
-            source.complain(f"a request {why}, and got 404")
+            source.report_error(f"a request {why}, and got 404")
         if scope["method"] in ("POST", "HEAD"):
             for meant, difference in near_misses(scope["path"], routes):
                 _note_near_miss(routes[meant], f"{difference}, and got 404")

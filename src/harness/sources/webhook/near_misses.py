@@ -1,4 +1,4 @@
-"""Telling that a path which gets 404 was meant for a route."""
+"""Finding the route that a mistyped path was meant for."""
 
 from collections.abc import Collection, Iterator
 
@@ -8,7 +8,7 @@ _MAX_SEGMENTS = 16
 
 
 def near_misses(path: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each webhook that `path` almost names, and how it differs. The words quote none of it."""
+    """Each webhook that `path` almost names, and how it differs, without quoting `path`."""
     segments = [segment for segment in path.split("/", _MAX_SEGMENTS) if segment]
     folded = [segment.lower().strip() for segment in segments]
     for name in names:

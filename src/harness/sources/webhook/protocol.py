@@ -1,6 +1,6 @@
 """uvicorn's httptools protocol, with the limits that it lacks.
 
-This is the only file that leans on uvicorn's internals, which is why its version is bounded.
+This is the only file that uses uvicorn's internals, which is why its version is bounded.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ _CLOSING = b"connection: close\r\n\r\n"
 _silent = logging.Logger("harness.uvicorn", logging.CRITICAL)
 
 
-class Site:
+class ListenerState:
     """What the connections of one listener share."""
 
     def __init__(
@@ -81,16 +81,16 @@ class _Exchange(RequestResponseCycle):
             keep_alive,
             connection.on_response_complete,
         )
-        self._fixed_headers = connection.site.fixed_headers
+        self._fixed_headers = connection.shared.fixed_headers
 
     async def receive(self) -> Any:
         if self.more_body or self.disconnected:
             return await super().receive()
-        # It is all here. Reading stays paused, so pipelined requests cannot pile up behind it.
+        # Reading stays paused, so that pipelined requests cannot pile up.
         return {"type": "http.request", "body": bytes(self.body), "more_body": False}
 
     async def send(self, message: Any) -> None:
-        """Takes only a body that is whole and of a stated length, as all of Harness's are."""
+        """Supports only a whole body with a Content-Length, as all of ours are."""
         if message["type"] == "http.response.start":
             self.response_started, self.waiting_for_100_continue = True, False
             lines = b"".join([b"%s: %s\r\n" % header for header in message["headers"]])
@@ -111,30 +111,30 @@ class _Exchange(RequestResponseCycle):
 class Connection(HttpToolsProtocol):
     """Feeds the parser one request at a time, since it reports no offsets and caps nothing."""
 
-    def __init__(self, site: Site, on_open: Callable[[], None]) -> None:
-        super().__init__(site.config, site.state, {})
+    def __init__(self, shared: ListenerState, on_open: Callable[[], None]) -> None:
+        super().__init__(shared.config, shared.state, {})
         self.logger = _silent
-        self.site = site
-        self.since = site.now()
+        self.shared = shared
+        self.since = shared.now()
         """When the request began, or when the last one ended if there is none."""
         self.between_requests = False
         self._on_open = on_open
         self._unsent_since: float | None = None
         self._in_body = False
         self._body_left = 0
-        """Of a body with a declared length."""
+        """The bytes still to come of a body with a Content-Length."""
         self._framing = 0
-        """Bytes since the last that were body: a head, a chunk's size line, or trailers."""
+        """Bytes of headers, chunk sizes or trailers since the last byte of body."""
         self._last_bytes = b""
         self._unread = b""
-        """What came behind a request that is not answered yet."""
+        """Pipelined bytes, held until the current request is answered."""
 
     @property
     def answering(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
 
     def overdue(self, now: float) -> bool:
-        """Whether the client has outstayed the limit for what it is doing. Asked on each tick."""
+        """Whether the client has passed the timeout for what it is doing. Called on each tick."""
         if not self.transport.get_write_buffer_size():
             self._unsent_since = None
         elif self._unsent_since is None:
@@ -163,7 +163,7 @@ class Connection(HttpToolsProtocol):
                 self.flow.pause_reading()
                 return
             if self.between_requests:
-                self.since, self.between_requests = self.site.now(), False
+                self.since, self.between_requests = self.shared.now(), False
             if self._body_left:
                 end = min(len(data), start + self._body_left)
                 self._body_left -= end - start
@@ -196,7 +196,7 @@ class Connection(HttpToolsProtocol):
             self._refuse(431, "headers_too_large")
 
     def _decline_upgrade(self) -> None:
-        """The parser skips the body of a request that offers one, so it gets the head anew."""
+        """The parser skips the body of an Upgrade request, so feed it again without that header."""
         method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         if method == b"CONNECT":
             self._refuse(400, "bad_request")
@@ -209,17 +209,17 @@ class Connection(HttpToolsProtocol):
     def _refuse(self, status: int, error: str) -> None:
         if self.transport.is_closing():
             return
-        self.site.rejections.note(error, self.client)
+        self.shared.rejections.note(error, self.client)
         if self.answering:
             self.cycle.disconnected = True  # its own answer would now be a second one
         if self.answering or not self._in_body:
             body = json.dumps({"error": error}).encode()
             headers = b"content-type: application/json\r\ncontent-length: %d\r\n" % len(body)
-            head = STATUS_LINE[status] + headers + self.site.fixed_headers
+            head = STATUS_LINE[status] + headers + self.shared.fixed_headers
             self.transport.write(head + _CLOSING + body)
         self.transport.close()
 
-    # The parser's calls
+    # Parser callbacks
 
     def on_headers_complete(self) -> None:
         parser, scope = self.parser, self.scope
@@ -251,7 +251,7 @@ class Connection(HttpToolsProtocol):
             self._await_next_request()
 
     def on_response_complete(self) -> None:
-        """As uvicorn's, less a timer for each request: `overdue` ends an idle connection."""
+        """Like uvicorn's, but with no timer for each request: `overdue` ends idle connections."""
         if self.transport.is_closing():
             return
         self.flow.resume_reading()
@@ -262,4 +262,4 @@ class Connection(HttpToolsProtocol):
             self.data_received(unread)
 
     def _await_next_request(self) -> None:
-        self.since, self.between_requests = self.site.now(), True
+        self.since, self.between_requests = self.shared.now(), True

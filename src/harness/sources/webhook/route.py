@@ -17,16 +17,23 @@ from harness.payloads.filters import name_refusal
 from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.protocol import messages
 from harness.schemes import Delivery, Scheme, suggested_settings
-from harness.sources.source import Accepted, Bound, Counted, Source, SourceContext, SourceState
-from harness.sources.webhook.admission import TokenBucket
-from harness.sources.webhook.answers import EMPTY, TOO_LARGE, UNAUTHORIZED, UNAVAILABLE, Answer
-from harness.sources.webhook.reading import (
-    Reading,
-    event_id_for,
-    is_quick_to_read,
-    read_delivery,
-    shown,
+from harness.sources.arrival import Accepted
+from harness.sources.source import (
+    BoundHarnesses,
+    DeliveryOutcome,
+    Source,
+    SourceContext,
+    SourceState,
 )
+from harness.sources.webhook.answers import EMPTY, TOO_LARGE, UNAUTHORIZED, UNAVAILABLE, Answer
+from harness.sources.webhook.parsing import (
+    ParsedDelivery,
+    event_id_for,
+    is_quick_to_parse,
+    parse_delivery,
+    printable,
+)
+from harness.sources.webhook.token_bucket import TokenBucket
 
 
 class WebhookSource(Source):
@@ -38,8 +45,10 @@ class WebhookSource(Source):
         self._hints: Counter[str] = Counter()
         self._bucket: TokenBucket | None = None
 
-    def configure(self, table: WebhookTable, bound: Bound, *, listening: bool) -> "Route | None":
-        """Take a table, and return the route that serves it if there is to be one."""
+    def configure(
+        self, table: WebhookTable, bound: BoundHarnesses, *, listening: bool
+    ) -> "Route | None":
+        """Apply a table. Returns its route, unless it is disabled or no harness is bound to it."""
         if self.state and table.verify != self.table.verify:
             self._hints.clear()
         self.table, self.harnesses = table, list(bound)
@@ -48,13 +57,13 @@ class WebhookSource(Source):
         elif self._bucket is None or self._bucket.rate != table.rate_limit:
             self._bucket = TokenBucket(table.rate_limit, self._context.clock.monotonic())
         if not table.enabled or not bound:
-            self.enter(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
+            self.set_state(SourceState.UNBOUND if table.enabled else SourceState.DISABLED)
             return None
-        self.enter(SourceState.LISTENING if listening else SourceState.NO_LISTENER)
+        self.set_state(SourceState.LISTENING if listening else SourceState.NO_LISTENER)
         return Route(self, self._context, bound, self._bucket)
 
     def hint(self, problem: str, fix: str) -> None:
-        """Note what a refused request did. Both texts are Harness's own, never the request's."""
+        """Count a likely setup mistake. Neither text may quote the request."""
         self._hints[f"{problem}: {fix}"] += 1
         self._changed()
 
@@ -69,8 +78,8 @@ class WebhookSource(Source):
         return view
 
 
-class _Verdict(NamedTuple):
-    decision: Counted | None
+class _Result(NamedTuple):
+    decision: DeliveryOutcome | None
     answer: Answer
     filter: str | None = None
     message: str | None = None
@@ -84,7 +93,7 @@ class Route:
         self,
         source: WebhookSource,
         context: SourceContext,
-        bound: Bound,
+        bound: BoundHarnesses,
         bucket: TokenBucket | None,
     ) -> None:
         self.source = source
@@ -94,7 +103,7 @@ class Route:
         self._bucket = bucket
         self._takes_files = any(harness.workspace_files for harness in bound.values())
 
-    # A reload makes every route at once, on the loop, so these three wait for their first use.
+    # Lazy, because a reload builds every route at once and would block the loop.
     @cached_property
     def scheme(self) -> Scheme:
         return self.table.scheme
@@ -105,7 +114,7 @@ class Route:
 
     @cached_property
     def _ignored(self) -> Answer:
-        return self._taken(decision="ignored")
+        return self._success(decision="ignored")
 
     def refuse_oversized(self, peer: str) -> Answer:
         self.source.count("too_large")
@@ -122,33 +131,33 @@ class Route:
             return EMPTY
         if not self._verifies(scheme, delivery, peer, now):
             return UNAUTHORIZED
-        if self._ignores_unread(scheme, delivery, now):
+        if self._ignored_by_header(scheme, delivery, now):
             return self._ignored
-        read = partial(read_delivery, source.reference, self.table, scheme, delivery, now)
+        parse = partial(parse_delivery, source.reference, self.table, scheme, delivery, now)
         try:
-            reading = read() if is_quick_to_read(delivery) else await asyncio.to_thread(read)
+            parsed = parse() if is_quick_to_parse(delivery) else await asyncio.to_thread(parse)
         except BodyTooLarge:
             return self.refuse_oversized(peer)
-        verdict = self._turned_away(reading) or await self._fire(reading)
-        source.note_delivery(
+        result = self._refusal(parsed) or await self._fire(parsed)
+        source.record_delivery(
             now,
-            verdict.decision,
-            event=shown(reading.event.name),
-            event_id=reading.event.event_id,
-            subject=reading.subject,
-            filter=verdict.filter,
-            message=verdict.message,
-            accepted=verdict.accepted,
+            result.decision,
+            event=printable(parsed.event.name),
+            event_id=parsed.event.event_id,
+            subject=parsed.subject,
+            filter=result.filter,
+            message=result.message,
+            accepted=result.accepted,
         )
-        if error := verdict.answer.fields.get("error"):
+        if error := result.answer.fields.get("error"):
             source.log.warning("delivery refused", peer=peer, reason=error)
         elif scheme.wants_empty_answer(delivery):
             return EMPTY
-        return verdict.answer
+        return result.answer
 
     def _verifies(self, scheme: Scheme, delivery: Delivery, peer: str, now: datetime) -> bool:
         source = self.source
-        if delivery.repeated and (header := scheme.repeated_proof(delivery)):
+        if delivery.repeated and (header := scheme.repeated_header(delivery)):
             source.hint(f"had two {header} headers", "have the sender or the proxy set only one")
             refusal: Refusal | None = Refusal.MALFORMED_HEADER
         else:
@@ -166,60 +175,62 @@ class Route:
         source.count("unauthorized")
         return False
 
-    def _ignores_unread(self, scheme: Scheme, delivery: Delivery, now: datetime) -> bool:
-        """Refuse by a header alone, if nothing that would be shown has to come from the body."""
+    def _ignored_by_header(self, scheme: Scheme, delivery: Delivery, now: datetime) -> bool:
+        """Apply `events` without parsing the body, unless the record needs something from it."""
         if self.table.subject or scheme.event_path or scheme.delivery_path:
             return False
         name = scheme.event_name(delivery, None)
         if not (refused := name_refusal(name, self.table.events)):
             return False
-        self.source.note_delivery(
+        self.source.record_delivery(
             now,
             "ignored",
-            event=shown(name),
+            event=printable(name),
             event_id=event_id_for(scheme.delivery_id(delivery, None)),
             filter=refused.filter,
             message=refused.message,
         )
         return True
 
-    def _turned_away(self, reading: Reading) -> _Verdict | None:
-        event = reading.event
+    def _refusal(self, parsed: ParsedDelivery) -> _Result | None:
+        event = parsed.event
         if (reply := self.scheme.handshake(event.payload)) is not None:
-            return _Verdict("ignored", Answer(200, reply), message="a handshake starts no run")
-        if refused := reading.refused:
-            return _Verdict("ignored", self._ignored, refused.filter, refused.message)
-        if self.source.has_seen(reading.identity):
-            return _Verdict("duplicate", self._taken(event_id=event.event_id, decision="duplicate"))
+            return _Result("ignored", Answer(200, reply), message="a handshake starts no run")
+        if refused := parsed.refused:
+            return _Result("ignored", self._ignored, refused.filter, refused.message)
+        if self.source.has_seen(parsed.identity):
+            return _Result(
+                "duplicate", self._success(event_id=event.event_id, decision="duplicate")
+            )
         try:
             if self._takes_files:
                 declared_seeds(event.payload)
         except SeedsTooLarge as error:
             answer = Answer(413, TOO_LARGE.fields | {"message": str(error)})
-            return _Verdict("too_large", answer, message=str(error))
+            return _Result("too_large", answer, message=str(error))
         except InvalidSeeds as error:
             answer = Answer(400, {"error": "invalid_workspace_files", "message": str(error)})
-            return _Verdict("invalid", answer, message=str(error))
+            return _Result("invalid", answer, message=str(error))
         if self._bucket and (wait := self._bucket.seconds_until_token(self._clock.monotonic())):
             answer = Answer(429, {"error": "rate_limited"}, {"Retry-After": str(wait)})
-            return _Verdict("rate_limited", answer)
+            return _Result("rate_limited", answer)
         return None
 
-    async def _fire(self, reading: Reading) -> _Verdict:
-        event, identity, subject, _ = reading
+    async def _fire(self, parsed: ParsedDelivery) -> _Result:
+        event, identity, subject, _ = parsed
         try:
             # No await comes between `has_seen` and this, so two tries at once cannot both fire.
             accepted = self.source.accept(event, self._bound, subject=subject, identity=identity)
             if not accepted.fired:
-                return _Verdict("ignored", self._ignored, accepted=accepted)
+                return _Result("ignored", self._ignored, accepted=accepted)
             if self._bucket:
                 self._bucket.spend()
-            await asyncio.sleep(0)  # the process goes first; the answer is just behind it
+            await asyncio.sleep(0)  # let the run start before the answer is written
             await self.source.synced(accepted)
         except Unavailable:
-            return _Verdict(None, UNAVAILABLE)
-        answer = self._taken(event_id=event.event_id, decision="fired", firings=accepted.firings)
-        return _Verdict("fired", answer, accepted=accepted)
+            return _Result(None, UNAVAILABLE)
+        answer = self._success(event_id=event.event_id, decision="fired", firings=accepted.firings)
+        return _Result("fired", answer, accepted=accepted)
 
-    def _taken(self, **fields: object) -> Answer:
+    def _success(self, **fields: object) -> Answer:
         return Answer(self.scheme.accept_status, {"webhook": self.source.name, **fields})

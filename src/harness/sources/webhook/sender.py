@@ -1,4 +1,4 @@
-"""The other side of a route: a delivery as its scheme's real sender would make it."""
+"""Test deliveries, signed as the scheme's real sender would sign them."""
 
 import ssl
 import time
@@ -44,7 +44,7 @@ def send_test(
     payload = table.scheme.sample(event, delivery_id) if body is None else body
     request = signed_delivery(base_url, name, table, payload, event, delivery_id)
     try:
-        with httpx.Client(verify=_trusting(config), trust_env=False, timeout=35) as client:
+        with httpx.Client(verify=_tls_context(config), trust_env=False, timeout=35) as client:
             return client.send(request)
     except httpx.HTTPError as error:
         raise SendFailed(f"cannot deliver to {base_url}: {type(error).__name__}") from None
@@ -71,8 +71,8 @@ def signed_delivery(
     return httpx.Request("POST", url, headers=encoded, content=body)
 
 
-def _trusting(config: Config) -> ssl.SSLContext:
-    """The listener's own certificate, whatever name is on it."""
+def _tls_context(config: Config) -> ssl.SSLContext:
+    """A context that trusts the listener's own certificate, whatever name is on it."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if certificate := config.server.webhook_tls_cert_file:
         context.load_verify_locations(certificate)

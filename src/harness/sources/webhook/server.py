@@ -13,7 +13,7 @@ from harness.clock import Clock
 from harness.model.errors import CannotStart
 from harness.model.units import Address
 from harness.sources.webhook.acceptor import Acceptor
-from harness.sources.webhook.protocol import Connection, Site
+from harness.sources.webhook.protocol import Connection, ListenerState
 from harness.sources.webhook.rejections import Rejections
 
 MAX_CONNECTIONS = 2048
@@ -76,7 +76,7 @@ class HttpServer:
         self.rejections = rejections or Rejections(clock)
         self._clock = clock
         headers = _SECURITY_HEADERS + (_TLS_ONLY_HEADER if tls else b"")
-        self._site = Site(app, headers, clock.monotonic, self.rejections)
+        self._shared = ListenerState(app, headers, clock.monotonic, self.rejections)
         self._acceptor = Acceptor(listener, tls, self._new_connection, connection_cap)
 
     async def start(self) -> None:
@@ -98,22 +98,22 @@ class HttpServer:
             connection.shutdown()
         with suppress(TimeoutError):
             async with self._clock.timeout(SHUTDOWN_GRACE):
-                await self._site.answered()
+                await self._shared.answered()
         for connection in self._connections():
             connection.abort()
-        await self._site.answered()
+        await self._shared.answered()
         self.rejections.log.flush()
 
     def _new_connection(self) -> Connection:
-        return Connection(self._site, self._make_room)
+        return Connection(self._shared, self._enforce_cap)
 
-    def _make_room(self) -> None:
-        if len(self._site.connections) > connection_cap():
-            # Whoever has stalled longest makes way, so that stalling cannot lock a sender out.
-            longest = min(self._site.connections, key=lambda c: (c.answering, c.since))
+    def _enforce_cap(self) -> None:
+        if len(self._shared.connections) > connection_cap():
+            # Drop the oldest, so that stalled clients cannot lock a sender out.
+            longest = min(self._shared.connections, key=lambda c: (c.answering, c.since))
             if not longest.between_requests:
                 self.rejections.note("too_many_connections", longest.client)
             longest.abort()
 
     def _connections(self) -> list[Connection]:
-        return list(self._site.connections)
+        return list(self._shared.connections)

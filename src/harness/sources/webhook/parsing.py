@@ -13,24 +13,24 @@ from harness.payloads.filters import Refused
 from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery, Scheme
 
-_QUICK_TO_READ = 128 * KIB
+_QUICK_TO_PARSE = 128 * KIB
 
 
-class Reading(NamedTuple):
+class ParsedDelivery(NamedTuple):
     event: Event
     identity: bytes
-    """What a second try of this delivery would share with it. Empty if there is no telling."""
+    """The key for de-duplication, which a retry would share. Empty if there is none."""
     subject: str | None
     refused: Refused | None
 
 
-def is_quick_to_read(delivery: Delivery) -> bool:
-    return len(delivery.body) <= _QUICK_TO_READ and b"content-encoding" not in delivery.headers
+def is_quick_to_parse(delivery: Delivery) -> bool:
+    return len(delivery.body) <= _QUICK_TO_PARSE and b"content-encoding" not in delivery.headers
 
 
-def read_delivery(
+def parse_delivery(
     source: str, table: WebhookTable, scheme: Scheme, delivery: Delivery, received_at: datetime
-) -> Reading:
+) -> ParsedDelivery:
     """Raises BodyTooLarge."""
     content_type, encoding = delivery.text("Content-Type"), delivery.text("Content-Encoding")
     body = unpack_body(content_type, delivery.body, encoding, table.max_body)
@@ -43,15 +43,15 @@ def read_delivery(
     )
     event = Event.from_webhook(source, event_id_for(delivery_id), received_at, about, body)
     identity = scheme.retry_id(delivery) or delivery.header(scheme.delivery_header)
-    return Reading(
+    return ParsedDelivery(
         event, identity or utf8(delivery_id), table.subject_of(event), table.refusal(event)
     )
 
 
 def event_id_for(delivery_id: str) -> str:
-    return shown(delivery_id.strip()) or new_event_id()
+    return printable(delivery_id.strip()) or new_event_id()
 
 
-def shown(text: str | None) -> str | None:
-    """A sender's name or ID, fit for a record or a screen."""
+def printable(text: str | None) -> str | None:
+    """A sender's event name or ID, as one short line."""
     return text and one_line(text[:MAX_EVENT_ID])[:MAX_EVENT_ID]

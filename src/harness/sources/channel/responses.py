@@ -1,4 +1,4 @@
-"""What an HTTP server's answers mean for a session."""
+"""What an HTTP server's responses mean for a session."""
 
 import re
 from contextlib import suppress
@@ -22,7 +22,7 @@ from harness.sources.channel.sse import MAX_EVENT, EventParser
 
 SESSION_ID = "Mcp-Session-Id"
 EVENT_STREAM = "text/event-stream"
-MAX_COOKIES = 4096
+MAX_COOKIE_BYTES = 4096
 
 
 def refusal(step: str, response: httpx.Response, now: datetime) -> ChannelError:
@@ -58,33 +58,32 @@ def is_stream(response: httpx.Response) -> bool:
     return media_type(response.headers.get("content-type", "")) == EVENT_STREAM
 
 
-def session_headers(welcome: httpx.Response) -> dict[str, str]:
+def session_headers(response: httpx.Response) -> dict[str, str]:
     """What the answer to `initialize` asks every later request to carry."""
     headers = {}
-    if session_id := welcome.headers.get(SESSION_ID):
+    if session_id := response.headers.get(SESSION_ID):
         if not re.fullmatch(r"[!-~]{1,1024}", session_id):
             raise ProtocolViolation(
                 "initialize failed: the session ID is not 1 to 1,024 visible ASCII characters"
             )
         headers[SESSION_ID] = session_id
-    # By these a load balancer finds the one server that knows the session.
-    pairs = [cookie.partition(";")[0].strip() for cookie in welcome.headers.get_list("set-cookie")]
-    if own := welcome.request.headers.get("cookie"):
+    # A load balancer uses cookies to keep a session on one server.
+    pairs = [cookie.partition(";")[0].strip() for cookie in response.headers.get_list("set-cookie")]
+    if own := response.request.headers.get("cookie"):
         pairs.insert(0, own)
-    if re.fullmatch(
-        rf"[!-~][ -~]{{,{MAX_COOKIES - 1}}}", cookies := "; ".join(filter(None, pairs))
-    ):
+    cookies = "; ".join(filter(None, pairs))
+    if len(cookies) <= MAX_COOKIE_BYTES and re.fullmatch(r"[!-~][ -~]*", cookies):
         headers["Cookie"] = cookies
     return headers
 
 
-async def negotiated_version(welcome: httpx.Response) -> str:
+async def negotiated_version(response: httpx.Response) -> str:
     parser, body = EventParser(), bytearray()
-    async for chunk in welcome.aiter_raw():
+    async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > MAX_EVENT:
             raise ProtocolViolation("initialize failed: the answer is over 1 MiB")
-        for event in parser.feed(chunk) if is_stream(welcome) else ():
+        for event in parser.feed(chunk) if is_stream(response) else ():
             if isinstance(event, bytes) and (version := messages.negotiated_version(event)):
                 return version
     if version := messages.negotiated_version(bytes(body)):

@@ -1,4 +1,4 @@
-"""How many more deliveries a route may take."""
+"""A route's rate limit."""
 
 import math
 
