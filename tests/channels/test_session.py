@@ -100,7 +100,7 @@ FAULTS = {
     "expired at once": ("GET", response(404), "SessionExpired", "backoff", "not know the session"),
     "500": ("GET", response(500, TOKEN.encode()), "RequestRefused", "backoff", "answered HTTP 500"),
     "503": ("initialized", response(503), "ServerBusy", "backoff", "busy or down (HTTP 503)"),
-    "not HTTP": ("initialize", f"{TOKEN}\r\n\r\n".encode(), "ConnectionBroken", "backoff", "speak HTTP"),
+    "not HTTP": ("initialize", f"{TOKEN}\r\n\r\n".encode(), "PeerClosed", "backoff", "speak HTTP"),
 }
 # fmt: on
 

@@ -19,7 +19,7 @@ class PeerDead(Unreachable):
     """TCP keepalive gave up on the other end."""
 
 
-class ConnectionBroken(Unreachable):
+class PeerClosed(Unreachable):
     """The connection was made, and the other end broke it off."""
 
 

@@ -9,8 +9,8 @@ from harness.clock import Clock
 from harness.model.pacing import RECONNECT_CEILING, reconnect_backoff
 from harness.sources.channel.errors import (
     ChannelError,
-    ConnectionBroken,
     NotRecorded,
+    PeerClosed,
     RequestRefused,
     ServerBusy,
     SessionForgotten,
@@ -125,9 +125,7 @@ class Listener:
 
 def _is_rejection(error: ChannelError, lasted: float) -> bool:
     """Whether the server was reachable, but refused or ended the stream at once."""
-    return (
-        isinstance(error, ServerBusy | ConnectionBroken | StreamEmpty) and lasted < REJECTED_WITHIN
-    )
+    return isinstance(error, ServerBusy | PeerClosed | StreamEmpty) and lasted < REJECTED_WITHIN
 
 
 def _is_routine(error: ChannelError, lasted: float) -> bool:

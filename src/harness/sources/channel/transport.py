@@ -16,7 +16,7 @@ from harness.model.records import Json
 from harness.model.units import is_loopback
 from harness.sources.channel.errors import (
     CannotConnect,
-    ConnectionBroken,
+    PeerClosed,
     PeerDead,
     RedirectRefused,
     Unreachable,
@@ -141,7 +141,7 @@ def _as_channel_errors(step: str, otherwise: str) -> Iterator[None]:
         if gave_up and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             raise PeerDead(f"{step} failed: the server stopped answering") from error
         broken = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError)
-        kind = ConnectionBroken if broken else Unreachable
+        kind = PeerClosed if broken else Unreachable
         raise kind(f"{step} failed: {_describe(cause) or otherwise}") from error
 
 
