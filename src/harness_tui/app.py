@@ -16,15 +16,15 @@ from harness_tui import theme
 from harness_tui.background import spawn, spawn_action
 from harness_tui.dialogs.questions import Confirm
 from harness_tui.link import Link
-from harness_tui.navigation import OpenRun, ShowPane
+from harness_tui.navigation import OpenEditor, OpenRun, ShowPane
 from harness_tui.screens.base import CockpitScreen
 from harness_tui.screens.dashboard import Dashboard
 from harness_tui.screens.run import load_log_screen
 from harness_tui.session import Session
-from harness_tui.views.leaving import what_quitting_does
+from harness_tui.views.leaving import quit_effects
 
-GATHER_PAUSE = 0.005
-REDRAW_PAUSE = 0.03
+BATCH_DELAY = 0.005
+MIN_REDRAW_INTERVAL = 0.03
 
 
 class Cockpit(App[str], inherit_bindings=False):
@@ -48,7 +48,7 @@ class Cockpit(App[str], inherit_bindings=False):
         return self._dashboard
 
     def get_css_variables(self) -> dict[str, str]:
-        return theme.completed(super().get_css_variables())
+        return theme.with_our_variables(super().get_css_variables())
 
     def watch_theme(self) -> None:
         colours = theme.terminal_colours(self.get_css_variables())
@@ -56,8 +56,8 @@ class Cockpit(App[str], inherit_bindings=False):
 
     def on_mount(self) -> None:
         spawn(self, self._follow_daemon)
-        spawn(self, self._keep_drawing)
-        self.set_interval(1, self.session.changed)  # for the times that are shown relative to now
+        spawn(self, self._redraw_loop)
+        self.set_interval(1, self.session.changed)  # keeps times such as "5s ago" current
 
     async def run_action(self, *args: Any, **kwargs: Any) -> bool:
         handled = await super().run_action(*args, **kwargs)
@@ -72,18 +72,21 @@ class Cockpit(App[str], inherit_bindings=False):
     def on_open_run(self, message: OpenRun) -> None:
         spawn_action(self, partial(self._open_run, message))
 
+    def on_open_editor(self, message: OpenEditor) -> None:
+        spawn_action(self, partial(self._open_editor, message.name))
+
     async def action_quit(self) -> None:
         screens = (screen for screen in self.screen_stack if isinstance(screen, CockpitScreen))
         losses = [screen.unsaved for screen in screens if screen.unsaved]
-        effects = what_quitting_does(self.session.state) if self.session.link.embedded else []
+        effects = quit_effects(self.session.state) if self.session.link.embedded else []
         if not (losses or effects):
             self.exit()
         elif not self.screen.has_class("-quitting"):
             question = Confirm("Quit?", *losses, *effects, yes="Quit").add_class("-quitting")
-            self.push_screen(question, lambda agreed: self.exit() if agreed else None)
+            self.push_screen(question, lambda confirmed: self.exit() if confirmed else None)
 
     def _fatal_error(self) -> None:
-        """Textual's own report prints every local variable, and a form's may hold a token."""
+        """Print a plain traceback. Textual's shows local variables, which may hold a token."""
         self.panic(Text(traceback.format_exc()))
 
     async def _open_run(self, message: OpenRun) -> None:
@@ -96,6 +99,14 @@ class Cockpit(App[str], inherit_bindings=False):
         else:
             self.push_screen(screen)
 
+    async def _open_editor(self, name: str | None) -> None:
+        from harness_tui.editor.screen import Editor  # slow to import
+
+        current = self.screen
+        opened = await self.session.link.ops.open_harness(name=name)
+        if self.screen is current:
+            self.push_screen(Editor(self.session, name, opened))
+
     async def _follow_daemon(self) -> None:
         await self.session.link.follow(self._receive, self.session.changed)
         self.exit("the daemon has stopped", return_code=1)
@@ -104,24 +115,25 @@ class Cockpit(App[str], inherit_bindings=False):
         session, first = self.session, not self.session.has_state
         session.receive(event)
         if event["type"] == "snapshot":
-            self._take_settings(event["tui"])
+            self._apply_settings(event["tui"])
         if first and not session.state.has_config and session.permits("add"):
             self._dashboard.action_add()
 
-    def _take_settings(self, settings: CockpitSettings) -> None:
-        # A theme that was picked by hand outlasts a reload, unless that changes it too.
+    def _apply_settings(self, settings: CockpitSettings) -> None:
+        # Keep a theme that was picked by hand, unless the reload changed the configured one.
         if settings["theme"] != self._configured_theme:
             self.theme = self._configured_theme = settings["theme"]
         keys = self.session.keys = keymap(settings["keys"])
+        # Textual reads an empty key as no change, so it gets a name that no key has.
         self.set_keymap({name: key or f"no_key_for_{name}" for name, key in keys.items()})
 
-    async def _keep_drawing(self) -> None:
+    async def _redraw_loop(self) -> None:
         stale = self.session.stale
         while await stale.wait():
-            await asyncio.sleep(GATHER_PAUSE)  # one change comes as several events
+            await asyncio.sleep(BATCH_DELAY)  # one change comes as several events
             stale.clear()
             for screen in reversed(self.screen_stack):
                 if isinstance(screen, CockpitScreen):
                     screen.redraw()
                     break
-            await asyncio.sleep(REDRAW_PAUSE)
+            await asyncio.sleep(MIN_REDRAW_INTERVAL)

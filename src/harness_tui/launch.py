@@ -1,4 +1,4 @@
-"""The cockpit as a process: its signals, and the end of a daemon that it embedded."""
+"""The cockpit as a process: it handles signals, and stops the daemon if it embedded one."""
 
 import asyncio
 import os
@@ -15,40 +15,40 @@ from harness_tui.session import Session
 from harness_tui.views.leaving import left_running
 
 
-def run(paths: Paths, embed: Embed, handed: socket.socket | None = None) -> None:
+def run(paths: Paths, embed: Embed, ssh_socket: socket.socket | None = None) -> None:
     """Return once the operator has quit, and an embedded daemon has shut down."""
     if not os.environ.get("NO_COLOR"):
-        os.environ.pop("NO_COLOR", None)  # empty means unset, though not to Textual
-    link = Link(paths.socket, embed, handed)
+        os.environ.pop("NO_COLOR", None)  # Textual would take an empty value as set
+    link = Link(paths.socket, embed, ssh_socket)
     cockpit = Cockpit(link)
     try:
-        asyncio.run(_until_signalled(cockpit))
+        asyncio.run(_run_app(cockpit))
     finally:
         link.stop_embedded()
     if cockpit.return_code:
         raise HarnessError(cockpit.return_value or "the cockpit failed")
 
 
-async def _until_signalled(cockpit: Cockpit) -> None:
+async def _run_app(cockpit: Cockpit) -> None:
     loop = asyncio.get_running_loop()
 
-    def leave(number: int, frame: FrameType | None) -> None:
+    def on_signal(number: int, frame: FrameType | None) -> None:
         if number == signal.SIGHUP:
-            _abandon_terminal()
+            _redirect_to_devnull()
         # The daemon is told first, so that its shutdown never depends on a terminal.
-        cockpit.session.link.release_embedded()
+        cockpit.session.link.request_embedded_stop()
         if not loop.is_closed():
             loop.call_soon_threadsafe(cockpit.exit)
 
-    # These outlast the loop, so that a second signal cannot cut the shutdown short.
+    # These outlive the loop, so that a second signal cannot cut the shutdown short.
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, leave)
+        signal.signal(number, on_signal)
     await cockpit.run_async()
     if not cockpit.return_code:
-        _say_what_goes_on(cockpit.session)
+        _print_still_running(cockpit.session)
 
 
-def _say_what_goes_on(session: Session) -> None:
+def _print_still_running(session: Session) -> None:
     if not session.has_state:
         return
     embedded = session.link.embedded
@@ -58,8 +58,8 @@ def _say_what_goes_on(session: Session) -> None:
         print("Waiting for the harnesses to stop...", file=sys.stderr)
 
 
-def _abandon_terminal() -> None:
-    """A write to a terminal that has hung up fails, and Textual has its goodbyes to write."""
-    with open(os.devnull, "r+b") as nowhere:
+def _redirect_to_devnull() -> None:
+    """Textual writes to the terminal as it exits, which fails after a hang-up."""
+    with open(os.devnull, "r+b") as devnull:
         for descriptor in (0, 1, 2):
-            os.dup2(nowhere.fileno(), descriptor)
+            os.dup2(devnull.fileno(), descriptor)

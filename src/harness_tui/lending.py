@@ -1,4 +1,4 @@
-"""Handing the terminal to another program for a while."""
+"""Suspending the cockpit while another program uses the terminal."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +13,14 @@ from harness.model.errors import HarnessError
 def terminal_lent(node: DOMNode) -> Iterator[None]:
     app, failure = node.app, None
     try:
-        # Nothing may be drawn while the terminal is another's.
+        # The batch keeps Textual from drawing meanwhile.
         with app.batch_update(), app.suspend():
             try:
                 yield
             except HarnessError as error:  # `suspend` would not resume after an exception
                 failure = error
     except SuspendNotSupported:
-        failure = HarnessError("this terminal cannot be lent to another program")
+        failure = HarnessError("the cockpit cannot be suspended on this terminal")
     app.screen.refresh(layout=True)
     if failure:
         raise failure

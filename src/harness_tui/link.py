@@ -1,4 +1,4 @@
-"""The cockpit's one connection: finding a daemon, embedding one, and finding it again."""
+"""The connection to the daemon. It reconnects, and can start a daemon inside the cockpit."""
 
 import asyncio
 import socket
@@ -23,18 +23,20 @@ Phase = Literal["connecting", "live", "lost", "failed"]
 
 
 class Link:
-    def __init__(self, address: Path, embed: Embed, handed: socket.socket | None = None) -> None:
+    def __init__(
+        self, address: Path, embed: Embed, ssh_socket: socket.socket | None = None
+    ) -> None:
         self.phase: Phase = "connecting"
         self.failure: HarnessError | None = None
         """Why no daemon could be reached or started."""
         self.read_only = False
-        self.remote = handed is not None
-        self._address = handed or address
+        self.remote = ssh_socket is not None
+        self._address = ssh_socket or address
         self._embed = embed
         self._client: Client | None = None
         self._daemon: EmbeddedDaemon | None = None
         self._starting = threading.Lock()
-        # Only at first, or when asked: a service that is restarting must find its place free.
+        # Only at first, or when asked, or we would take the socket of a service that is restarting.
         self._may_embed = not self.remote
 
     @property
@@ -51,33 +53,35 @@ class Link:
     def ops(self) -> Operations:
         return self.client.ops
 
-    async def follow(self, on_event: Callable[[Event], None], on_phase: Callable[[], None]) -> None:
-        """Pass on events, from one daemon after another. A handed connection has no successor."""
+    async def follow(
+        self, on_event: Callable[[Event], None], on_change: Callable[[], None]
+    ) -> None:
+        """Pass on events, and reconnect when the daemon goes. An SSH login cannot reconnect."""
         while True:
             try:
-                await self._relay(await self._connect(), on_event)
+                await self._read_events(await self._connect(), on_event)
             except NoDaemon:
                 self.phase = "lost"
             except HarnessError as error:
                 self.phase, self.failure = "failed", error
-            on_phase()
+            on_change()
             if self.remote:
                 return
             await asyncio.sleep(RETRY_SECONDS)
 
     def embed(self) -> None:
-        """Start a daemon at the next try, unless one has turned up by then."""
+        """Start a daemon at the next try, unless one has appeared by then."""
         self._may_embed = not self.remote
 
-    def release_embedded(self) -> None:
+    def request_embedded_stop(self) -> None:
         """Begin the embedded daemon's shutdown. Safe in a signal handler."""
         self._may_embed = False
         if self._daemon:
             self._daemon.request_stop()
 
     def stop_embedded(self) -> None:
-        """Blocks until the daemon has shut down, though it was only just starting."""
-        self.release_embedded()
+        """Block until the daemon has shut down, even if it is still starting."""
+        self.request_embedded_stop()
         with self._starting:
             if self._daemon:
                 self._daemon.stop()
@@ -103,10 +107,10 @@ class Link:
                 self._daemon = self._daemon or self._embed()
             except OSError as error:
                 raise HarnessError(f"cannot write {error.filename}: {error.strerror}") from error
-            self._daemon.stop()  # the last one may still be on its way out
+            self._daemon.stop()  # it may still be shutting down from last time
             self._daemon.start()
 
-    async def _relay(self, client: Client, on_event: Callable[[Event], None]) -> None:
+    async def _read_events(self, client: Client, on_event: Callable[[Event], None]) -> None:
         self._client, self._may_embed = client, False
         self.read_only = client.role != "full"
         try:

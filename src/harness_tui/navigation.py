@@ -15,6 +15,12 @@ class ShowPane(Message):
 
 
 @dataclass
+class OpenEditor(Message):
+    name: str | None
+    """None for a new harness."""
+
+
+@dataclass
 class OpenRun(Message):
     name: str
     run_id: int | None = None

@@ -1,4 +1,4 @@
-"""What every screen is given: the state, a way to ask the daemon, the time and the keys."""
+"""What all screens share: the daemon's state, the connection, the clock and the keys."""
 
 import asyncio
 from datetime import datetime
@@ -15,7 +15,7 @@ class Session:
         self.link = link
         self.keys = keymap({})
         self.stale = asyncio.Event()
-        """Set when the screen no longer shows what is known."""
+        """Set when the screen needs a redraw."""
         self._clock = clock
         self._state: State | None = None
 
@@ -42,10 +42,11 @@ class Session:
         return self._clock.now().astimezone(self._state.zone if self._state else None)
 
     def allows(self, name: str) -> bool:
-        """Whether this operator may ever take the action."""
+        """Whether this login has the right to take the action."""
         action, link = ACTIONS[name], self.link
-        return not (action.changes and link.read_only) and not (action.local and link.remote)
+        forbidden = (action.changes and link.read_only) or (action.local and link.remote)
+        return not forbidden
 
     def permits(self, name: str) -> bool:
-        """Whether they may take it now."""
+        """Whether it is allowed, and the daemon is connected if it needs to be."""
         return self.allows(name) and (self.link.phase == "live" or not ACTIONS[name].changes)

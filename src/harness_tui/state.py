@@ -1,4 +1,4 @@
-"""What the daemon has told us: a snapshot, with each later event folded in."""
+"""What the daemon has told us: a snapshot, updated by each later event."""
 
 import os
 from collections import deque
@@ -24,7 +24,7 @@ from harness.protocol.messages import (
 )
 
 MAX_RUNS = 200
-"""The latest to start or end. The Runs pane asks the daemon for the rest."""
+"""How many recent runs are kept here. The Runs pane asks the daemon for older ones."""
 MAX_DELIVERIES = 1000
 MAX_CHANGES = 50
 
@@ -33,7 +33,7 @@ V = TypeVar("V")
 
 
 class Change(NamedTuple):
-    """Something that happened while we watched, and of which the daemon keeps no list."""
+    """A source's change of state, or a reload. The daemon keeps no history of these."""
 
     at: str
     what: str
@@ -50,7 +50,7 @@ class State:
     workers: list[Worker] | None
     """None if the config has no [workers] table."""
     runs: dict[tuple[str, int], NamedRecord]
-    """The latest to change comes last."""
+    """In the order in which they last changed."""
     deliveries: dict[int, Delivery]
     zone: tzinfo | None = None
     """The daemon's, or None for this machine's own."""
@@ -58,14 +58,14 @@ class State:
     def __init__(self, snapshot: Snapshot) -> None:
         self.changes: deque[Change] = deque(maxlen=MAX_CHANGES)
         self.runs_revision = self.queue_revision = 0
-        """Each goes up when pages of that list have to be asked for again."""
-        self._begin_again(snapshot)
+        """Each goes up when that list's pages must be fetched again."""
+        self._load_snapshot(snapshot)
 
     def apply(self, event: Event, now: datetime) -> None:
-        """Whole views follow the events that say only that a state or a count has changed."""
+        """Events that carry only a new state or count are ignored, since a full update follows."""
         match event["type"]:
             case "snapshot":
-                self._begin_again(event)
+                self._load_snapshot(event)
             case "overview_updated":
                 self.overview = event
                 self.queue_revision += 1
@@ -78,7 +78,7 @@ class State:
                 self.workers = event["workers"]
             case "job_run_started" | "job_run_finished":
                 self.runs.pop(run_key(event), None)
-                _keep(self.runs, run_key(event), event, MAX_RUNS)
+                _put_bounded(self.runs, run_key(event), event, MAX_RUNS)
                 self.runs_revision += 1
             case "skip_counted":
                 if skip := self.runs.get((event["name"], event["run_id"])):
@@ -87,14 +87,14 @@ class State:
             case "job_schedule_changed":
                 self._reschedule(event["name"], event.get("next_run_at"))
             case "delivery_recorded":
-                _keep(self.deliveries, event["sequence"], event, MAX_DELIVERIES)
+                _put_bounded(self.deliveries, event["sequence"], event, MAX_DELIVERIES)
             case "trigger_source_changed":
                 error = event.get("error", "")
                 self.changes.append(Change(rfc3339(now), event["source"], event["state"], error))
             case "config_rejected":
-                self._note_reload(event["errors"], now)
+                self._record_reload(event["errors"], now)
             case "config_reloaded":
-                self._note_reload([], now)
+                self._record_reload([], now)
 
     @property
     def config_path(self) -> Path:
@@ -113,7 +113,7 @@ class State:
         newest_first = (self.deliveries[n] for n in sorted(self.deliveries, reverse=True))
         return [entry for entry in newest_first if source in (None, entry["source"])]
 
-    def _begin_again(self, snapshot: Snapshot) -> None:
+    def _load_snapshot(self, snapshot: Snapshot) -> None:
         self.daemon, self.overview = snapshot["daemon"], snapshot["overview"]
         self.profiles, self.workers = snapshot["profiles"], snapshot.get("workers")
         self.harnesses = {view["name"]: view for view in snapshot["harnesses"]}
@@ -122,17 +122,17 @@ class State:
         self.deliveries = {entry["sequence"]: entry for entry in reversed(snapshot["deliveries"])}
         self.runs_revision += 1
         self.queue_revision += 1
-        self._look_for_config()
+        self._check_config_exists()
         with suppress(LookupError, ValueError):  # a zone that has no name
             self.zone = ZoneInfo(self.daemon["zone"])
 
-    def _look_for_config(self) -> None:
+    def _check_config_exists(self) -> None:
         self.has_config = bool(self.harnesses) or os.path.exists(self.config_path)
 
-    def _note_reload(self, errors: list[str], now: datetime) -> None:
+    def _record_reload(self, errors: list[str], now: datetime) -> None:
         self.daemon["config_errors"] = errors
         self.changes.append(Change(rfc3339(now), "config", "rejected" if errors else "reloaded"))
-        self._look_for_config()
+        self._check_config_exists()
 
     def _reschedule(self, name: str, next_run_at: str | None) -> None:
         if view := self.harnesses.get(name):
@@ -142,8 +142,8 @@ class State:
 
     def _update_source(self, source: Source) -> None:
         self.sources[source["source"]] = source
-        for name in source["harnesses"]:
-            for trigger in self.harnesses[name]["triggers"] if name in self.harnesses else ():
+        for name in self.harnesses.keys() & source["harnesses"]:
+            for trigger in self.harnesses[name]["triggers"]:
                 if trigger["source"] == source["source"]:
                     trigger["state"] = source["state"]
 
@@ -160,7 +160,7 @@ def run_key(run: NamedRecord) -> tuple[str, int]:
     return run["name"], run["run_id"]
 
 
-def _keep(rows: dict[K, V], key: K, row: V, limit: int) -> None:
+def _put_bounded(rows: dict[K, V], key: K, row: V, limit: int) -> None:
     rows[key] = row
     if len(rows) > limit:
         del rows[next(iter(rows))]

@@ -1,4 +1,4 @@
-"""The one way in which outside text becomes something to draw."""
+"""Building text to draw. Untrusted text must go through `text`, which escapes it."""
 
 from datetime import datetime
 from pathlib import Path
@@ -15,14 +15,15 @@ MAX_DIFF_LINES = 200
 
 
 def text(value: object, style: str = "") -> Content:
-    """`value` on one line, as it is written: never markup, never a control sequence."""
+    """`value` on one line, shown literally: never markup, never a control sequence."""
     plain = "" if value is None else one_line(str(value), MAX_TEXT)
     return Content.styled(plain, style) if style else Content(plain)
 
 
 def joined(*parts: Content | str | None, by: str = " · ") -> Content:
-    present = (part if isinstance(part, Content) else text(part) for part in parts if part)
-    return Content.styled(by, QUIET).join(present)
+    """Join the parts that are not empty."""
+    contents = (part if isinstance(part, Content) else text(part) for part in parts if part)
+    return Content.styled(by, QUIET).join(contents)
 
 
 def lines(*parts: Content | str) -> Content:
@@ -30,6 +31,7 @@ def lines(*parts: Content | str) -> Content:
 
 
 def tilde(message: str) -> str:
+    """Shorten paths in the home folder to `~/`."""
     return message.replace(f"{Path.home()}/", "~/") if Path.home().name else message
 
 
@@ -49,7 +51,7 @@ def clock_time(moment: str | None, now: datetime) -> str:
     return local.strftime("%H:%M:%S" if local.date() == now.date() else "%b %d %H:%M")
 
 
-def moment(when: str | None, now: datetime) -> str:
+def time_and_age(when: str | None, now: datetime) -> str:
     return f"{clock_time(when, now)} ({phrases.relative(when, now)})" if when else ""
 
 
@@ -62,4 +64,6 @@ def diff(unified: str) -> Content:
     changed = [line for line in unified.split("\n")[2:] if line.startswith(("+", "-"))]
     shown = [text(line, GOOD if line[0] == "+" else BAD) for line in changed[:MAX_DIFF_LINES]]
     more = len(changed) - len(shown)
-    return lines(*shown, *([text(f"and {more:,} more lines", QUIET)] if more else []))
+    if more:
+        shown.append(text(f"and {more:,} more lines", QUIET))
+    return lines(*shown)

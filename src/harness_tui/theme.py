@@ -1,4 +1,4 @@
-"""The colours: our dark and light, their 256-colour twins, and what Textual's themes lack."""
+"""The colours: our dark and light themes, and the variables that Textual's themes lack."""
 
 from collections.abc import Mapping
 
@@ -12,8 +12,8 @@ KEY = f"bold {ACCENT}"
 CURRENT = "bold on $selected"
 FOUND = f"bold reverse {WARY}"
 
-# Each is: dark, light, and the two again in colours that a 256-colour terminal has exactly.
-# Left to round the first two, such a terminal turns every tint into the same grey.
+# The columns are dark, light, dark in 256 colours, and light in 256 colours. Rounding the first two
+# to 256 colours would turn every tint into the same grey.
 _PALETTES = {
     "primary": ("#7ab8ff", "#1f6fd0", "#5fafff", "#005fd7"),
     "secondary": ("#6fd6e0", "#0b7f8c", "#5fd7d7", "#008787"),
@@ -35,7 +35,8 @@ _ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
 
 
 def own_themes(*, only_256: bool) -> list[Theme]:
-    return [_theme(name, n + 2 * only_256) for n, name in enumerate(("dark", "light"))]
+    dark, light = (2, 3) if only_256 else (0, 1)
+    return [_theme("dark", dark), _theme("light", light)]
 
 
 def _theme(name: str, column: int) -> Theme:
@@ -58,8 +59,8 @@ def _theme(name: str, column: int) -> Theme:
     )
 
 
-def completed(variables: Mapping[str, str]) -> dict[str, str]:
-    """A theme's variables, with those of ours that it lacks mixed from its own."""
+def with_our_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Add the variables that only our themes define, by blending the theme's own colours."""
 
     def mixed(role: str, strength: float) -> str:
         return (

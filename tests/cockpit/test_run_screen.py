@@ -126,6 +126,6 @@ def test_a_log_that_starts_over_is_read_from_its_new_beginning(tmp_path):
     file = LogFile(str(path))
     path.rename(tmp_path / "log.1")
     path.write_text("new and longer\n")
-    assert file.catch_up()
+    assert file.check_for_output()
     assert file.line_at(0) == b"new and longer\n"
     file.close()

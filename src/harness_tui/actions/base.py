@@ -20,7 +20,7 @@ from harness_tui.dialogs.questions import Choice, Choose, Confirm, T
 from harness_tui.session import Session
 from harness_tui.state import State
 from harness_tui.text import MAX_TEXT
-from harness_tui.widgets.columns import Row
+from harness_tui.views.column_layout import Row
 
 MAX_COPY = 64 * KIB
 

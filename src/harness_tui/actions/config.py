@@ -12,7 +12,7 @@ from harness.protocol.messages import Profile
 from harness_tui.actions.base import Actions, async_action
 from harness_tui.dialogs.lists import Notice
 from harness_tui.dialogs.questions import Choice
-from harness_tui.navigation import ShowPane
+from harness_tui.navigation import OpenEditor, ShowPane
 from harness_tui.text import joined, key_hint, text, tilde
 from harness_tui.theme import GOOD, WARY
 
@@ -46,9 +46,8 @@ class DaemonActions(Actions):
         elif chosen:
             await self._add_recipe(chosen)
 
-    @async_action
-    async def action_new(self) -> None:
-        await open_editor(self, None)
+    def action_new(self) -> None:
+        self.post_message(OpenEditor(None))
 
     def can_init(self) -> bool:
         return not self.state.has_config
@@ -157,16 +156,6 @@ class DaemonActions(Actions):
         idle = not (self.state.busy() or self.state.overview["held"])
         if status["restart_needed"] and link.embedded and idle:
             await asyncio.to_thread(link.restart_embedded)
-
-
-async def open_editor(owner: Actions, name: str | None) -> None:
-    """With no `name`, for a new harness."""
-    from harness_tui.editor.screen import Editor
-
-    screen = owner.app.screen
-    opened = await owner.ops.open_harness(name=name)
-    if owner.app.screen is screen:
-        owner.app.push_screen(Editor(owner.session, name, opened))
 
 
 def _profile_choice(profile: Profile) -> Choice[Profile]:

@@ -11,9 +11,9 @@ from harness.protocol import phrases
 from harness.protocol.attach import attach
 from harness.protocol.messages import Harness, NamedRecord, Record
 from harness_tui.actions.base import Actions, RowActions, row_action
-from harness_tui.actions.config import open_editor
 from harness_tui.dialogs.questions import Choice
 from harness_tui.lending import terminal_lent
+from harness_tui.navigation import OpenEditor
 from harness_tui.state import has_process
 from harness_tui.text import diff, joined, text, tilde
 from harness_tui.theme import QUIET
@@ -87,7 +87,7 @@ class HarnessActions(RowActions[Harness]):
 
     @row_action
     async def action_edit(self, harness: Harness) -> None:
-        await open_editor(self, harness["name"])
+        self.post_message(OpenEditor(harness["name"]))
 
     def can_restart(self, harness: Harness) -> bool:
         return has_process(harness)

@@ -1,1 +1,1 @@
-"""Questions and lists that lie over a screen."""
+"""Modal dialogs."""

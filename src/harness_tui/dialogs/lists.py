@@ -26,7 +26,7 @@ HELP_COLUMN_WIDTH = 40
 
 
 class Details(Dialog[None]):
-    """A small terminal has room for only the first facts beneath a table."""
+    """All of a row's details, since a small terminal shows only the first few."""
 
     def __init__(self, sheet: Widget) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class Help(Dialog[None]):
 
     def _entries(self, group: str) -> list[Content]:
         if group == "Marks":
-            return [text(f"{mark.sign:7}", mark.style) + mark.meaning for mark in MARKS]
+            return [text(f"{mark.symbol:7}", mark.style) + mark.meaning for mark in MARKS]
         return [
             text(f"{key_name(self._session.keys[name]):7}", KEY) + action.help
             for name, action in GROUPS[group].items()

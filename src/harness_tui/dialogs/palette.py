@@ -35,15 +35,15 @@ class Palette(Choose[Command]):
         self.menu.styles.height = MENU_ROWS
         self._session = session
 
-    def narrow(self, words: str) -> None:
-        super().narrow(words)
+    def set_filter(self, words: str) -> None:
+        super().set_filter(words)
         spawn(self, self._find_runs, replacing="runs")
 
     async def _find_runs(self) -> None:
         if words := self.words.split():
             with suppress(HarnessError):  # with no daemon, there are none to find
                 page = await self._session.link.ops.run_page(words=words, limit=MENU_ROWS)
-                self.offer([_run(run) for run in page["runs"]])
+                self.add_choices([_run(run) for run in page["runs"]])
 
 
 def _command(name: str, key: str) -> Content:
@@ -63,7 +63,7 @@ def _run(run: NamedRecord) -> Choice[Command]:
 
 
 class Themes(Choose[str]):
-    """The cockpit wears each theme as it is highlighted."""
+    """Previews each theme as it is highlighted."""
 
     def __init__(self, current: str) -> None:
         names = sorted(THEMES, key=lambda name: name != current)

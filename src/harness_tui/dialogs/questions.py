@@ -1,4 +1,4 @@
-"""Yes or no, and one of several."""
+"""Dialogs that ask: for a yes or no, or for one of several choices."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from textual.widgets import Button, OptionList, Static
 
 from harness_tui.text import lines, text
 from harness_tui.theme import KEY, QUIET
-from harness_tui.widgets.search_box import MAX_WORDS
+from harness_tui.widgets.search_box import MAX_SEARCH_LENGTH
 
 MENU_ROWS = 14
 
@@ -26,7 +26,7 @@ class Dialog(ModalScreen[T]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
 
     def dismiss(self, result: T | None = None) -> AwaitComplete:
-        # A second key or click may be on its way, and must not close the screen beneath.
+        # A doubled key or click must not close the screen beneath as well.
         return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def frame(self, title: str, *children: Widget, hint: str = "esc closes") -> Vertical:
@@ -36,7 +36,7 @@ class Dialog(ModalScreen[T]):
 
 
 class Confirm(Dialog[bool]):
-    """Enter alone never agrees to something that cannot be undone."""
+    """The focus starts on "No", so that enter alone never confirms."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),
@@ -76,7 +76,7 @@ class Menu(OptionList, can_focus=False):
 
 
 class Choose(Dialog[T]):
-    """A list that typing narrows. It takes the keys itself, so none is lost while it opens."""
+    """A list that typing filters. It reads keys itself, so that none is lost while it opens."""
 
     def __init__(self, title: str, choices: Sequence[Choice[T]], about: str = "") -> None:
         super().__init__()
@@ -97,7 +97,7 @@ class Choose(Dialog[T]):
         yield self.frame(self._heading, *about, self._typed, self.menu, hint=hint)
 
     def on_mount(self) -> None:
-        self.narrow("")
+        self.set_filter("")
 
     def on_key(self, event: events.Key) -> None:
         match event.key:
@@ -108,9 +108,9 @@ class Choose(Dialog[T]):
             case "enter" if self._found:
                 self.dismiss(self.picked)
             case "backspace":
-                self.narrow(self.words[:-1])
+                self.set_filter(self.words[:-1])
             case _ if event.character and event.is_printable:
-                self.narrow((self.words + event.character)[:MAX_WORDS])
+                self.set_filter((self.words + event.character)[:MAX_SEARCH_LENGTH])
             case _:
                 return
         event.stop()
@@ -118,15 +118,15 @@ class Choose(Dialog[T]):
     def on_option_list_option_selected(self) -> None:
         self.dismiss(self.picked)
 
-    def narrow(self, words: str) -> None:
+    def set_filter(self, words: str) -> None:
         self.words, wanted = words, words.lower().split()
         self._typed.update(text("> ", KEY) + (text(words) or text("type to narrow", QUIET)))
         found = [c for c in self._choices if all(word in c.shown.plain.lower() for word in wanted)]
         self._found = []
         self.menu.clear_options()
-        self.offer(sorted(found, key=lambda choice: not choice.name.startswith(words)))
+        self.add_choices(sorted(found, key=lambda choice: not choice.name.startswith(words)))
 
-    def offer(self, choices: Sequence[Choice[T]]) -> None:
+    def add_choices(self, choices: Sequence[Choice[T]]) -> None:
         self._found += choices
         self.menu.add_options(choice.shown for choice in choices)
         if self._found and self.menu.highlighted is None:

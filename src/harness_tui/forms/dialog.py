@@ -32,7 +32,7 @@ class FieldError(UsageError):
 
 class Form(Dialog[T], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "leave"),
+        Binding("escape", "close"),
         Binding("tab", "app.focus_next"),
         Binding("shift+tab", "app.focus_previous"),
         Binding("ctrl+s", "submit", id="save", priority=True),
@@ -52,14 +52,14 @@ class Form(Dialog[T], inherit_bindings=False):
         super().__init__()
         self._heading, self._accept, self._save_key = title, accept, save_key
         self._rows = {field.key: row_for(field, filled.get(field.key)) for field in fields}
-        self._verdict = Static(classes="verdict")
-        self._working = False
+        self._status = Static(classes="status")
+        self._submitting = False
 
     def compose(self) -> ComposeResult:
         rows = VerticalScroll(*self._rows.values(), can_focus=False)
         button = Horizontal(Button(f"{self._save_key}  Continue", compact=True), classes="buttons")
         hint = "tab moves on · esc closes"
-        yield self.frame(self._heading, rows, self._verdict, button, hint=hint)
+        yield self.frame(self._heading, rows, self._status, button, hint=hint)
 
     def on_input_submitted(self) -> None:
         self.focus_next()
@@ -67,30 +67,30 @@ class Form(Dialog[T], inherit_bindings=False):
     def on_button_pressed(self) -> None:
         self.action_submit()
 
-    def action_leave(self) -> None:
-        if not self._working:  # the thread cannot be called back
+    def action_close(self) -> None:
+        if not self._submitting:  # the thread cannot be cancelled
             self.dismiss()
 
     def action_submit(self) -> None:
-        if not self._working:
-            self._working = True
+        if not self._submitting:
+            self._submitting = True
             spawn(self, self._submit)
 
     async def _submit(self) -> None:
         for row in self._rows.values():
             row.blame(None)
-        self._verdict.update(text("◐ Checking…", QUIET))
+        self._status.update(text("◐ Checking…", QUIET))
         try:
             self.dismiss(await asyncio.to_thread(self._accept, self._values()))
         except FieldError as error:
-            self._verdict.update("")
+            self._status.update("")
             self._rows[error.key].blame(str(error))
             self._rows[error.key].control.focus()
         except HarnessError as error:
             reasons = tilde(str(error)).split("\n")[:MAX_ERROR_LINES]
-            self._verdict.update(lines(*(text(f"✗ {reason}", BAD) for reason in reasons)))
+            self._status.update(lines(*(text(f"✗ {reason}", BAD) for reason in reasons)))
         finally:
-            self._working = False
+            self._submitting = False
 
     def _values(self) -> Values:
         values = {}

@@ -1,4 +1,4 @@
-"""What every pane is: a table, and beneath it all about the selected row."""
+"""A pane is a table, with the selected row's details beneath it."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -7,17 +7,20 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 from textual.content import Content
 
+from harness.protocol.messages import NamedRecord
 from harness_tui.actions.base import RowActions
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, lines, text
 from harness_tui.theme import QUIET
-from harness_tui.widgets.columns import Row
+from harness_tui.views import columns
+from harness_tui.views.column_layout import Row
 from harness_tui.widgets.fact_sheet import FactSheet
-from harness_tui.widgets.table import Page, Table, whole
+from harness_tui.widgets.table import Page, Table, single_page
+from harness_tui.widgets.tiles import Tiles
 from harness_tui.widgets.titles import retitle
 
 FRAME_ROWS = 3
-"""A table's borders and its titles."""
+"""Taken by a table's two borders and its column titles."""
 
 
 class Pane(Vertical, RowActions[Row]):
@@ -28,20 +31,20 @@ class Pane(Vertical, RowActions[Row]):
         self.session, self.table, self.sheet = session, table.add_class("main"), FactSheet()
         self.words = ""
         self.scope: str | None = None
-        """The harness or source to which the rows are narrowed."""
-        self._beneath = Container(classes="beneath")
+        """The harness or source that the rows are filtered by."""
+        self._details = Container(classes="details")
 
     def page(self) -> Page[Row] | None:
-        """None while the daemon is being asked."""
+        """The rows to show, or None while they are being fetched."""
         raise NotImplementedError
 
-    def when_empty(self) -> Content:
+    def empty_message(self) -> Content:
         raise NotImplementedError
 
-    def beneath(self) -> ComposeResult:
+    def compose_details(self) -> ComposeResult:
         raise NotImplementedError
 
-    def describe(self, row: Row) -> None:
+    def show_details(self, row: Row) -> None:
         raise NotImplementedError
 
     @property
@@ -50,10 +53,10 @@ class Pane(Vertical, RowActions[Row]):
 
     def compose(self) -> ComposeResult:
         yield self.table
-        with self._beneath:
-            yield from self.beneath()
+        with self._details:
+            yield from self.compose_details()
 
-    def narrow(self, scope: str | None, words: str = "") -> None:
+    def set_filter(self, scope: str | None, words: str = "") -> None:
         if (scope, words) != (self.scope, self.words):
             self.scope, self.words, self.table.words = scope, words, words.split()
             self.table.go_to_top()
@@ -62,22 +65,22 @@ class Pane(Vertical, RowActions[Row]):
         retitle(self.table, joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
         page = self.page()
         if page is None:
-            page, empty = whole([]), Content()
+            page, empty = single_page([]), Content()
         elif self.words:
-            empty = self.advise("Nothing matches the filter.", back="clears it")
+            empty = self.placeholder("Nothing matches the filter.", back="clears it")
         else:
-            empty = self.when_empty()
+            empty = self.empty_message()
         self.table.styles.height = page.total + FRAME_ROWS if page.total else "1fr"
         self.table.show(page, empty)
-        self._beneath.display = bool(page.total)
+        self._details.display = bool(page.total)
         if row := self.selected:
-            self.describe(row)
+            self.show_details(row)
 
     def filtered(self, rows: Sequence[Row]) -> Page[Row]:
-        return whole([row for row in rows if self.table.matches(row)] if self.words else rows)
+        return single_page([row for row in rows if self.table.matches(row)] if self.words else rows)
 
-    def advise(self, situation: str, *more: str, **next_steps: str) -> Content:
-        """An empty state, naming those next steps that this operator may take."""
+    def placeholder(self, title: str, *more: str, **next_steps: str) -> Content:
+        """What to show in place of rows. It lists those `next_steps` that are permitted."""
         keys = self.session.keys
         steps = [
             key_hint(keys[action], label)
@@ -85,4 +88,23 @@ class Pane(Vertical, RowActions[Row]):
             if keys[action] and self.session.permits(action)
         ]
         about = [text(line, QUIET) for line in more]
-        return lines(text(situation, "bold"), *about, *([""] if steps else []), *steps)
+        message = lines(text(title, "bold"), *about)
+        return lines(message, "", *steps) if steps else message
+
+
+class InFlightPane(Pane[Row]):
+    """A pane that shows runs in flight beneath its table."""
+
+    def __init__(self, session: Session, table: Table[Row]) -> None:
+        super().__init__(session, table)
+        self._tiles, self._in_flight = Tiles(session), Table(columns.in_flight(session))
+        self._in_flight.border_title = "In flight"
+
+    def compose_details(self) -> ComposeResult:
+        yield Container(self.sheet, self._in_flight, classes="side")
+        yield self._tiles
+
+    def show_in_flight(self, runs: list[NamedRecord]) -> None:
+        self._in_flight.show(single_page(runs), self.placeholder("Nothing is running."))
+        self._tiles.display = bool(runs) and not self.screen.has_class("-narrow")
+        self._tiles.show(runs if self._tiles.display else [])

@@ -10,7 +10,7 @@ from harness_tui.panes.base import Pane
 from harness_tui.session import Session
 from harness_tui.text import joined, lines, text
 from harness_tui.views import columns, facts, marks, story
-from harness_tui.widgets.run_log import Preview
+from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
 
@@ -21,35 +21,35 @@ class DeliveriesPane(Pane[Delivery]):
     def __init__(self, session: Session) -> None:
         table = Table(columns.deliveries(session), lambda d: d["sequence"], failed=was_refused)
         super().__init__(session, table)
-        self._preview = Preview(session).add_class("related")
+        self._preview = LogPreview(session).add_class("related")
 
-    def beneath(self) -> ComposeResult:
+    def compose_details(self) -> ComposeResult:
         yield self.sheet
         yield self._preview
 
     def page(self) -> Page[Delivery]:
         return self.filtered(self.state.deliveries_of(self.scope))
 
-    def when_empty(self) -> Content:
+    def empty_message(self) -> Content:
         refused = [
             joined(reference, hint, by=" refused ")
             for reference, source in self.state.sources.items()
-            for hint in facts.hints(source)
+            for hint in facts.refusal_hints(source)
             if self.scope in (None, reference)
         ]
-        situation = "No verified delivery since the daemon started."
-        advice = self.advise(situation, how_to_send(self.scope or "webhook.NAME"))
-        return lines(advice, "", *refused[: facts.MAX_LISTED]) if refused else advice
+        title = "No verified delivery since the daemon started."
+        placeholder = self.placeholder(title, how_to_send(self.scope or "webhook.NAME"))
+        return lines(placeholder, "", *refused[: facts.MAX_LISTED]) if refused else placeholder
 
-    def describe(self, row: Delivery) -> None:
+    def show_details(self, row: Delivery) -> None:
         state = self.state
         self.sheet.show(row["source"], facts.of_delivery(row, state, self.session.now()))
         if run := story.run_of(row):
             self._preview.show_named(run)
         else:
-            queued = story.delivery_word(row) == "queued"
+            queued = story.delivery_state(row) == "queued"
             title = text("It has not run yet." if queued else "It led to no run.", "bold")
-            self._preview.show_nothing("Its run", lines(title, *story.firings(row, state)))
+            self._preview.show_placeholder("Its run", lines(title, *story.firings(row, state)))
 
     def can_open(self, delivery: Delivery) -> bool:
         return _destination(delivery) is not None
@@ -71,7 +71,7 @@ def _destination(delivery: Delivery) -> OpenRun | ShowPane | None:
 
 
 def was_refused(delivery: Delivery) -> bool:
-    return marks.is_bad(story.delivery_word(delivery))
+    return marks.is_failure(story.delivery_state(delivery))
 
 
 def how_to_send(source: str) -> str:

@@ -15,7 +15,7 @@ from harness_tui.panes.base import Pane
 from harness_tui.session import Session
 from harness_tui.state import named
 from harness_tui.views import activity, columns, facts, marks
-from harness_tui.widgets.table import Page, Table, whole
+from harness_tui.widgets.table import Page, Table, single_page
 from harness_tui.widgets.tiles import Tiles
 
 
@@ -30,34 +30,36 @@ class HarnessesPane(Pane[Harness], HarnessActions):
         self._feed = Table(activity.columns(session), failed=lambda item: item.failed, titles=False)
         self._feed.border_title = "Activity"
 
-    def beneath(self) -> ComposeResult:
+    def compose_details(self) -> ComposeResult:
         yield self._tiles
         yield Container(self.sheet, self._feed.add_class("feed"), classes="side")
 
     def page(self) -> Page[Harness]:
         return self.filtered(list(self.state.harnesses.values()))
 
-    def when_empty(self) -> Content:
-        has_config = self.state.has_config
-        return self.advise(
-            "No harnesses yet." if has_config else "There is no config yet.",
-            "A harness is an agent or a command, and what fires it.",
-            add="adds a recipe or a webhook",
-            **{"new": "creates a harness"} if has_config else {"init": "writes a starter config"},
+    def empty_message(self) -> Content:
+        about = "A harness is an agent or a command, and what fires it."
+        add = "adds a recipe or a webhook"
+        if self.state.has_config:
+            return self.placeholder("No harnesses yet.", about, add=add, new="creates a harness")
+        return self.placeholder(
+            "There is no config yet.", about, add=add, init="writes a starter config"
         )
 
-    def describe(self, row: Harness) -> None:
+    def show_details(self, row: Harness) -> None:
         name, state = row["name"], self.state
         self.sheet.show(name, facts.of_harness(row, self.session.now()))
-        happenings = activity.latest(state, self._feed.rows_in_view)
-        self._feed.show(whole(happenings), self.advise("Nothing has happened yet."))
+        items = activity.latest(state, self._feed.rows_in_view)
+        self._feed.show(single_page(items), self.placeholder("Nothing has happened yet."))
         if not row["triggered"]:
-            self._tiles.only().show_resident(name, running="pid" in row)
-        elif runs := row.get("running") or ([row["last_run"]] if "last_run" in row else []):
-            self._tiles.show([named(name, run) for run in runs])
+            self._tiles.single().show_resident(name, running="pid" in row)
+        elif running := row.get("running"):
+            self._tiles.show([named(name, run) for run in running])
+        elif "last_run" in row:
+            self._tiles.show([named(name, row["last_run"])])
         else:
-            advice = self.advise("It has not run yet.", run="runs it now")
-            self._tiles.only().show_nothing(name, advice)
+            placeholder = self.placeholder("It has not run yet.", run="runs it now")
+            self._tiles.single().show_placeholder(name, placeholder)
 
     @row_action
     async def action_open(self, harness: Harness) -> None:
@@ -70,4 +72,4 @@ class HarnessesPane(Pane[Harness], HarnessActions):
 
 
 def _is_failing(view: Harness) -> bool:
-    return marks.harness_word(view) == "failed"
+    return marks.harness_status(view) == "failed"

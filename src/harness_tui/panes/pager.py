@@ -1,4 +1,4 @@
-"""Keeps at hand the part of one of the daemon's long lists that a table is showing."""
+"""Fetches, from one of the daemon's long lists, the part that a table is showing."""
 
 import asyncio
 import time
@@ -9,15 +9,16 @@ from typing import Generic, NamedTuple
 from harness.model.errors import HarnessError
 from harness_tui.background import spawn
 from harness_tui.session import Session
-from harness_tui.widgets.columns import Row
+from harness_tui.views.column_layout import Row
 from harness_tui.widgets.table import Page, Table
 
 MARGIN = 50
 """Rows that are kept beyond each end of the view, so that scrolling does not wait."""
 
 
-class _Wanted(NamedTuple):
-    question: Hashable
+class _PageKey(NamedTuple):
+    scope: str | None
+    query: Hashable
     offset: int
     limit: int
 
@@ -29,31 +30,34 @@ class Pager(Generic[Row]):
         """`fetch` takes an offset and a limit."""
         self._session, self._table, self._fetch = session, table, fetch
         self._page: Page[Row] | None = None
-        self._wanted: _Wanted | None = None
-        self._asking = False
+        self._wanted: _PageKey | None = None
+        self._scope: str | None = None
+        self._fetching = False
 
-    def page(self, question: Hashable) -> Page[Row] | None:
-        """The last answer. If `question` or the view has changed, a new one is asked for."""
+    def page(self, scope: str | None, query: Hashable) -> Page[Row] | None:
+        """The last page fetched. A change of `query` or of the scroll position fetches another.
+
+        After a change of `scope` the last page is of no use, so it is dropped.
+        """
+        if scope != self._scope:
+            self._scope, self._page = scope, None
         offset = max(0, self._table.top // MARGIN - 1) * MARGIN
-        wanted = _Wanted(question, offset, (self._table.rows_in_view // MARGIN + 4) * MARGIN)
+        wanted = _PageKey(scope, query, offset, (self._table.rows_in_view // MARGIN + 4) * MARGIN)
         if wanted != self._wanted:
             self._wanted = wanted
-            if not self._asking:
-                self._asking = True
-                spawn(self._table, self._keep_up)
+            if not self._fetching:
+                self._fetching = True
+                spawn(self._table, self._fetch_until_current)
         return self._page
 
-    def forget(self) -> None:
-        self._page = self._wanted = None
-
-    async def _keep_up(self) -> None:
-        asked = None
-        with suppress(HarnessError):  # the daemon has gone, and the next one's snapshot asks again
-            while self._wanted and self._wanted is not asked:
-                asked, began = self._wanted, time.monotonic()
-                page = await self._fetch(asked.offset, asked.limit)
-                self._page = page if self._wanted else None
+    async def _fetch_until_current(self) -> None:
+        fetched = None
+        with suppress(HarnessError):  # the daemon has gone; reconnecting fetches again
+            while self._wanted and self._wanted is not fetched:
+                fetched, began = self._wanted, time.monotonic()
+                page = await self._fetch(fetched.offset, fetched.limit)
+                self._page = page if fetched.scope == self._scope else None
                 self._session.changed()
-                # However busy the list, our questions take at most half of the daemon's time.
+                # Wait as long as the fetch took, to use at most half of the daemon's time.
                 await asyncio.sleep(time.monotonic() - began)
-        self._asking = False
+        self._fetching = False

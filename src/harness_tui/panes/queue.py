@@ -8,8 +8,8 @@ from harness_tui.actions.runs import (
     pause_label,
     toggle_pause,
 )
+from harness_tui.panes.base import InFlightPane
 from harness_tui.panes.pager import Pager
-from harness_tui.panes.work import WorkPane
 from harness_tui.session import Session
 from harness_tui.text import text
 from harness_tui.theme import QUIET
@@ -17,7 +17,7 @@ from harness_tui.views import columns, facts, story
 from harness_tui.widgets.table import Page, Table
 
 
-class QueuePane(WorkPane[Queued]):
+class QueuePane(InFlightPane[Queued]):
     TITLE = "Queue"
     BINDINGS = bindings("approve", "cancel", "pause")
 
@@ -25,22 +25,17 @@ class QueuePane(WorkPane[Queued]):
         super().__init__(session, Table(columns.queue(session), lambda firing: firing["firing_id"]))
         self._pager = Pager(session, self.table, self._fetch)
 
-    def narrow(self, scope: str | None, words: str = "") -> None:
-        if scope != self.scope:
-            self._pager.forget()
-        super().narrow(scope, words)
-
     def page(self) -> Page[Queued] | None:
-        return self._pager.page((self.scope, self.words, self.state.queue_revision))
+        return self._pager.page(self.scope, (self.words, self.state.queue_revision))
 
-    def when_empty(self) -> Content:
+    def empty_message(self) -> Content:
         about = "A firing waits here when it cannot start at once: for a slot, say, or an approval."
-        return self.advise("Nothing is held.", about)
+        return self.placeholder("Nothing is held.", about)
 
-    def describe(self, row: Queued) -> None:
+    def show_details(self, row: Queued) -> None:
         title = f"{row['harness']} · firing {row['firing_id']}"
         self.sheet.show(title, facts.of_firing(row, self.session.now()))
-        self.show_work(self.state.in_flight())
+        self.show_in_flight(self.state.in_flight())
 
     def labels(self) -> dict[str, str]:
         firing = self.selected
@@ -83,4 +78,8 @@ class QueuePane(WorkPane[Queued]):
 
 
 def _about(firing: Queued) -> list[Content | str]:
-    return [story.subject(firing), text(f"{firing['harness']} · {story.cause(firing)}", QUIET), ""]
+    return [
+        story.subject(firing),
+        text(f"{firing['harness']} · {story.fired_by(firing)}", QUIET),
+        "",
+    ]

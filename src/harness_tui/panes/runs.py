@@ -13,7 +13,7 @@ from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.state import run_key
 from harness_tui.views import columns, facts, marks
-from harness_tui.widgets.run_log import Preview
+from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
 _ORDERS: dict[str, RunOrder] = {
@@ -26,7 +26,7 @@ _ORDERS: dict[str, RunOrder] = {
     "COST": "cost",
 }
 """By the column's title."""
-_FROM_A_TO_Z = ("HARNESS", "SUBJECT", "OUTCOME")
+_ASCENDING_FIRST = ("HARNESS", "SUBJECT", "OUTCOME")
 
 
 class RunsPane(Pane[NamedRecord], RunActions):
@@ -35,27 +35,26 @@ class RunsPane(Pane[NamedRecord], RunActions):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(columns.runs(session), run_key, failed=marks.failed))
-        self._preview = Preview(session).add_class("related")
+        self._preview = LogPreview(session).add_class("related")
         self._pager = Pager(session, self.table, self._fetch)
-        self._by, self._descending = self.table.sorted_by = "STARTED", True
+        self._sort_column, self._descending = self.table.sorted_by = "STARTED", True
 
-    def beneath(self) -> ComposeResult:
+    def compose_details(self) -> ComposeResult:
         yield self.sheet
         yield self._preview
 
-    def narrow(self, scope: str | None, words: str = "") -> None:
-        if scope != self.scope:
-            self._pager.forget()
-        super().narrow(scope, words)
-
     def page(self) -> Page[NamedRecord] | None:
         revision = self.state.runs_revision
-        return self._pager.page((self.scope, self.words, self._by, self._descending, revision))
+        return self._pager.page(
+            self.scope, (self.words, self._sort_column, self._descending, revision)
+        )
 
-    def when_empty(self) -> Content:
-        return self.advise("Nothing has run yet.", harnesses="lists the harnesses, to run one now")
+    def empty_message(self) -> Content:
+        return self.placeholder(
+            "Nothing has run yet.", harnesses="lists the harnesses, to run one now"
+        )
 
-    def describe(self, row: NamedRecord) -> None:
+    def show_details(self, row: NamedRecord) -> None:
         self.sheet.show(f"{row['name']} {row['run_id']}", facts.of_run(row, self.session.now()))
         self._preview.show_run(row)
 
@@ -65,18 +64,20 @@ class RunsPane(Pane[NamedRecord], RunActions):
 
     def action_sort(self) -> None:
         titles = list(_ORDERS)
-        self._sort(titles[(titles.index(self._by) + 1) % len(titles)])
+        self._sort(titles[(titles.index(self._sort_column) + 1) % len(titles)])
 
     def action_reverse(self) -> None:
-        self._sort(self._by)
+        self._sort(self._sort_column)
 
     def on_table_title_clicked(self, event: Table.TitleClicked) -> None:
         if event.title in _ORDERS:
             self._sort(event.title)
 
     def _sort(self, title: str) -> None:
-        descending = not self._descending if title == self._by else title not in _FROM_A_TO_Z
-        self._by, self._descending = self.table.sorted_by = title, descending
+        descending = (
+            not self._descending if title == self._sort_column else title not in _ASCENDING_FIRST
+        )
+        self._sort_column, self._descending = self.table.sorted_by = title, descending
         self.table.go_to_top()
         self.session.changed()
 
@@ -84,7 +85,7 @@ class RunsPane(Pane[NamedRecord], RunActions):
         found = await self.ops.run_page(
             name=self.scope,
             words=self.words.split(),
-            order=_ORDERS[self._by],
+            order=_ORDERS[self._sort_column],
             descending=self._descending,
             offset=offset,
             limit=limit,

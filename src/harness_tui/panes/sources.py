@@ -13,7 +13,7 @@ from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import how_to_send, was_refused
 from harness_tui.session import Session
 from harness_tui.views import columns, facts
-from harness_tui.widgets.table import Page, Table, whole
+from harness_tui.widgets.table import Page, Table, single_page
 
 
 class SourcesPane(Pane[Source]):
@@ -31,23 +31,23 @@ class SourcesPane(Pane[Source]):
         self._deliveries = Table(shown, failed=was_refused).add_class("related")
         self._deliveries.border_title = "Its latest deliveries"
 
-    def beneath(self) -> ComposeResult:
+    def compose_details(self) -> ComposeResult:
         yield self.sheet
         yield self._deliveries
 
     def page(self) -> Page[Source]:
         return self.filtered(list(self.state.sources.values()))
 
-    def when_empty(self) -> Content:
+    def empty_message(self) -> Content:
         about = "A source brings events: a webhook, an MCP channel, or a command that polls."
-        return self.advise("No sources yet.", about, add="adds a recipe or a webhook")
+        return self.placeholder("No sources yet.", about, add="adds a recipe or a webhook")
 
-    def describe(self, row: Source) -> None:
+    def show_details(self, row: Source) -> None:
         self.sheet.show(row["source"], facts.of_source(row, self.session.now(), self._url(row)))
         deliveries = self.state.deliveries_of(row["source"])
         hint = {"send_test": "sends a test delivery"} if "path" in row else {}
-        empty = self.advise("Nothing has arrived.", how_to_send(row["source"]), **hint)
-        self._deliveries.show(whole(deliveries), empty)
+        empty = self.placeholder("Nothing has arrived.", how_to_send(row["source"]), **hint)
+        self._deliveries.show(single_page(deliveries), empty)
 
     def labels(self) -> dict[str, str]:
         return {"copy": "copy URL"}

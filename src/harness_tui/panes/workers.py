@@ -3,13 +3,13 @@
 from textual.content import Content
 
 from harness.protocol.messages import Worker
-from harness_tui.panes.work import WorkPane
+from harness_tui.panes.base import InFlightPane
 from harness_tui.session import Session
 from harness_tui.views import columns, facts
 from harness_tui.widgets.table import Page, Table
 
 
-class WorkersPane(WorkPane[Worker]):
+class WorkersPane(InFlightPane[Worker]):
     TITLE = "Workers"
 
     def __init__(self, session: Session) -> None:
@@ -18,10 +18,10 @@ class WorkersPane(WorkPane[Worker]):
     def page(self) -> Page[Worker]:
         return self.filtered(self.state.workers or [])
 
-    def when_empty(self) -> Content:
-        return self.advise("No worker has joined.", "`harness worker` starts one.")
+    def empty_message(self) -> Content:
+        return self.placeholder("No worker has joined.", "`harness worker` starts one.")
 
-    def describe(self, row: Worker) -> None:
+    def show_details(self, row: Worker) -> None:
         self.sheet.show(row["name"], facts.of_worker(row, self.session.now()))
         runs = [run for run in self.state.in_flight() if run.get("worker") == row["name"]]
-        self.show_work(runs)
+        self.show_in_flight(runs)

@@ -1,1 +1,1 @@
-"""What fills the terminal, one at a time, and the dialogs that lie over it."""
+"""The screens that fill the terminal."""

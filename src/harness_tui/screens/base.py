@@ -1,4 +1,4 @@
-"""What every full screen has: a header, a banner for trouble, and the keys that work now."""
+"""What every full screen has: a header, a banner for problems, and a key bar."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -54,7 +54,7 @@ class CockpitScreen(Screen[None], Actions):
         return [self]
 
     def redraw_body(self) -> None:
-        """Show the state as it now stands."""
+        """Update the body from the session's state."""
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -125,11 +125,11 @@ class CockpitScreen(Screen[None], Actions):
         self.redraw_body()
         name = [] if self.has_class("-narrow") else [Piece(text("harness", f"bold {LIVE}"))]
         heading = [*name, *self.heading()]
-        room = self.size.width - sum(piece.width for piece in heading)
-        self._header.show(heading, [self._connection(room)])
-        trouble = self._trouble()
-        self._banner.display = bool(trouble)
-        self._banner.show(trouble[:1], trouble[1:])
+        room = self.size.width - sum(item.width for item in heading)
+        self._header.show(heading, [self._connection_status(room)])
+        banner = self._banner_items()
+        self._banner.display = bool(banner)
+        self._banner.show(banner[:1], banner[1:])
         self._redraw_key_bar()
 
     async def _run_command(self, command: Command | None) -> None:
@@ -153,19 +153,19 @@ class CockpitScreen(Screen[None], Actions):
             side.append(Piece(key_hint(keys[name], label), name))
         self._key_bar.show(left, right)
 
-    def _connection(self, room: int) -> Piece:
+    def _connection_status(self, room: int) -> Piece:
         link = self.session.link
         if link.phase == "connecting":
             return Piece(text("◐ connecting", QUIET))
         if link.phase != "live":
             return Piece(text("✗ no daemon", BAD))
-        way_in = "ssh" if link.remote else "embedded" if link.embedded else "attached"
-        status = text("● read-only", WARY) if link.read_only else text(f"● {way_in}", GOOD)
+        mode = "ssh" if link.remote else "embedded" if link.embedded else "attached"
+        status = text("● read-only", WARY) if link.read_only else text(f"● {mode}", GOOD)
         room = min(MAX_HOST, room - status.cell_length - 3)
         host = text(self.session.state.daemon["host"]).truncate(max(1, room), ellipsis=True)
         return Piece(joined(host if room > 3 else None, status, by=" "))
 
-    def _trouble(self) -> list[Piece]:
+    def _banner_items(self) -> list[Piece]:
         session = self.session
         if session.link.phase == "lost":
             return [Piece(text("✗ The daemon has gone, so this view is stale. Reconnecting…", BAD))]
@@ -174,7 +174,7 @@ class CockpitScreen(Screen[None], Actions):
         daemon, overview = session.state.daemon, session.state.overview
         if errors := daemon["config_errors"]:
             message = f"Config rejected ({plural(len(errors), 'error')}); the last good one stands."
-            return self._banner_with("problems", f"✗ {message}", BAD)
+            return self._clickable_banner("problems", f"✗ {message}", BAD)
         if overview["draining"]:
             return [Piece(text("◐ Draining: the daemon exits when its runs have ended.", WARY))]
         if overview["paused"]:
@@ -184,9 +184,9 @@ class CockpitScreen(Screen[None], Actions):
             return [Piece(text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARY))]
         if warnings := daemon["config_warnings"]:
             message = f"▲ The config has {plural(len(warnings), 'warning')}."
-            return self._banner_with("problems", message, WARY)
+            return self._clickable_banner("problems", message, WARY)
         return []
 
-    def _banner_with(self, action: str, message: str, style: str) -> list[Piece]:
+    def _clickable_banner(self, action: str, message: str, style: str) -> list[Piece]:
         hint = key_hint(self.session.keys[action], ACTIONS[action].label)
         return [Piece(text(message, style), action), Piece(hint, action)]

@@ -1,4 +1,4 @@
-"""Where the cockpit opens: the header's gauges, over one of the panes."""
+"""The main screen: the header's gauges, above one of the panes."""
 
 from itertools import pairwise
 from typing import Any
@@ -46,7 +46,7 @@ class Dashboard(CockpitScreen, DaemonActions):
             "queue": QueuePane(session),
             "workers": WorkersPane(session),
         }
-        self._current = self._came_from = "harnesses"
+        self._current = self._previous = "harnesses"
         self._gauges, self._readings = Static(id="gauges"), Content()
         self._filter = SearchBox("filter by any words")
         self._failure = Static(id="failure")
@@ -84,10 +84,10 @@ class Dashboard(CockpitScreen, DaemonActions):
     def action_back(self) -> None:
         if self._filter.display or self._pane.words:
             self._filter.close()
-            self._pane.narrow(self._pane.scope)
+            self._pane.set_filter(self._pane.scope)
         else:
-            self._pane.narrow(None)
-            self._current = self._came_from
+            self._pane.set_filter(None)
+            self._current = self._previous
         self.redraw()
 
     def can_details(self) -> bool:
@@ -127,9 +127,9 @@ class Dashboard(CockpitScreen, DaemonActions):
     def show_pane(
         self, name: str, scope: str | None = None, select: str | int | None = None
     ) -> None:
-        self._came_from, self._current = self._current, name
+        self._previous, self._current = self._current, name
         if scope or self._pane.scope or select is not None:
-            self._pane.narrow(scope)
+            self._pane.set_filter(scope)
             self._pane.table.select(select)
         self.redraw()
 
@@ -140,10 +140,10 @@ class Dashboard(CockpitScreen, DaemonActions):
         self._failure.display = link.phase == "failed"
         if link.failure:
             self._failure.border_title = "No daemon"
-            self._failure.update(_explain(str(link.failure)))
+            self._failure.update(_failure_message(str(link.failure)))
         self._gauges.display = session.has_state
         if session.has_state:
-            self._read_gauges()
+            self._redraw_gauges()
             self._pane.redraw()
             if not self._filter.display:
                 self.set_focus(self._pane.table)
@@ -156,11 +156,11 @@ class Dashboard(CockpitScreen, DaemonActions):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._filter.display:
-            self._pane.narrow(self._pane.scope, event.value)
+            self._pane.set_filter(self._pane.scope, event.value)
             self.session.changed()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._pane.narrow(self._pane.scope, event.value)
+        self._pane.set_filter(self._pane.scope, event.value)
         self._filter.close()
         self.redraw()
 
@@ -168,17 +168,17 @@ class Dashboard(CockpitScreen, DaemonActions):
         has_workers = self.session.has_state and self.state.workers is not None
         return [name for name in self._panes if name != "workers" or has_workers]
 
-    def _read_gauges(self) -> None:
-        roomy = self.has_class("-tall") and not self.has_class("-narrow")
-        read = gauges.in_two_lines if roomy else gauges.in_one_line
-        readings = read(self.state, self.size.width - (4 if roomy else 2))
-        self._gauges.set_class(roomy, "-roomy")
+    def _redraw_gauges(self) -> None:
+        large = self.has_class("-tall") and not self.has_class("-narrow")
+        render = gauges.in_two_lines if large else gauges.in_one_line
+        readings = render(self.state, self.size.width - (4 if large else 2))
+        self._gauges.set_class(large, "-large")
         if not readings.is_same(self._readings):
             self._readings = readings
             self._gauges.update(readings, layout=False)
 
 
-def _explain(failure: str) -> Content:
+def _failure_message(failure: str) -> Content:
     errors = tilde(failure).split("\n")
     return lines(
         text("Fix this, and the cockpit carries on by itself.", "bold"),

@@ -80,7 +80,7 @@ class LogScreen(CockpitScreen):
 
     def on_mount(self) -> None:
         if location := self._location:
-            self._log.open_place(location)
+            self._log.open_location(location)
             self._files = [
                 ("workspace", tilde(location.get("workspace", ""))),
                 ("log", tilde(location["path"])),
@@ -161,13 +161,13 @@ class LogScreen(CockpitScreen):
 
     def action_fold(self) -> None:
         assert self._log.document
-        self._log.read_as(raw=False, folded=not self._log.document.folded)
+        self._log.set_format(raw=False, folded=not self._log.document.folded)
 
     def action_raw(self) -> None:
         assert self._log.document
         raw = not self._log.document.raw
         self._log.border_title = "Raw log" if raw else "Log"
-        self._log.read_as(raw=raw, folded=False)
+        self._log.set_format(raw=raw, folded=False)
 
     def action_next_pane(self) -> None:
         self._show_part(self._parts[(self._parts.index(self._part) + 1) % len(self._parts)])
@@ -181,7 +181,7 @@ class LogScreen(CockpitScreen):
             tab(text(p.border_title), "next_pane", current=p is self._part) for p in self._parts
         ]
         self._summary.show([Piece(summary)], tabs)
-        self._log.keep_up(running=running)
+        self._log.follow_if(running=running)
 
     def _show_part(self, current: Part) -> None:
         self._part = current
@@ -212,7 +212,7 @@ class LogScreen(CockpitScreen):
         try:
             event = await asyncio.to_thread(read_event, path)
         except HarnessError as error:
-            self._event.explain(str(error))
+            self._event.show_error(str(error))
             return
         self._event.show(event)
         if isinstance(seeded := event.get("workspace_file_paths"), list):

@@ -1,1 +1,1 @@
-"""A log as rows to draw: read by offset, laid out a step at a time, and searched as shown."""
+"""Reading, laying out and searching a log of any size."""

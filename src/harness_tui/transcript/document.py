@@ -1,4 +1,4 @@
-"""A log as a sequence of steps and rows, of which only those that are asked for are ever read."""
+"""A log as a sequence of steps, each of which is read and laid out only when it is needed."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,7 +18,7 @@ LOOK_BACK = 8
 
 
 class Place(NamedTuple):
-    """One row on the screen: a step can make several, or none."""
+    """A step's byte offset, and a row within it. A step can have several rows, or none."""
 
     offset: int
     row: int = 0
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     start: int
     end: int
     content: tuple[Entry, ...] | bytes
-    """Bytes for a line that is no agent's."""
+    """Bytes if the line is not part of an agent's stream."""
 
 
 class Document:
@@ -39,7 +39,7 @@ class Document:
         self.width = 80
         self.raw = self.folded = False
         self.expanded: set[int] = set()
-        """Where the steps start that are shown whole."""
+        """The offsets of the steps that are shown in full."""
         self._entries = lru_cache(maxsize=512)(entries)
         self._laid_out = lru_cache(maxsize=256)(_lay_out)
 
@@ -52,7 +52,7 @@ class Document:
         self._laid_out.cache_clear()
 
     def step_at(self, start: int) -> Step:
-        """The step that has the line which begins at `start`."""
+        """The step that contains the line at offset `start`."""
         step = self._line(start)
         if not _is_fragment(step):
             return step
@@ -68,7 +68,7 @@ class Document:
         return [layout.GAP, *rows] if rows and self.begins_turn(step) else rows
 
     def begins_turn(self, step: Step) -> bool:
-        """The first words, each reply to what a tool returned, and the verdict."""
+        """A turn begins at the agent's first message, after a tool's output, and at the result."""
         if isinstance(step.content, bytes) or not step.content or not step.start:
             return False
         entry = step.content[0]
@@ -103,7 +103,8 @@ class Document:
 
     def _steps_before(self, offset: int) -> Iterator[Step]:
         while offset > 0:
-            yield (step := self.step_at(self.file.start_of_line(offset - 1)))
+            step = self.step_at(self.file.start_of_line(offset - 1))
+            yield step
             offset = step.start
 
     def _line(self, start: int) -> Step:
@@ -112,8 +113,13 @@ class Document:
         return Step(start, start + len(line), line if found is None else tuple(found))
 
     def _fragments(self, step: Step, *, backwards: bool = False) -> Iterator[Step]:
-        while step.start > 0 if backwards else step.end < self.file.size:
-            step = self._line(self.file.start_of_line(step.start - 1) if backwards else step.end)
+        while True:
+            if backwards and step.start > 0:
+                step = self._line(self.file.start_of_line(step.start - 1))
+            elif not backwards and step.end < self.file.size:
+                step = self._line(step.end)
+            else:
+                return
             if not _is_fragment(step):
                 return
             yield step

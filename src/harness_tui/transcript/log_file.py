@@ -9,15 +9,15 @@ from contextlib import suppress
 from harness.model.units import KIB, MIB
 
 MAX_LINE = MIB
-"""A longer line is taken in pieces."""
+"""A longer line is read in pieces."""
 CHUNK = 128 * KIB
 
-_REACHES = (4 * KIB, 64 * KIB, MAX_LINE)
+_READ_SIZES = (4 * KIB, 64 * KIB, MAX_LINE)
 
 
 class LogFile:
     def __init__(self, path: str) -> None:
-        """Raises OSError. Held open, the log can still be read after its run has been pruned."""
+        """Raises OSError. The file is held open, so it is readable even after pruning."""
         self._path = path
         self._descriptor = os.open(path, os.O_RDONLY)
         self.size = os.fstat(self._descriptor).st_size
@@ -25,8 +25,8 @@ class LogFile:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def catch_up(self) -> bool:
-        """Take in what has been written. True if the log has started over, as a resident's does."""
+    def check_for_output(self) -> bool:
+        """Update `size`. Returns whether the log was rotated or truncated."""
         known, rotated = self.size, False
         with suppress(OSError):  # pruned
             if not os.path.samestat(os.stat(self._path), os.fstat(self._descriptor)):
@@ -37,33 +37,33 @@ class LogFile:
         return rotated or self.size < known
 
     def line_at(self, start: int) -> bytes:
-        for reach in _REACHES:
-            line, newline, _ = self._read(start, start + reach).partition(b"\n")
+        for size in _READ_SIZES:
+            line, newline, _ = self._read(start, start + size).partition(b"\n")
             if newline:
                 break
         return line + newline
 
     def start_of_line(self, offset: int) -> int:
-        """Where the line begins that holds the byte at `offset`."""
-        for reach in _REACHES:
-            floor = max(0, offset + 1 - reach)
+        """The offset of the line that contains the byte at `offset`."""
+        for size in _READ_SIZES:
+            floor = max(0, offset + 1 - size)
             if (newline := self._read(floor, offset).rfind(b"\n")) >= 0:
                 return floor + newline + 1
         return floor
 
     async def scan(
-        self, origin: int, promising: Callable[[bytes], bool], *, backwards: bool = False
+        self, origin: int, may_match: Callable[[bytes], bool], *, backwards: bool = False
     ) -> AsyncGenerator[int, None]:
-        """Where each promising line begins, from the line start `origin`, going round at the end.
+        """The offsets of the lines that pass `may_match`, from `origin` on and wrapping around.
 
-        `promising` is first asked about many lines at once, which is what makes this quick.
+        For speed, `may_match` is first tried on a whole chunk of lines.
         """
         chunks = [*self._chunks(origin, self.size), *self._chunks(0, origin)]
         for start, end in reversed(chunks) if backwards else chunks:
-            if promising(chunk := self._read(start, end)):
+            if may_match(chunk := self._read(start, end)):
                 lines = [(start + m.start(), m[0]) for m in re.finditer(rb".*\n|.+", chunk)]
                 for offset, line in reversed(lines) if backwards else lines:
-                    if promising(line):
+                    if may_match(line):
                         yield offset
             await asyncio.sleep(0)
 

@@ -65,4 +65,5 @@ def markdown(source: str, width: int) -> list[Content]:
         row = Text.assemble(*((one_line(piece.text), piece.style or "") for piece in segments))
         row.rstrip()
         rows.append(Content.from_rich_text(row))
-    return rows[next((n for n, row in enumerate(rows) if row), 0) :]
+    first_with_text = next((n for n, row in enumerate(rows) if row), 0)
+    return rows[first_with_text:]

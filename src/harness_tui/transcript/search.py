@@ -12,30 +12,29 @@ _FAILURE = re.compile(r"\b(error|failed|fatal|panic|traceback|timed.out)\b")
 
 
 class Target(NamedTuple):
-    promising: Callable[[str], object]
-    """A quick test of some lower-case text, which may pass more than holds the target."""
+    may_match: Callable[[str], object]
+    """A quick first test on lower-case text. It may give false positives."""
     rows: Callable[[Document, Step], list[int]]
-    """The rows of a step that have it."""
+    """The rows of a step that match."""
 
 
 def words(typed: str) -> Target:
-    """As shown: past JSON's escapes, Markdown's marks, colours and the ends of rows."""
+    """Matches the text as shown, whatever escapes, Markdown, colours or line breaks it has."""
     parts = re.findall(r"\w+", typed.lower()) or [typed.strip()]
 
-    def promising(written: str) -> bool:
-        return all(part in written for part in parts)
+    def may_match(content: str) -> bool:
+        return all(part in content for part in parts)
 
     def rows(document: Document, step: Step) -> list[int]:
         if not isinstance(step.content, bytes):
-            if not promising(without_colour("\n".join(e.text for e in step.content)).lower()):
+            if not may_match(without_colour("\n".join(e.text for e in step.content)).lower()):
                 return []
-            if len(_starts(typed, document.rows(step, "whole"))) > len(
-                _starts(typed, document.rows(step))
-            ):
+            in_full = _starts(typed, document.rows(step, "whole"))
+            if len(in_full) > len(_starts(typed, document.rows(step))):  # a match is hidden
                 document.expanded.add(step.start)
         return _starts(typed, document.rows(step))
 
-    return Target(promising, rows)
+    return Target(may_match, rows)
 
 
 def matches(typed: str, rows: Sequence[Row]) -> Iterator[list[tuple[int, int, int]]]:
@@ -61,35 +60,39 @@ def _failure(document: Document, step: Step) -> list[int]:
     return [0] if any(entry.role == "error" for entry in step.content) else []
 
 
+def _turn(document: Document, step: Step) -> list[int]:
+    return [1] if document.begins_turn(step) else []  # row 0 is the gap above the turn
+
+
 ERROR = Target(_FAILURE.search, _failure)
-TURN = Target(lambda written: False, lambda document, step: [1] * document.begins_turn(step))
+TURN = Target(lambda content: False, _turn)  # only JSON lines can match, and `seek` tries them all
 
 
 async def seek(
     document: Document, target: Target, origin: Place, *, backwards: bool = False
 ) -> Place | None:
-    """The nearest place past `origin` that has the target, going round at the end."""
+    """The nearest match after `origin`, wrapping around at the end."""
 
-    def promising(written: bytes) -> bool:
-        return (document.has_steps and b"{" in written) or bool(target.promising(_plain(written)))
+    def may_match(content: bytes) -> bool:
+        return (document.has_steps and b"{" in content) or bool(target.may_match(_plain(content)))
 
     step = document.step_at(origin.offset)
     rows = target.rows(document, step)
     if nearer := [row for row in rows if (row < origin.row if backwards else row > origin.row)]:
         return Place(step.start, nearer[-1 if backwards else 0])
     lines = document.file.scan(
-        step.start if backwards else step.end, promising, backwards=backwards
+        step.start if backwards else step.end, may_match, backwards=backwards
     )
-    looked_at = range(0)
+    checked = range(0)
     async with aclosing(lines):
         async for offset in lines:
-            if offset not in looked_at:
+            if offset not in checked:
                 step = document.step_at(offset)
                 if rows := target.rows(document, step):
                     return Place(step.start, rows[-1 if backwards else 0])
-                looked_at = range(step.start, step.end)
+                checked = range(step.start, step.end)
     return None
 
 
-def _plain(written: bytes) -> str:
-    return without_colour(written.decode(errors="replace")).lower()
+def _plain(content: bytes) -> str:
+    return without_colour(content.decode(errors="replace")).lower()

@@ -1,4 +1,4 @@
-"""The feed of what just happened: runs, deliveries that have led to none, and changes of state."""
+"""The feed of what just happened: runs, deliveries that started no run, and changes of state."""
 
 from collections.abc import Iterator
 from heapq import nlargest
@@ -14,60 +14,60 @@ from harness_tui.state import Change, State
 from harness_tui.text import clock_time, joined, text
 from harness_tui.theme import QUIET
 from harness_tui.views import marks, story
-from harness_tui.widgets.columns import LUXURY, Column
+from harness_tui.views.column_layout import OPTIONAL, Column
 
 
-class Happening(NamedTuple):
+class FeedItem(NamedTuple):
     at: str
-    who: str
+    name: str
     status: Content
     about: Content
     detail: str = ""
     failed: bool = False
 
 
-def columns(session: Session) -> list[Column[Happening]]:
+def columns(session: Session) -> list[Column[FeedItem]]:
     return [
         Column("", lambda item: text(clock_time(item.at, session.now()), QUIET)),
-        Column("", lambda item: item.status, least=12),
-        Column("", lambda item: text(item.who), least=10),
-        Column("", lambda item: item.about, least=20),
-        Column("", lambda item: text(item.detail, QUIET), least=12, spare=LUXURY),
+        Column("", lambda item: item.status, min_width=12),
+        Column("", lambda item: text(item.name), min_width=10),
+        Column("", lambda item: item.about, min_width=20),
+        Column("", lambda item: text(item.detail, QUIET), min_width=12, drop_order=OPTIONAL),
     ]
 
 
-def latest(state: State, count: int) -> list[Happening]:
+def latest(state: State, count: int) -> list[FeedItem]:
     """Newest first."""
-    runs = nlargest(count, reversed(state.runs.values()), key=_when)
-    happenings = [
+    runs = nlargest(count, reversed(state.runs.values()), key=_last_change)
+    items = [
         *map(_of_change, reversed(state.changes)),
-        *map(_of_delivery, islice(_without_a_record(state), count)),
+        *map(_of_delivery, islice(_deliveries_without_a_run(state), count)),
         *map(_of_run, runs),
     ]
-    return nlargest(count, happenings, key=lambda item: item.at)
+    return nlargest(count, items, key=lambda item: item.at)
 
 
-def _without_a_record(state: State) -> Iterator[Delivery]:
+def _deliveries_without_a_run(state: State) -> Iterator[Delivery]:
     return (entry for entry in reversed(state.deliveries.values()) if not story.run_of(entry))
 
 
-def _when(run: NamedRecord) -> str:
+def _last_change(run: NamedRecord) -> str:
     return run.get("ended_at", run["started_at"])
 
 
-def _of_run(run: NamedRecord) -> Happening:
+def _of_run(run: NamedRecord) -> FeedItem:
     about, detail = story.subject(run), phrases.detail(run) or phrases.cost(run)
     word = "started" if run["outcome"] == "running" else run["outcome"]
     status = joined(marks.outcome_strip([run]), marks.status(word)[2:], by=" ")
-    return Happening(_when(run), run["name"], status, about, detail, marks.failed(run))
+    return FeedItem(_last_change(run), run["name"], status, about, detail, marks.failed(run))
 
 
-def _of_delivery(delivery: Delivery) -> Happening:
-    who = story.taker(delivery) or delivery["source"].partition(".")[2]
+def _of_delivery(delivery: Delivery) -> FeedItem:
+    name = story.first_accepting_harness(delivery) or delivery["source"].partition(".")[2]
     status, about = story.delivery_status(delivery), story.delivery_subject(delivery)
-    return Happening(delivery["received_at"], who, status, about, delivery.get("message", ""))
+    return FeedItem(delivery["received_at"], name, status, about, delivery.get("message", ""))
 
 
-def _of_change(change: Change) -> Happening:
+def _of_change(change: Change) -> FeedItem:
     status = marks.status(change.state)
-    return Happening(change.at, change.what, status, text(change.detail, QUIET))
+    return FeedItem(change.at, change.what, status, text(change.detail, QUIET))

@@ -12,7 +12,7 @@ from harness.model.text import one_line, plural
 from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Queued, Record, Source, Worker
 from harness_tui.state import State
-from harness_tui.text import clock_time, joined, moment, since, text, tilde
+from harness_tui.text import clock_time, joined, since, text, tilde, time_and_age
 from harness_tui.theme import ACCENT, BAD, QUIET, WARY
 from harness_tui.views import marks, story
 
@@ -21,13 +21,13 @@ MAX_DESCRIPTION = 160
 
 Fact = tuple[str, Content | str | None]
 Facts = Iterator[Fact]
-"""What is most pressing comes first. A fact with no value is not shown."""
+"""The most urgent come first. A fact with no value is not shown."""
 
 
 def of_harness(view: Harness, now: datetime) -> Facts:
     yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
     yield "error", text(view.get("error"), BAD)
-    yield from _obstacles(view, now)
+    yield from _blockers(view, now)
     running = [joined(story.subject(run), story.took(run, now)) for run in view.get("running", [])]
     yield from listed("running", running, limit=5)
     if not running and (run := view.get("last_run")):
@@ -40,18 +40,18 @@ def of_harness(view: Harness, now: datetime) -> Facts:
     yield "runs", tilde(shlex.join(view["command"]))
     yield "runs on", view.get("runs_on")
     yield "fired by", phrases.fired_by(view)
-    yield "next", moment(view.get("next_run_at"), now)
+    yield "next", time_and_age(view.get("next_run_at"), now)
     if spend := phrases.spend(view):
         in_all = phrases.dollars(view.get("total_cost_usd"))
         yield "spent", joined(f"{spend} in 24h", in_all and f"{in_all} in all")
     yield "hours", view.get("operating_hours")
-    yield "until", moment(view.get("until"), now)
+    yield "until", time_and_age(view.get("until"), now)
     yield "policy", _policy(view)
     yield "workdir", tilde(view.get("workdir", ""))
     yield "file", tilde(view.get("file", ""))
 
 
-def _obstacles(view: Harness, now: datetime) -> Facts:
+def _blockers(view: Harness, now: datetime) -> Facts:
     if view.get("paused"):
         yield "paused", text("nothing new starts until it is resumed", WARY)
     if gate := phrases.closed_gate(view):
@@ -60,7 +60,7 @@ def _obstacles(view: Harness, now: datetime) -> Facts:
     if "limited_until" in view:
         yield (
             "limited",
-            text(f"the agent's usage, until {moment(view['limited_until'], now)}", WARY),
+            text(f"the agent's usage, until {time_and_age(view['limited_until'], now)}", WARY),
         )
     if view.get("consecutive_failures", 0) > 1:
         yield "failing", text(f"{view['consecutive_failures']} runs in a row", BAD)
@@ -78,9 +78,9 @@ def _policy(view: Harness) -> Content:
 
 def of_source(view: Source, now: datetime, url: str | None) -> Facts:
     yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
-    yield "to fix", text(_REMEDIES.get(view["state"]), WARY)
+    yield "to fix", text(_SOURCE_FIXES.get(view["state"]), WARY)
     yield "last error", text(view.get("last_error"), BAD)
-    yield from listed("refused", hints(view))
+    yield from listed("refused", refusal_hints(view))
     if lost := view["unrecorded"]:
         yield "lost", text(f"{plural(lost, 'event')} could not be recorded; check the disk", BAD)
     yield "address", text(url or view.get("path") or view.get("program"), "bold")
@@ -91,13 +91,13 @@ def of_source(view: Source, now: datetime, url: str | None) -> Facts:
     yield "fires", ", ".join(view["harnesses"])
     yield "counted", joined(*(f"{n:,} {kind}" for kind, n in view["counters"].items() if n))
     yield "last 30m", marks.sparkline(story.events_by_minute(view, now, ACTIVITY_MINUTES))
-    yield "last event", moment(view.get("last_event_at"), now)
-    yield "down since", moment(view.get("down_since"), now)
+    yield "last event", time_and_age(view.get("last_event_at"), now)
+    yield "down since", time_and_age(view.get("down_since"), now)
     yield "reconnects", str(view.get("reconnects") or "")
 
 
-def hints(source: Source) -> list[Content]:
-    """Requests that could not be verified are only counted, so this is all the trace they leave."""
+def refusal_hints(source: Source) -> list[Content]:
+    """Why requests were refused. Unverified ones are only counted, so they appear nowhere else."""
     refusals = (f"{n:,} with {hint}" for n, hint in explained(source.get("refusals", {})))
     return [text(hint, WARY) for hint in (*refusals, *source.get("hints", []))]
 
@@ -105,10 +105,10 @@ def hints(source: Source) -> list[Content]:
 def of_run(run: Record, now: datetime) -> Facts:
     yield "subject", text(run.get("subject"), "bold")
     yield "outcome", joined(marks.outcome(run), phrases.detail(run))
-    yield "why", _REASONS.get(run.get("reason") or run["outcome"])
-    yield "started", moment(run["started_at"], now)
+    yield "why", _RUN_EXPLANATIONS.get(run.get("reason") or run["outcome"])
+    yield "started", time_and_age(run["started_at"], now)
     yield "took", story.took(run, now)
-    yield "fired by", story.cause(run)
+    yield "fired by", story.fired_by(run)
     yield "event ID", run.get("event_id")
     yield "worker", run.get("worker")
     if "windows" in run:
@@ -126,10 +126,10 @@ def of_firing(firing: Queued, now: datetime) -> Facts:
     yield "subject", text(firing.get("subject"), "bold")
     yield "waits for", story.waiting_for(firing)
     yield "", story.why_waiting(firing)
-    yield "until", moment(firing.get("not_before"), now)
+    yield "until", time_and_age(firing.get("not_before"), now)
     yield "held", f"since {clock_time(firing['held_at'], now)} ({since(firing['held_at'], now)})"
     yield "try", str(firing.get("attempt", ""))
-    yield "fired by", story.cause(firing)
+    yield "fired by", story.fired_by(firing)
     yield "event ID", firing.get("event_id")
 
 
@@ -137,7 +137,7 @@ def of_delivery(delivery: Delivery, state: State, now: datetime) -> Facts:
     yield "subject", text(delivery.get("subject"), "bold")
     yield "status", story.delivery_status(delivery)
     yield from listed("became", story.firings(delivery, state))
-    yield "received", moment(delivery["received_at"], now)
+    yield "received", time_and_age(delivery["received_at"], now)
     yield "event", joined(delivery.get("event"), delivery.get("event_id"))
 
 
@@ -146,24 +146,25 @@ def of_worker(worker: Worker, now: datetime) -> Facts:
     yield "error", text(worker.get("error"), BAD)
     yield "pool", worker["pool"]
     yield "slots", f"{len(worker['runs'])} of {worker['slots']} in use"
-    yield "last heard", moment(worker["last_heard_at"], now)
+    yield "last heard", time_and_age(worker["last_heard_at"], now)
 
 
 def listed(
     label: str, values: Sequence[Content], limit: int = MAX_LISTED, total: int | None = None
 ) -> Facts:
+    """One line for each value, with the label on the first."""
     for index, value in enumerate(values[:limit]):
         yield "" if index else label, value
     if (more := (total or len(values)) - limit) > 0:
         yield "", text(f"and {more:,} more", QUIET)
 
 
-_REMEDIES = {
+_SOURCE_FIXES = {
     "unbound": "no harness has this source in its triggers",
     "no_listener": "set webhook_listen under [server], and restart the daemon",
     "disabled": "its table says enabled = false",
 }
-_REASONS = {
+_RUN_EXPLANATIONS = {
     "overlap": "a run was in flight, and on_overlap left no place to hold these",
     "stopping": "the harness was being stopped",
     "superseded": "a newer firing with the same queue_key took the place of each",

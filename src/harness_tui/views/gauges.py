@@ -11,7 +11,7 @@ from harness_tui.text import joined, lines, text
 from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, QUIET, WARY
 from harness_tui.views import marks, story
 
-METER = 12
+METER_WIDTH = 12
 
 
 class Gauge(NamedTuple):
@@ -28,9 +28,10 @@ def in_two_lines(state: State, width: int) -> Content:
         Gauge("LAST 24 HOURS", _outcomes(overview, by="  ")),
         Gauge("RUNS BY HOUR", marks.sparkline(overview["runs_by_hour"])),
         Gauge("SPEND IN 24 HOURS", joined(_spend_meter(overview), _spend(state), by=" ")),
-        *([Gauge("SOURCES", _sources(state))] if state.sources else []),
-        *(Gauge("PROFILE", text(p["name"])) for p in state.profiles if p["active"]),
     ]
+    if state.sources:
+        gauges.append(Gauge("SOURCES", _sources(state)))
+    gauges += [Gauge("PROFILE", text(p["name"])) for p in state.profiles if p["active"]]
     widths = [max(len(gauge.title), gauge.reading.cell_length) for gauge in gauges]
     while len(gauges) > 1 and sum(widths) + 3 * (len(widths) - 1) > width:
         del gauges[-1], widths[-1]
@@ -43,10 +44,10 @@ def in_two_lines(state: State, width: int) -> Content:
 
 
 def in_one_line(state: State, width: int) -> Content:
-    """The sparkline gives up its oldest hours, so that no figure is cut."""
+    """The sparkline drops its oldest hours to leave room for the figures."""
     overview = state.overview
     before = (_slots(overview), _held(overview), _outcomes(overview, by=" "))
-    down = _sources(state) if _down(state) else None
+    down = _sources(state) if _sources_down(state) else None
     room = width - joined(*before, _spend(state), down, by="  ").cell_length - 2
     hours = overview["runs_by_hour"][-room:] if room >= 4 else []
     return joined(*before, marks.sparkline(hours), _spend(state), down, by="  ")
@@ -61,7 +62,7 @@ def _slots(overview: Overview) -> Content:
 def _slot_meter(overview: Overview) -> Content | None:
     if not (cap := overview.get("max_concurrent_runs")):
         return None
-    return _meter(overview["running"] / cap, min(cap, METER), "■", LIVE)
+    return _meter(overview["running"] / cap, min(cap, METER_WIDTH), "■", LIVE)
 
 
 def _held(overview: Overview) -> Content:
@@ -95,20 +96,21 @@ def _spend_meter(overview: Overview) -> Content | None:
     if not (budget := overview.get("max_cost_per_day")):
         return None
     share = overview["cost_24h_usd"] / budget
-    return _meter(share, METER, "━", BAD if share >= 1 else WARY if share >= 0.8 else GOOD)
+    return _meter(share, METER_WIDTH, "━", BAD if share >= 1 else WARY if share >= 0.8 else GOOD)
 
 
 def _meter(share: float, cells: int, sign: str, style: str) -> Content:
-    full = min(cells, max(round(share * cells), share > 0))
+    at_least = 1 if share > 0 else 0
+    full = min(cells, max(round(share * cells), at_least))
     return Content.assemble((sign * full, style), (sign * (cells - full), FAINT))
 
 
-def _down(state: State) -> int:
+def _sources_down(state: State) -> int:
     return sum(source["state"] in story.DOWN for source in state.sources.values())
 
 
 def _sources(state: State) -> Content:
-    if down := _down(state):
+    if down := _sources_down(state):
         return text(f"▲ {down:,} of {len(state.sources):,} down", WARY)
     up = sum(source["state"] not in ("unbound", "disabled") for source in state.sources.values())
     return marks.status("connected", f"{up:,} up")

@@ -1,4 +1,4 @@
-"""What quitting does to the work in hand."""
+"""What quitting does to runs in flight and to held firings."""
 
 from collections.abc import Sequence
 
@@ -14,30 +14,30 @@ from harness_tui.views import story
 MAX_NAMED = 4
 
 
-def what_quitting_does(state: State) -> list[Content | str]:
-    """When the daemon is embedded, and so stops too."""
+def quit_effects(state: State) -> list[Content | str]:
+    """For an embedded daemon, which stops with the cockpit."""
     views = state.harnesses.values()
     durable = [view for view in views if view.get("durable")]
     others = [view for view in views if not view.get("durable")]
-    kept, dropped = (sum(view.get("held_count", 0) for view in part) for part in (durable, others))
-    armed = sum(view["triggered"] for view in views)
-    effects = (
-        kept and f"{plural(kept, 'held firing')} will wait for the next daemon.",
-        dropped and f"{plural(dropped, 'held firing')} will be dropped, and can be replayed.",
-        armed and f"{plural(armed, 'harness')} will no longer be fired.",
-    )
+    effects = []
+    if kept := sum(view.get("held_count", 0) for view in durable):
+        effects.append(f"{plural(kept, 'held firing')} will wait for the next daemon.")
+    if dropped := sum(view.get("held_count", 0) for view in others):
+        effects.append(f"{plural(dropped, 'held firing')} will be dropped, and can be replayed.")
+    if armed := sum(view["triggered"] for view in views):
+        effects.append(f"{plural(armed, 'harness')} will no longer be fired.")
     return [
         "The daemon runs inside this cockpit, and stops with it.",
         "",
         *_listed("These will be interrupted:", _processes(others)),
         *_listed("These are left running, for the next daemon to pick up:", _processes(durable)),
-        *(effect for effect in effects if isinstance(effect, str)),
+        *effects,
         text("`harness daemon --detach` starts one that stays.", QUIET),
     ]
 
 
 def left_running(state: State, *, embedded: bool) -> str | None:
-    """A last line for the terminal, if anything goes on."""
+    """A line to print on exit, if anything is still running."""
     views = [view for view in state.harnesses.values() if view.get("durable") or not embedded]
     if not (names := [process.plain for process in _processes(views)]):
         return None

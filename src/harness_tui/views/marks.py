@@ -1,4 +1,4 @@
-"""Each state and outcome has a mark and a word, so that none rests on colour."""
+"""The symbol and colour of each state and outcome. None is told apart by colour alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,13 +12,14 @@ from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, QUIET, WARY
 
 
 class Mark(NamedTuple):
-    sign: str
+    symbol: str
     style: str
     meaning: str
-    words: str = ""
+    states: str = ""
+    """The states and outcomes that have this mark, with spaces between them."""
 
 
-_AT_REST = Mark("○", QUIET, "Stopped or ignored")
+_INACTIVE = Mark("○", QUIET, "Stopped or ignored")
 _WARNING = Mark(
     "▲",
     WARY,
@@ -40,49 +41,49 @@ MARKS = (
     ),
     Mark("»", WARY, "Skipped", "skipped"),
     _WARNING,
-    _AT_REST,
+    _INACTIVE,
 )
-_BY_WORD = {word: mark for mark in MARKS for word in mark.words.split()}
+_BY_STATE = {state: mark for mark in MARKS for state in mark.states.split()}
 _BARS = "▁▂▃▄▅▆▇█"
 
 
-def status(word: str, shown: str | None = None) -> Content:
-    mark = _BY_WORD.get(word, _AT_REST)
-    return text(f"{mark.sign} {word if shown is None else shown}".rstrip(), mark.style)
+def status(state: str, shown: str | None = None) -> Content:
+    mark = _BY_STATE.get(state, _INACTIVE)
+    return text(f"{mark.symbol} {state if shown is None else shown}".rstrip(), mark.style)
 
 
-def is_bad(word: str) -> bool:
-    return _BY_WORD.get(word, _AT_REST).style == BAD
+def is_failure(state: str) -> bool:
+    return _BY_STATE.get(state, _INACTIVE).style == BAD
 
 
 def failed(run: Record | RunSummary) -> bool:
-    return is_bad(run["outcome"])
+    return is_failure(run["outcome"])
 
 
 def outcome(run: Record) -> Content:
-    sign, style = _of_run(run)
-    return text(f"{sign} {phrases.outcome(run)}", style)
+    symbol, style = _of_run(run)
+    return text(f"{symbol} {phrases.outcome(run)}", style)
 
 
 def outcome_strip(newest_first: Sequence[RunSummary | Record]) -> Content:
     return Content.assemble(*map(_of_run, reversed(newest_first)))
 
 
-def harness_word(view: Harness) -> str:
-    """A daemon that has restarted calls a harness armed, though its last run failed."""
-    word = phrases.state(view)
-    if word in ("armed", "failed") and view.get("paused"):
+def harness_status(view: Harness) -> str:
+    """The state to show. After a restart the daemon says "armed" even if the last run failed."""
+    state = phrases.state(view)
+    if state in ("armed", "failed") and view.get("paused"):
         return "paused"
-    return "failed" if word == "armed" and view.get("consecutive_failures") else word
+    return "failed" if state == "armed" and view.get("consecutive_failures") else state
 
 
 def harness_state(view: Harness) -> Content:
-    word = harness_word(view)
-    if word == "armed" and (gate := phrases.closed_gate(view)):
-        return text(f"{_WARNING.sign} {gate.replace('outside', 'off')}", WARY)
-    if word == "running" and view.get("concurrency", 1) > 1:
-        return status(word, f"running {len(view.get('running', []))}/{view['concurrency']}")
-    return status(word)
+    state = harness_status(view)
+    if state == "armed" and (gate := phrases.closed_gate(view)):
+        return text(f"{_WARNING.symbol} {gate.replace('outside', 'off')}", WARY)
+    if state == "running" and view.get("concurrency", 1) > 1:
+        return status(state, f"running {len(view.get('running', []))}/{view['concurrency']}")
+    return status(state)
 
 
 def sparkline(counts: Sequence[int]) -> Content:
@@ -93,6 +94,6 @@ def sparkline(counts: Sequence[int]) -> Content:
 
 def _of_run(run: Record | RunSummary) -> tuple[str, str]:
     if "agent" in run and run["agent"].get("denials"):
-        return _WARNING.sign, BAD if failed(run) else WARY
-    mark = _BY_WORD.get(run["outcome"], _AT_REST)
-    return mark.sign, mark.style
+        return _WARNING.symbol, BAD if failed(run) else WARY
+    mark = _BY_STATE.get(run["outcome"], _INACTIVE)
+    return mark.symbol, mark.style

@@ -1,4 +1,4 @@
-"""What a run, a held firing or a delivery was about, and what became of it."""
+"""Short descriptions of a run, a held firing or a delivery."""
 
 from datetime import datetime
 
@@ -12,10 +12,10 @@ from harness_tui.theme import ACCENT, BAD, QUIET, WARY
 from harness_tui.views import marks
 
 DOWN = ("backoff", "error", "no_listener")
-"""The states in which a source that should bring events does not."""
+"""The states in which a source is not working."""
 
-_CAUSES = {"manual": "by hand", "schedule": "on schedule", "catch_up": "catching up"}
-_WAITS = {
+_TRIGGERS = {"manual": "by hand", "schedule": "on schedule", "catch_up": "catching up"}
+_WAIT_EXPLANATIONS = {
     "slot": "It starts when a run ends and leaves a slot free.",
     "key": "A run with the same queue_key is in flight, or is ahead of it.",
     "debounce": "It starts once no newer event has come for the debounce time.",
@@ -29,15 +29,15 @@ _WAITS = {
 }
 
 
-def subject(about: Record | Held) -> Content:
-    """In bold. With no subject, whatever fired it stands in, quietly."""
-    if "subject" in about:
-        return text(about["subject"], "bold")
-    return text(" ".join(filter(None, (cause(about), about.get("event_id")))), QUIET)
+def subject(item: Record | Held) -> Content:
+    """The subject in bold, or if there is none, what fired it."""
+    if "subject" in item:
+        return text(item["subject"], "bold")
+    return text(" ".join(filter(None, (fired_by(item), item.get("event_id")))), QUIET)
 
 
-def cause(about: Record | Held) -> str:
-    return about.get("source") or _CAUSES.get(about["trigger"], about["trigger"])
+def fired_by(item: Record | Held) -> str:
+    return item.get("source") or _TRIGGERS.get(item["trigger"], item["trigger"])
 
 
 def took(run: Record, now: datetime) -> str:
@@ -55,11 +55,11 @@ def waiting_for(firing: Queued) -> Content:
 
 
 def why_waiting(firing: Queued) -> str:
-    return _WAITS.get(firing["waiting_for"], "")
+    return _WAIT_EXPLANATIONS.get(firing["waiting_for"], "")
 
 
 def events_by_minute(source: Source, now: datetime, minutes: int) -> list[int]:
-    """Ending with this minute."""
+    """Counts for the last `minutes` minutes, oldest first."""
     events = {second // 60: count for second, count in source["activity"]}
     this_minute = int(now.timestamp() // 60)
     return [events.get(this_minute - age, 0) for age in reversed(range(minutes))]
@@ -71,54 +71,57 @@ def delivery_subject(delivery: Delivery) -> Content:
     return text(delivery.get("event_id"), QUIET)
 
 
-def delivery_word(delivery: Delivery) -> str:
-    """The furthest that it has got with any harness."""
-    words = [_word(firing) for firing in delivery.get("firings", [])]
-    furthest = (word for word in ("started", "queued", "error", "skipped") if word in words)
-    return next(furthest, words[0] if words else delivery["decision"])
+def delivery_state(delivery: Delivery) -> str:
+    """The most advanced state among its firings."""
+    states = [_firing_state(firing) for firing in delivery.get("firings", [])]
+    furthest = (status for status in ("started", "queued", "error", "skipped") if status in states)
+    return next(furthest, states[0] if states else delivery["decision"])
 
 
-def taker(delivery: Delivery) -> str | None:
+def first_accepting_harness(delivery: Delivery) -> str | None:
     """The first harness whose filters let it through."""
-    takers = (
-        firing["harness"] for firing in delivery.get("firings", []) if _word(firing) != "ignored"
-    )
-    return next(takers, None)
+    accepted = _accepted(delivery)
+    return accepted[0]["harness"] if accepted else None
 
 
 def delivery_status(delivery: Delivery) -> Content:
-    return marks.status(delivery_word(delivery))
+    return marks.status(delivery_state(delivery))
 
 
 def firings(delivery: Delivery, state: State) -> list[Content]:
-    """What each harness did with it, or why it reached none. Those that took it come first."""
-    each = sorted(delivery.get("firings", []), key=lambda firing: _word(firing) == "ignored")
-    told = [_firing(firing, state) for firing in each]
-    return told or [text(delivery.get("message") or phrases.delivery_outcome(delivery), QUIET)]
+    """What each harness did with it, those that ignored it last. Or why it reached none."""
+    ordered = sorted(
+        delivery.get("firings", []), key=lambda firing: _firing_state(firing) == "ignored"
+    )
+    described = [_describe_firing(firing, state) for firing in ordered]
+    return described or [text(delivery.get("message") or phrases.delivery_outcome(delivery), QUIET)]
 
 
-def firings_in_brief(delivery: Delivery, state: State) -> Content:
-    """What those that took it did, or if none did, only the reasons."""
-    each = delivery.get("firings", [])
-    takers = [_firing(firing, state) for firing in each if _word(firing) != "ignored"]
-    reasons = [text(firing["reason"], QUIET) for firing in each if "reason" in firing]
-    return joined(*takers or reasons or firings(delivery, state))
+def firings_summary(delivery: Delivery, state: State) -> Content:
+    """On one line: the firings that were accepted, or else the reasons why none was."""
+    accepted = [_describe_firing(firing, state) for firing in _accepted(delivery)]
+    reasons = [text(f["reason"], QUIET) for f in delivery.get("firings", []) if "reason" in f]
+    return joined(*(accepted or reasons or firings(delivery, state)))
 
 
 def run_of(delivery: Delivery) -> RunName | None:
     """The first run that it started, or else the first record that tells why it did not."""
     recorded = [firing for firing in delivery.get("firings", []) if "run_id" in firing]
-    firing = min(recorded, key=lambda firing: _word(firing) != "started", default=None)
+    firing = min(recorded, key=lambda firing: _firing_state(firing) != "started", default=None)
     return {"name": firing["harness"], "run_id": firing["run_id"]} if firing else None
 
 
-def _word(firing: FiringStatus) -> str:
+def _accepted(delivery: Delivery) -> list[FiringStatus]:
+    return [firing for firing in delivery.get("firings", []) if _firing_state(firing) != "ignored"]
+
+
+def _firing_state(firing: FiringStatus) -> str:
     return "error" if "error" in firing else firing.get("became", firing["decision"])
 
 
-def _firing(firing: FiringStatus, state: State) -> Content:
+def _describe_firing(firing: FiringStatus, state: State) -> Content:
     name, reason = firing["harness"], firing.get("reason")
-    match _word(firing):
+    match _firing_state(firing):
         case "error":
             return text(f"{name} could not take it: {firing['error']}", BAD)
         case "started":
@@ -128,7 +131,7 @@ def _firing(firing: FiringStatus, state: State) -> Content:
             return text(f"waits in {name}'s queue")
         case "superseded":
             return text(f"{name} took a newer event in its place", QUIET)
-        case "skipped" | "ignored" as word:
-            return joined(f"{name} {word} it", text(reason, QUIET), by=": ")
-        case word:
-            return joined(f"{word} in {name}'s queue", text(reason, QUIET), by=": ")
+        case "skipped" | "ignored" as status:
+            return joined(f"{name} {status} it", text(reason, QUIET), by=": ")
+        case status:
+            return joined(f"{status} in {name}'s queue", text(reason, QUIET), by=": ")

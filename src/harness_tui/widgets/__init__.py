@@ -1,1 +1,1 @@
-"""Parts of screens. They draw what they are given, and know nothing of the daemon."""
+"""The widgets that screens are made of."""

@@ -1,4 +1,4 @@
-"""One line with a left and a right end, whose pieces can be clicked."""
+"""One line with a left and a right end, whose items can be clicked."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Piece(NamedTuple):
     content: Content
     action: str | None = None
     style: str = ""
-    """Of the piece, and of the space on each side of it."""
+    """Covers the space on each side of the item too."""
 
     @property
     def width(self) -> int:
@@ -26,7 +26,7 @@ def tab(content: Content, action: str, *, current: bool) -> Piece:
 
 
 class Bar(Widget):
-    """The right end always shows. Of the left, as many whole pieces as fit."""
+    """The items on the right always show. Those on the left show as far as they fit."""
 
     ALLOW_SELECT = False
 
@@ -42,28 +42,28 @@ class Bar(Widget):
 
     def render(self) -> Content:
         line = Content()
-        for start, piece in self._placed():
-            drawn = piece.content.pad(1, 1).stylize_before(piece.style)
+        for start, item in self._placed():
+            drawn = item.content.pad(1, 1).stylize_before(item.style)
             line = line.pad_right(start - line.cell_length) + drawn
         return line
 
     async def on_click(self, event: events.Click) -> None:
-        for start, piece in self._placed():
-            if piece.action and start <= event.x < start + piece.width:
-                await self.run_action(f"screen.perform({piece.action!r})")
+        for start, item in self._placed():
+            if item.action and start <= event.x < start + item.width:
+                await self.run_action(f"screen.perform({item.action!r})")
 
     def _placed(self) -> list[tuple[int, Piece]]:
-        edge = self.size.width - sum(piece.width for piece in self._right)
+        edge = self.size.width - sum(item.width for item in self._right)
         placed: list[tuple[int, Piece]] = []
         x = 0
-        for piece in self._left:
-            if piece.action and placed and piece.width > edge - x:
+        for item in self._left:
+            if item.action and placed and item.width > edge - x:
                 break
             if (room := edge - x - 2) > 0:
-                fitted = piece._replace(content=piece.content.truncate(room, ellipsis=True))
+                fitted = item._replace(content=item.content.truncate(room, ellipsis=True))
                 placed.append((x, fitted))
                 x += fitted.width
-        for piece in self._right:
-            placed.append((edge, piece))
-            edge += piece.width
+        for item in self._right:
+            placed.append((edge, item))
+            edge += item.width
         return placed

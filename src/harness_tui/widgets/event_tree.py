@@ -16,7 +16,7 @@ MAX_EVENT_FILE = 32 * MIB
 MAX_CHILDREN = 500
 MAX_LABEL = 300
 MAX_OPENED = 12
-"""A branch of the body starts open if it has no more members than this."""
+"""A branch of the body with up to this many members starts expanded."""
 
 
 class EventTree(Tree[object]):
@@ -26,21 +26,21 @@ class EventTree(Tree[object]):
         self.show_root, self.guide_depth = False, 3
 
     def show(self, event: dict[str, object]) -> None:
-        """The body comes first, and open. All else lies folded under `envelope`."""
+        """Show the body first, expanded, and the rest collapsed under `envelope`."""
         self.root.data = event
         _add(self.root, "body", _body_of(event), open_depth=2)
         _add(self.root, "envelope", event, open_depth=0)
         self.cursor_line = 0
 
-    def explain(self, absence: str) -> None:
-        self.root.add_leaf(Text(one_line(absence)), absence)
+    def show_error(self, message: str) -> None:
+        self.root.add_leaf(Text(one_line(message)), message)
 
     def as_text(self) -> str:
         value = (self.cursor_node or self.root).data
         return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[object]) -> None:
-        _grow(event.node, 0)
+        _add_children(event.node, 0)
 
 
 def read_event(path: Path) -> dict[str, object]:
@@ -53,12 +53,12 @@ def read_event(path: Path) -> dict[str, object]:
 
 
 def _body_of(event: dict[str, object]) -> object:
-    """An event keeps what its source brought under the name of the source's kind."""
+    """The payload is stored under the source's kind, such as "webhook"."""
     match event.get(str(event.get("kind"))):
         case {"body": body} | {"body_text": body}:
             return body
-        case brought:
-            return brought
+        case payload:
+            return payload
 
 
 def _add(parent: TreeNode[object], key: object, value: object, open_depth: int) -> None:
@@ -66,10 +66,10 @@ def _add(parent: TreeNode[object], key: object, value: object, open_depth: int) 
     opened = bool(members and open_depth) and (parent.is_root or members <= MAX_OPENED)
     child = parent.add(_label(key, value), value, expand=opened, allow_expand=bool(members))
     if opened:
-        _grow(child, open_depth - 1)
+        _add_children(child, open_depth - 1)
 
 
-def _grow(node: TreeNode[object], open_depth: int) -> None:
+def _add_children(node: TreeNode[object], open_depth: int) -> None:
     if node.children or not isinstance(node.data, dict | list):
         return
     members = node.data.items() if isinstance(node.data, dict) else enumerate(node.data)

@@ -30,9 +30,9 @@ class FactSheet(VerticalScroll):
         self._lay_out()
 
     def copy(self) -> "FactSheet":
-        twin = FactSheet(focusable=True)
-        twin.border_title, twin._facts = self.border_title, self._facts
-        return twin
+        sheet = FactSheet(focusable=True)
+        sheet.border_title, sheet._facts = self.border_title, self._facts
+        return sheet
 
     def as_text(self) -> str:
         return "\n".join(f"{label:{LABEL_WIDTH}}{value.plain}" for label, value in self._facts)

@@ -14,16 +14,16 @@ from harness_tui.transcript import search
 from harness_tui.transcript.document import Document, Place
 from harness_tui.transcript.layout import Row
 from harness_tui.transcript.log_file import LogFile
-from harness_tui.widgets.scroller import MOVES, Scroller
+from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
 from harness_tui.widgets.titles import retitle
 
 CONTEXT = 3
-"""Rows that are kept above what a jump has found."""
+"""How many rows are shown above a match."""
 
 
 class LogView(Widget, Scroller, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        *MOVES,
+        *SCROLL_BINDINGS,
         Binding("left", "pick(-1)", priority=True, show=False),
         Binding("right", "pick(1)", priority=True, show=False),
     ]
@@ -35,9 +35,9 @@ class LogView(Widget, Scroller, can_focus=True):
         self.words = ""
         self._placeholder = Content()
         self._top: Place | None = None
-        """None keeps to the end."""
-        self._mark: Place | None = None
-        """What the last jump found."""
+        """The first row in view, or None to follow the end."""
+        self._cursor: Place | None = None
+        """The highlighted step: the one that was last jumped to or picked."""
 
     @property
     def rows_in_view(self) -> int:
@@ -52,28 +52,28 @@ class LogView(Widget, Scroller, can_focus=True):
         self.clear()
         self.document, self._top = document, Place(0) if at_start else None
         self.remove_class("-empty")
-        self._moved()
+        self._redraw()
 
     def clear(self, placeholder: Content | None = None) -> None:
         if self.document:
             self.document.file.close()
-        self.document = self._top = self._mark = None
+        self.document = self._top = self._cursor = None
         self._placeholder = placeholder or Content()
         self.set_class(bool(placeholder), "-empty")
-        self._moved()
+        self._redraw()
 
-    def catch_up(self) -> None:
+    def check_for_output(self) -> None:
         if self.document:
             size = self.document.file.size
-            if started_over := self.document.file.catch_up():
-                self._top = self._mark = None
-            if started_over or size != self.document.file.size:
+            if rotated := self.document.file.check_for_output():
+                self._top = self._cursor = None
+            if rotated or size != self.document.file.size:
                 self.refresh()
-        self._say_where()
+        self._update_subtitle()
 
-    def read_as(self, *, raw: bool, folded: bool) -> None:
+    def set_format(self, *, raw: bool, folded: bool) -> None:
         if self.document:
-            self.document.raw, self.document.folded, self._mark = raw, folded, None
+            self.document.raw, self.document.folded, self._cursor = raw, folded, None
             self.document.expanded.clear()
             self._go_to(self._top and Place(self._top.offset))
 
@@ -81,49 +81,52 @@ class LogView(Widget, Scroller, can_focus=True):
         return "\n".join((row.margin + row.body).plain.rstrip() for _, row in self._window())
 
     def highlight(self, words: str) -> None:
-        self.words, self._mark = words, None
-        self._moved()
+        self.words, self._cursor = words, None
+        self._redraw()
 
     async def jump(self, target: search.Target, *, backwards: bool = False) -> bool:
         if not (self.document and (window := self._window())):
             return False
+        # With no cursor, start just outside the view, so that a match in view is found first.
         edge, beyond = (window[-1][0], 1) if backwards else (window[0][0], -1)
-        origin = self._mark or Place(edge.offset, edge.row + beyond)
+        origin = self._cursor or Place(edge.offset, edge.row + beyond)
         if found := await search.seek(self.document, target, origin, backwards=backwards):
-            self._mark = found
+            self._cursor = found
             self._reveal(found)
         return found is not None
 
     def step_to_expand(self) -> int | None:
-        """The marked step if it can be expanded, or else the nearest such step in view."""
+        """The first expandable step in view from the cursor on, or else the last one."""
         steps = self._expandable()
-        onward = (step for step in steps if self._mark and step >= self._mark.offset)
+        onward = (step for step in steps if self._cursor and step >= self._cursor.offset)
         return next(onward, steps[-1] if steps else None)
 
     def toggle(self, step: int) -> None:
         assert self.document
         self._top = self._window()[0][0]
         self.document.expanded ^= {step}
-        self._mark = Place(step)
-        self._go_to(min(self._top, self._mark))
+        self._cursor = Place(step)
+        self._go_to(min(self._top, self._cursor))
 
     def action_pick(self, direction: int) -> None:
         steps, current = self._expandable(), self.step_to_expand()
         if current is not None:
-            place = steps.index(current) + (direction if self._mark else 0)
-            self._mark = Place(steps[place % len(steps)])
+            place = steps.index(current) + (direction if self._cursor else 0)
+            self._cursor = Place(steps[place % len(steps)])
             self.refresh()
 
     def move(self, rows: int) -> None:
         if not (self.can_focus and self.document and (window := self._window())):
             return
-        top, self._mark = window[0][0], None
-        onward = self.document.after(top) if rows > 0 else self.document.before(top)
-        passed = [place for place, _ in islice(onward, rows + 1 if rows > 0 else -rows)]
-        self._go_to(passed[-1] if passed else top)
+        top, self._cursor = window[0][0], None
+        if rows > 0:
+            passed = list(islice(self.document.after(top), rows + 1))
+        else:
+            passed = list(islice(self.document.before(top), -rows))
+        self._go_to(passed[-1][0] if passed else top)
 
     def action_edge(self, direction: int) -> None:
-        self._mark = None
+        self._cursor = None
         self._go_to(Place(0) if direction < 0 else None)
 
     def on_click(self, event: events.Click) -> None:
@@ -149,10 +152,10 @@ class LogView(Widget, Scroller, can_focus=True):
         for pieces in search.matches(self.words, [row for _, row in window]):
             for n, start, end in pieces:
                 bodies[n] = bodies[n].stylize(FOUND, start, end)
-        marked = self._mark and self._mark.offset
+        at_cursor = self._cursor and self._cursor.offset
         return lines(
             *(
-                text("▌" if place.offset == marked else " ", LIVE) + row.margin + body
+                text("▌" if place.offset == at_cursor else " ", LIVE) + row.margin + body
                 for (place, row), body in zip(window, bodies, strict=True)
             )
         )
@@ -165,7 +168,9 @@ class LogView(Widget, Scroller, can_focus=True):
     def _expandable(self) -> list[int]:
         expanded = self.document.expanded if self.document else set()
         steps = (
-            place.offset for place, row in self._window() if row.cut or place.offset in expanded
+            place.offset
+            for place, row in self._window()
+            if row.shortened or place.offset in expanded
         )
         return list(dict.fromkeys(steps))
 
@@ -174,19 +179,19 @@ class LogView(Widget, Scroller, can_focus=True):
         if all(place != shown for shown, _ in self._window()):
             above = [shown for shown, _ in islice(self.document.before(place), CONTEXT)]
             self._top = above[-1] if above else place
-        self._moved()
+        self._redraw()
 
     def _go_to(self, top: Place | None) -> None:
         below = self.document.after(top) if self.document and top else iter(())
         at_end = next(islice(below, self.rows_in_view, None), None) is None
         self._top = None if at_end else top
-        self._moved()
+        self._redraw()
 
-    def _moved(self) -> None:
-        self._say_where()
+    def _redraw(self) -> None:
+        self._update_subtitle()
         self.refresh()
 
-    def _say_where(self) -> None:
+    def _update_subtitle(self) -> None:
         if not (self.can_focus and self.document):
             return
         if self._top is None:

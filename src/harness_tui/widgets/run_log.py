@@ -23,37 +23,37 @@ class RunLog(LogView):
     def __init__(self, session: Session, *, classes: str = "") -> None:
         super().__init__(classes=classes)
         self._session = session
-        self._place: LogLocation | None = None
+        self._location: LogLocation | None = None
 
-    def open_place(self, place: LogLocation) -> None:
-        self._place, self.live = place, False
-        self.open(place["path"], place["kind"] if "run_id" in place else "command")
+    def open_location(self, location: LogLocation) -> None:
+        self._location, self.live = location, False
+        self.open(location["path"], location["kind"] if "run_id" in location else "command")
 
-    def keep_up(self, *, running: bool) -> None:
-        """Call at each redraw: a resident can start again, and a daemon can come back."""
+    def follow_if(self, *, running: bool) -> None:
+        """Call this at each redraw, since a resident can restart and a daemon can reconnect."""
         if running and self.document and not self.live and self._session.link.phase == "live":
             self.live = True
             spawn(self, self._follow, replacing="follow")
-        self.catch_up()
+        self.check_for_output()
 
     async def _follow(self) -> None:
-        assert self._place
-        name, run_id = self._place["name"], self._place.get("run_id")
-        with suppress(HarnessError):  # the daemon has gone, which the banner says
+        assert self._location
+        name, run_id = self._location["name"], self._location.get("run_id")
+        with suppress(HarnessError):  # the daemon has gone, and the banner says so
             while self.document:
                 size = self.document.file.size
-                news = await self._session.link.ops.await_output(
+                output = await self._session.link.ops.await_output(
                     name=name, run_id=run_id, size=size
                 )
-                self.catch_up()
+                self.check_for_output()
                 await asyncio.sleep(FOLLOW_PAUSE)
-                if not news["live"]:
+                if not output["live"]:
                     break
         self.live = False
-        self.catch_up()
+        self.check_for_output()
 
 
-class Preview(RunLog, can_focus=False):
+class LogPreview(RunLog, can_focus=False):
     """The end of a log, beside a table: the live transcript, or the last answer."""
 
     def __init__(self, session: Session) -> None:
@@ -70,7 +70,7 @@ class Preview(RunLog, can_focus=False):
         self._watch(run["name"], run["run_id"], running=run["outcome"] == "running")
 
     def show_named(self, run: RunName) -> None:
-        """For a run whose record may be too old to be at hand."""
+        """For a run whose record may be too old to be in the state."""
         if record := self._session.state.runs.get((run["name"], run["run_id"])):
             self.show_run(record)
         else:
@@ -81,31 +81,31 @@ class Preview(RunLog, can_focus=False):
         retitle(self, text(name), Content())
         self._watch(name, None, running=running)
 
-    def show_nothing(self, title: str, why: Content) -> None:
+    def show_placeholder(self, title: str, why: Content) -> None:
         retitle(self, text(title), Content())
         if self._shown or not why.is_same(self._placeholder):
-            self._forget()
+            self._reset()
             self.clear(why)
 
     def _watch(self, name: str, run_id: int | None, *, running: bool) -> None:
         began = running and not self._had_process and not self.document  # it had no log until now
         self._had_process = running
         if (name, run_id) != self._shown or began:
-            self._forget()
+            self._reset()
             self._shown = name, run_id
             self.clear()
-            spawn(self, self._locate, replacing="follow")
-        self.keep_up(running=running)
+            spawn(self, self._open_log, replacing="follow")
+        self.follow_if(running=running)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self.workers.cancel_node(self)
-        self._shown, self._place, self.live = None, None, False
+        self._shown, self._location, self.live = None, None, False
 
-    async def _locate(self) -> None:
+    async def _open_log(self) -> None:
         assert self._shown
         name, run_id = self._shown
         try:
-            self.open_place(await self._session.link.ops.logs(name=name, run_id=run_id))
+            self.open_location(await self._session.link.ops.logs(name=name, run_id=run_id))
         except HarnessError:
             self.clear(text("There is no log.", QUIET))
         else:

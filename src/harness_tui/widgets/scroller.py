@@ -1,23 +1,23 @@
-"""The keys and the wheel, for widgets that are too long to be laid out whole."""
+"""Scrolling by key and wheel, for widgets that lay out only the rows in view."""
 
 from textual import events
 from textual.binding import Binding, BindingType
 
 WHEEL_ROWS = 3
 
-# With priority, as actions have: or a quick `j r` would run the row above.
-MOVES: list[BindingType] = [
+# These have priority, as actions do. Otherwise a quick `j r` would run the row above.
+SCROLL_BINDINGS: list[BindingType] = [
     Binding("up,k", "step(-1)", priority=True, show=False),
     Binding("down,j", "step(1)", priority=True, show=False),
-    Binding("pageup", "turn(-1)", priority=True, show=False),
-    Binding("pagedown", "turn(1)", priority=True, show=False),
+    Binding("pageup", "page(-1)", priority=True, show=False),
+    Binding("pagedown", "page(1)", priority=True, show=False),
     Binding("home,g", "edge(-1)", priority=True, show=False),
     Binding("end,G", "edge(1)", priority=True, show=False),
 ]
 
 
 class Scroller:
-    """The actions behind `MOVES`."""
+    """The actions behind `SCROLL_BINDINGS`."""
 
     @property
     def rows_in_view(self) -> int:
@@ -32,7 +32,7 @@ class Scroller:
     def action_step(self, direction: int) -> None:
         self.move(direction)
 
-    def action_turn(self, direction: int) -> None:
+    def action_page(self, direction: int) -> None:
         self.move(direction * self.rows_in_view)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:

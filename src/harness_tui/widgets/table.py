@@ -1,6 +1,6 @@
-"""Textual's table, as a window on a list of any length. Its selection is a row, not a position.
+"""A table for a list of any length. The selection stays on its row as others come and go.
 
-It is given only the rows in view, since a DataTable measures every row that it holds.
+The DataTable is given only the rows in view, since it measures every row that it holds.
 """
 
 import re
@@ -19,8 +19,8 @@ from textual.widgets import DataTable
 
 from harness_tui.text import text
 from harness_tui.theme import FOUND, LIVE
-from harness_tui.widgets.columns import Column, Row, fit
-from harness_tui.widgets.scroller import MOVES, Scroller
+from harness_tui.views.column_layout import Column, Row, fit
+from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
 from harness_tui.widgets.titles import retitle
 
 
@@ -36,12 +36,12 @@ class Page(Generic[Row]):
         return self.rows[index - self.offset] if 0 <= index - self.offset < len(self.rows) else None
 
 
-def whole(rows: Sequence[Row]) -> Page[Row]:
+def single_page(rows: Sequence[Row]) -> Page[Row]:
     return Page(rows, 0, len(rows))
 
 
 class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
-    BINDINGS: ClassVar[list[BindingType]] = MOVES
+    BINDINGS: ClassVar[list[BindingType]] = SCROLL_BINDINGS
 
     class Moved(Message):
         """The operator has selected another row, or more rows have come into view."""
@@ -58,7 +58,7 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         failed: Callable[[Row], bool] = lambda row: False,
         titles: bool = True,
     ) -> None:
-        """With no `key`, it is only for looking at, and has no selection."""
+        """With no `key`, rows cannot be selected."""
         super().__init__(
             show_header=titles,
             show_cursor=bool(key),
@@ -73,10 +73,10 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         self.sorted_by: tuple[str, bool] | None = None
         """A column's title, and whether the order is descending."""
         self._all_columns, self._key, self._failed = columns, key, failed
-        self._page: Page[Row] = whole([])
+        self._page: Page[Row] = single_page([])
         self._cursor = 0
-        self._awaited: Hashable = None
-        self._when_empty = Content()
+        self._pending_key: Hashable = None
+        self._empty_message = Content()
         self._widest = [0] * len(columns)
         self._titles: list[str] = []
 
@@ -88,23 +88,24 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
     def rows_in_view(self) -> int:
         return max(1, self.size.height - self.show_header)
 
-    def show(self, page: Page[Row], when_empty: Content) -> None:
+    def show(self, page: Page[Row], empty_message: Content) -> None:
         """On the top row the cursor follows new rows. Further down, the view holds still."""
         before, self._page = self.selected, page
         if self._key and before and self._cursor:
-            place = self._place_of(self._key(before), self._cursor)
-            self.top += place - self._cursor if self.top else 0
-            self._cursor = place
-        if self._awaited is not None and (place := self._place_of(self._awaited, -1)) >= 0:
-            self._cursor, self._awaited = place, None
-        if not (page.total or when_empty.is_same(self._when_empty)):
+            index = self._index_of(self._key(before), self._cursor)
+            if self.top:
+                self.top += index - self._cursor
+            self._cursor = index
+        if self._pending_key is not None and (index := self._index_of(self._pending_key, -1)) >= 0:
+            self._cursor, self._pending_key = index, None
+        if not (page.total or empty_message.is_same(self._empty_message)):
             self.refresh()
-        self._when_empty = when_empty
+        self._empty_message = empty_message
         self._draw()
 
     def select(self, key: Hashable) -> None:
-        """Now, or as soon as there is such a row."""
-        self._awaited = key
+        """Select this row at the next redraw, or as soon as it appears."""
+        self._pending_key = key
 
     def go_to_top(self) -> None:
         self._cursor = self.top = 0
@@ -116,7 +117,7 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
 
     def move(self, rows: int) -> None:
         if self._key:
-            self._cursor, self._awaited = self._cursor + rows, None
+            self._cursor, self._pending_key = self._cursor + rows, None
             self._draw()
             self.post_message(self.Moved())
 
@@ -134,15 +135,15 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         self.post_message(self.TitleClicked(event.label.plain.strip(" ↑↓")))
 
     def render(self) -> Content:
-        return self._when_empty
+        return self._empty_message
 
     def render_line(self, y: int) -> Strip:
         return super().render_line(y) if self._page.total else Widget.render_line(self, y)
 
-    def _place_of(self, key: Hashable, otherwise: int) -> int:
+    def _index_of(self, key: Hashable, default: int) -> int:
         assert self._key
         rows = enumerate(self._page.rows, self._page.offset)
-        return next((place for place, row in rows if self._key(row) == key), otherwise)
+        return next((index for index, row in rows if self._key(row) == key), default)
 
     def _draw(self) -> None:
         total, in_view = self._page.total, self.rows_in_view
@@ -156,9 +157,9 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
             self._fill(*self._lay_out(range(self.top, min(total, self.top + in_view))))
             self.cursor_coordinate = Coordinate(self._cursor - self.top, 0)
 
-    def _lay_out(self, places: range) -> tuple[list[str], list[list[Content]]]:
+    def _lay_out(self, indexes: range) -> tuple[list[str], list[list[Content]]]:
         """The titles and cells, each padded to its column's width so that a tint has no gaps."""
-        rows = [self._page.at(place) for place in places]
+        rows = [self._page.at(index) for index in indexes]
         cells = {c: [c.cell(row) if row else Content() for row in rows] for c in self._all_columns}
         # A column only grows, so that nothing jumps about as rows come and go.
         self._widest = [
@@ -172,8 +173,8 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         shown = list(zip(widths.items(), gaps, strict=False))
         titles = [" ", *(self._title(column, width, after) for (column, width), after in shown)]
         grid = []
-        for n, (place, row) in enumerate(zip(places, rows, strict=True)):
-            line = [text("▌" if self._key and place == self._cursor else " ", LIVE)]
+        for n, (index, row) in enumerate(zip(indexes, rows, strict=True)):
+            line = [text("▌" if self._key and index == self._cursor else " ", LIVE)]
             line += [self._fitted(c, cells[c][n], width).pad_right(g) for (c, width), g in shown]
             tinted = row and self._failed(row)
             grid.append([cell.stylize_before("on $removed") for cell in line] if tinted else line)
@@ -181,8 +182,9 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
 
     def _title(self, column: Column[Row], width: int, gap: int) -> str:
         title, descending = self.sorted_by or ("", False)
-        arrow = "" if title != column.title else "↓" if descending else "↑"
-        padded = column.title.rjust(width) if column.right else column.title[:width]
+        direction = "↓" if descending else "↑"
+        arrow = direction if title == column.title else ""
+        padded = column.title.rjust(width) if column.align_right else column.title[:width]
         return (padded + arrow).ljust(width + gap)
 
     def _fitted(self, column: Column[Row], cell: Content, width: int) -> Content:
@@ -192,7 +194,11 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
             match = pattern.search(cell.plain)
             if match and match.end() >= width and cell.cell_length > width:
                 cell = "…" + cell[min(match.start(), cell.cell_length - width + 1) :]
-        return cell.right(width) if column.right else cell.truncate(width, ellipsis=True, pad=True)
+        return (
+            cell.right(width)
+            if column.align_right
+            else cell.truncate(width, ellipsis=True, pad=True)
+        )
 
     def _fill(self, titles: list[str], grid: list[list[Content]]) -> None:
         if titles != self._titles or len(grid) != self.row_count:

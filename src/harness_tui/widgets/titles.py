@@ -1,4 +1,4 @@
-"""Textual repaints a whole widget when its border is given a title, even the same one."""
+"""Setting a border's titles only if they changed, since Textual repaints the widget each time."""
 
 from textual.content import Content
 from textual.widget import Widget

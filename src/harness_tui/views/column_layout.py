@@ -1,0 +1,60 @@
+"""A table's columns, and how they share its width."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from textual.content import Content
+
+Row = TypeVar("Row")
+
+GAP, WIDEST_GAP = 2, 4
+NARROWEST, COMFORTABLE = 6, 56
+OPTIONAL = 4
+"""From this `drop_order` up, a column is dropped to keep the permanent ones COMFORTABLE wide."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[Row]):
+    title: str
+    cell: Callable[[Row], Content]
+    min_width: int | None = None
+    """The width that it may be truncated to. With None, it is never truncated."""
+    drop_order: int = 0
+    """When the columns do not fit, the highest number is dropped first. 0 is permanent."""
+    align_right: bool = False
+    searched: bool = False
+    """Whether filters match on it. Such a column must be permanent, so that matches show."""
+
+
+def fit(
+    columns: Sequence[Column[Row]], wanted: Sequence[int], room: int
+) -> tuple[dict[Column[Row], int], int]:
+    """The width of each column that is shown, and the gap between them.
+
+    `wanted` is the width of each column's content. One that has no content is left out.
+    """
+    full_widths = {c: max(n, len(c.title)) for c, n in zip(columns, wanted, strict=True) if n}
+    widths = {
+        column: min(width, column.min_width or width) for column, width in full_widths.items()
+    }
+
+    shortfall = sum(
+        max(0, min(full_widths[c], COMFORTABLE) - widths[c]) for c in widths if not c.drop_order
+    )
+
+    def left_over() -> int:
+        return room - sum(widths.values()) - GAP * (len(widths) - 1)
+
+    for column in sorted(widths, key=lambda column: -column.drop_order):
+        if column.drop_order and left_over() < (shortfall if column.drop_order >= OPTIONAL else 0):
+            del widths[column]
+    while left_over() < 0 and (
+        wide := [c for c in widths if c.min_width and widths[c] > NARROWEST]
+    ):
+        widths[max(wide, key=widths.__getitem__)] -= 1
+    for _ in range(left_over()):
+        if cut := [column for column in widths if widths[column] < full_widths[column]]:
+            # Widen the permanent columns first.
+            widths[min(cut, key=lambda column: (bool(column.drop_order), widths[column]))] += 1
+    return widths, min(WIDEST_GAP, GAP + max(0, left_over()) // max(1, len(widths)))
