@@ -115,7 +115,7 @@ async def seated(rig, size=(120, 40), *, role=None):
     home, handed = rig.home, None
     if role:
         ours, handed = socket.socketpair()
-        rig.daemon.listeners.ssh.serve(ours, role)
+        rig.daemon.listeners.ssh.cockpits.serve(ours, role)
 
     def embed():
         settings = Settings(home.paths, environ=home.environ, zone=UTC)
