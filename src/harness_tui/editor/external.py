@@ -11,7 +11,7 @@ from harness.model.errors import HarnessError
 from harness_tui.lending import terminal_lent
 
 
-async def edited(node: DOMNode, prompt: str) -> str:
+async def edit_prompt(node: DOMNode, prompt: str) -> str:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         path = Path(folder, "prompt.md")

@@ -13,24 +13,26 @@ from harness_tui.forms.rows import Row, row_for
 TAB_OF = {field.key: title for title, fields in TABS.items() for field in fields}
 
 
-class Reading(NamedTuple):
+class Edits(NamedTuple):
     changes: dict[str, TomlValue | None]
-    """None takes a key out."""
-    faults: dict[str, str]
-    """For the keys whose text makes no value."""
+    """None removes a key."""
+    field_errors: dict[str, str]
+    """The reason, for each key whose text cannot be parsed."""
 
 
 class KeysForm(VerticalScroll, can_focus=False):
-    def __init__(self, table: TomlTable, sources: Sequence[str], first: Sequence[Row]) -> None:
-        """`first` are rows that stand above the keys of the first tab."""
+    def __init__(self, table: TomlTable, sources: Sequence[str], top_rows: Sequence[Row]) -> None:
+        """`top_rows` go above the keys of the first tab."""
         super().__init__(id="form")
         self.base = table
         self.tab = next(iter(TABS))
         self.rows: dict[str, Row] = {}
-        self._opened, self._sources, self._first = table, sources, first
+        self._original = table
+        self._sources = sources
+        self._top_rows = top_rows
 
     def compose(self) -> ComposeResult:
-        yield from self._first
+        yield from self._top_rows
         yield from self._new_rows()
 
     async def open_tab(self, title: str) -> None:
@@ -39,37 +41,37 @@ class KeysForm(VerticalScroll, can_focus=False):
         self.show_what_applies()
         await self.mount_all(rows)
 
-    def read(self) -> Reading:
-        reading = Reading({}, {})
+    def read(self) -> Edits:
+        edits = Edits({}, {})
         for key, row in self.rows.items():
             try:
                 if row.value != row.original:
-                    reading.changes[key] = row.value
+                    edits.changes[key] = row.value
             except ValueError as error:
-                reading.faults[key] = str(error)
-        return reading
+                edits.field_errors[key] = str(error)
+        return edits
 
     def table(self) -> TomlTable:
         merged = {**self.base, **self.read().changes}
         return {key: value for key, value in merged.items() if value is not None}
 
     def keys_that_apply(self) -> set[str]:
-        """Those for the chosen kind, and any other that has a value."""
+        """The keys for the chosen kind of harness, and any other that has a value."""
         table = self.table()
         kind = "command" if table.get("harness") == "command" else "agent"
         fields = (field for fields in TABS.values() for field in fields)
         usual = {field.key for field in fields if field.only_for in (None, kind)}
-        return usual | table.keys() | self.read().faults.keys()
+        return usual | table.keys() | self.read().field_errors.keys()
 
     def show_what_applies(self) -> None:
         applying = self.keys_that_apply()
         for key, row in self.rows.items():
             row.display = TAB_OF[key] == self.tab and (key in applying or row.control.has_focus)
-        for row in self._first:
+        for row in self._top_rows:
             row.display = self.tab == next(iter(TABS))
 
     def _new_rows(self) -> list[Row]:
         fields = [field for field in TABS[self.tab] if field.key not in self.rows]
-        rows = [row_for(field, self._opened.get(field.key), self._sources) for field in fields]
+        rows = [row_for(field, self._original.get(field.key), self._sources) for field in fields]
         self.rows |= {row.field.key: row for row in rows}
         return rows

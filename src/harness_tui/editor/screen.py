@@ -1,4 +1,4 @@
-"""The editor: a form, beside the daemon's verdict on what saving it would do."""
+"""The editor: a form, beside the daemon's preview of what saving it would do."""
 
 import asyncio
 from collections.abc import Mapping
@@ -13,9 +13,10 @@ from harness.protocol.messages import OpenedHarness, Preview
 from harness_tui.actions.base import async_action, bindings
 from harness_tui.background import spawn
 from harness_tui.dialogs.questions import Confirm
-from harness_tui.editor import external, verdict
+from harness_tui.editor import external
 from harness_tui.editor.fields import TABS
 from harness_tui.editor.form import TAB_OF, KeysForm
+from harness_tui.editor.preview import preview_text, table_text
 from harness_tui.forms.field import Field
 from harness_tui.forms.rows import ChoiceRow, TextRow
 from harness_tui.navigation import ShowPane
@@ -48,14 +49,14 @@ class Editor(CockpitScreen):
         self._form = KeysForm(opened.get("table", {}), sources, first)
         self._form.border_title = text(f"[harness.{harness or 'NAME'}]")
         self._tabs = {title: Tab(title, id=title) for title in TABS}
-        self._verdict, self._toml = Static(), Static(id="toml")
+        self._preview_text, self._toml = Static(), Static(id="toml")
         self._changed_on_disk = self._saving = False
 
     @property
     def unsaved(self) -> str | None:
-        changes, faults = self._form.read()
+        changes, field_errors = self._form.read()
         touched = changes.keys() - (set() if self._harness else {"harness"})
-        if touched or faults or self._name_row.value != self._harness:
+        if touched or field_errors or self._name_row.value != self._harness:
             return "What you typed in the editor has not been saved."
         return None
 
@@ -67,7 +68,7 @@ class Editor(CockpitScreen):
         with Container(id="workbench"):
             yield self._form
             with Vertical(id="outcome"):
-                with VerticalScroll(self._verdict, id="verdict") as box:
+                with VerticalScroll(self._preview_text, id="verdict") as box:
                     box.border_title = "If saved"
                 yield self._toml
 
@@ -115,7 +116,7 @@ class Editor(CockpitScreen):
     @async_action
     async def action_compose(self) -> None:
         if isinstance(area := self.focused, TextArea):
-            area.text = await external.edited(self, area.text)
+            area.text = await external.edit_prompt(self, area.text)
 
     async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
         if event.tab.id and event.tab.id != self._form.tab:
@@ -145,7 +146,11 @@ class Editor(CockpitScreen):
 
     async def _preview(self) -> bool:
         """Show what saving would do, and return whether it may be tried."""
-        name, table, faults = self._typed_name, self._form.table(), self._form.read().faults
+        name, table, field_errors = (
+            self._typed_name,
+            self._form.table(),
+            self._form.read().field_errors,
+        )
         preview: Preview | None = None
         others = [] if name else ["Give it a name."]
         try:
@@ -158,20 +163,20 @@ class Editor(CockpitScreen):
         for problem in preview["errors"] if preview else ():
             key = problem["key"].partition("[")[0].partition(".")[0]
             if key in TAB_OF and problem["table"] == f"harness.{name}":
-                faults.setdefault(key, problem["reason"])
+                field_errors.setdefault(key, problem["reason"])
             else:
                 others.append(": ".join(filter(None, (problem["table"], key, problem["reason"]))))
-        self._mark(faults)
-        errors = [*(f"{key}: {reason}" for key, reason in faults.items()), *others]
+        self._mark_errors(field_errors)
+        errors = [*(f"{key}: {reason}" for key, reason in field_errors.items()), *others]
         now = self.session.now()
-        self._verdict.update(verdict.of(preview, errors, now, rebased=self._changed_on_disk))
-        self._toml.update(verdict.as_written(name or "NAME", table))
+        self._preview_text.update(preview_text(preview, errors, now, rebased=self._changed_on_disk))
+        self._toml.update(table_text(name or "NAME", table))
         return not errors
 
-    def _mark(self, faults: Mapping[str, str]) -> None:
+    def _mark_errors(self, field_errors: Mapping[str, str]) -> None:
         for key, row in self._form.rows.items():
-            row.blame(faults.get(key))
-        wrong = {TAB_OF[key] for key in faults}
+            row.blame(field_errors.get(key))
+        wrong = {TAB_OF[key] for key in field_errors}
         in_use = {TAB_OF.get(key) for key in self._form.keys_that_apply()}
         for title, tab in self._tabs.items():
             label = text(f"✗ {title}", BAD) if title in wrong else text(title)

@@ -1,4 +1,4 @@
-"""What the editor says that saving would do."""
+"""The text beside the form: what saving would do, and the table as TOML."""
 
 from datetime import datetime
 
@@ -15,7 +15,9 @@ _REBASED = (
 )
 
 
-def of(preview: Preview | None, errors: list[str], now: datetime, *, rebased: bool) -> Content:
+def preview_text(
+    preview: Preview | None, errors: list[str], now: datetime, *, rebased: bool
+) -> Content:
     shown = [text(_REBASED, WARY)] if rebased else []
     shown += [text(f"✗ {tilde(error)}", BAD) for error in errors]
     if not preview:
@@ -30,6 +32,6 @@ def of(preview: Preview | None, errors: list[str], now: datetime, *, rebased: bo
     return lines(*shown)
 
 
-def as_written(name: str, table: TomlTable) -> Content:
+def table_text(name: str, table: TomlTable) -> Content:
     pairs = (text(as_toml({k: v})).stylize(LIVE, 0, len(k)) for k, v in table.items())
     return lines(text(f"[harness.{name}]", f"bold {ACCENT}"), *pairs)
