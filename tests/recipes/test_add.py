@@ -15,7 +15,7 @@ from harness.model.errors import Conflict, HarnessError
 from harness.payloads.envelope import Event
 from harness.payloads.filters import payload_refusal
 from harness.recipes.registry import plan_recipe
-from harness.recipes.request import MissingInput, Request
+from harness.recipes.request import MissingInput, RecipeRequest
 from tests.forges.mock import REPO, TOKEN, Fault
 from tests.support.home import until
 from tests.support.tables import job, webhook
@@ -27,7 +27,7 @@ PUBLIC = "https://bot.example"
 
 def plan(home, forge, /, recipe="review", **given):
     usual = {"forge": forge.kind, "url": forge.url, "repos": [REPO], "environ": SECRETS}
-    return plan_recipe(Request(recipe, home.config, **usual | {"hook_url": PUBLIC} | given))
+    return plan_recipe(RecipeRequest(recipe, home.config, **usual | {"hook_url": PUBLIC} | given))
 
 
 def add(*args, **given):

@@ -11,7 +11,7 @@ from harness.forges.errors import ForgeError
 from harness.forges.poll import poll
 from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget
 from harness.recipes.registry import plan_recipe
-from harness.recipes.request import Request
+from harness.recipes.request import RecipeRequest
 from tests.forges.gitea import free_port, running_gitea
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
@@ -103,7 +103,9 @@ async def test_reviews_and_fixes_over_two_repositories(home, gitea):
 @pytest.mark.timeout(300)
 async def test_with_no_listener_what_was_opened_meanwhile_is_reviewed_once(home, gitea):
     repo = gitea.repository()
-    request = Request("review", home.config, "gitea", gitea.url, [repo], token=gitea.tokens["dev"])
+    request = RecipeRequest(
+        "review", home.config, "gitea", gitea.url, [repo], token=gitea.tokens["dev"]
+    )
     with pytest.raises(ForgeError, match=f"must administer {repo}, to ask who has write access"):
         plan_recipe(request)
     assert (await add(home, gitea, "review", f"--repo={repo}")).returncode == 0

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import answer, say, warn
-from harness.cli.remote import ask
+from harness.cli.output import print_lines, print_result, warn
+from harness.cli.remote import call
 from harness.protocol.client import NoDaemon, Refused
 
 if TYPE_CHECKING:
-    from harness.recipes.plan import Plan
-    from harness.recipes.request import Request
+    from harness.config.installer import Installer
+    from harness.recipes.request import RecipeRequest
 
 _PAST_TENSE = {"add": "Added", "update": "Updated", "remove": "Removed"}
 
@@ -40,33 +40,34 @@ def add(options: Options, dry_run: bool, **given: Any) -> None:
     The forge's token comes from FORGE_TOKEN, and the agent's key from ANTHROPIC_API_KEY or
     CLAUDE_CODE_OAUTH_TOKEN. Either is asked for if it is not set.
     """
-    from harness.recipes.request import Request
+    from harness.recipes.request import RecipeRequest
 
-    plan = _plan(options, Request(config=options.paths.config, environ=os.environ, **given))
+    request = RecipeRequest(config=options.paths.config, environ=os.environ, **given)
+    installer = _plan(options, request)
     if dry_run:
-        lines = plan.diff.splitlines()
-        lines += [f"Would {action} {what}" for action, what in plan.changes]
+        lines = installer.diff.splitlines()
+        lines += [f"Would {action} {what}" for action, what in installer.changes]
     else:
-        plan.apply()
-        lines = [f"{_PAST_TENSE[action]} {what}" for action, what in plan.changes]
-        plan.notes.append(_reload_daemon(options, plan))
+        installer.apply()
+        lines = [f"{_PAST_TENSE[action]} {what}" for action, what in installer.changes]
+        installer.notes.append(_reload_daemon(options, request.recipe))
     result = {
-        "harness": plan.harness,
-        "config": str(plan.before.path),
+        "harness": request.recipe,
+        "config": str(installer.before.path),
         "dry_run": dry_run,
-        "changes": [change._asdict() for change in plan.changes],
-        "diff": plan.diff,
-        "warnings": plan.warnings,
-        "notes": plan.notes,
+        "changes": [change._asdict() for change in installer.changes],
+        "diff": installer.diff,
+        "warnings": installer.warnings,
+        "notes": installer.notes,
     }
-    lines = lines or [f"{plan.harness} is set up already."]
-    answer(options, result, *lines, "", *plan.notes)
+    lines = lines or [f"{request.recipe} is set up already."]
+    print_result(options, result, *lines, "", *installer.notes)
     if not options.json:
-        for warning in plan.warnings:
+        for warning in installer.warnings:
             warn(f"warning: {warning}")
 
 
-def _plan(options: Options, request: "Request") -> "Plan":
+def _plan(options: Options, request: "RecipeRequest") -> "Installer":
     from harness.recipes.registry import plan_recipe
     from harness.recipes.request import MissingInput
 
@@ -76,16 +77,16 @@ def _plan(options: Options, request: "Request") -> "Plan":
         except MissingInput as missing:
             if options.json or not (missing.input.secret and sys.stdin.isatty()):
                 raise
-            say(f"{missing.input.label}: {missing.input.help}")
+            print_lines(f"{missing.input.label}: {missing.input.help}")
             typed: Any = click.prompt("Paste it (it is not shown)", hide_input=True)
             request = replace(request, **{missing.input.field: typed})
 
 
-def _reload_daemon(options: Options, plan: "Plan") -> str:
+def _reload_daemon(options: Options, harness: str) -> str:
     """Reload a daemon that runs this config. Returns what the user should do next."""
     with suppress(NoDaemon, Refused):
-        if ask(options, lambda daemon: daemon.status())["config"] == str(plan.before.path):
-            if ask(options, lambda daemon: daemon.reload())["restart_needed"]:
+        if call(options, lambda daemon: daemon.status())["config"] == str(options.paths.config):
+            if call(options, lambda daemon: daemon.reload())["restart_needed"]:
                 return "Next: restart the daemon, so that it opens the listener."
-            return f"The daemon has loaded it. Follow it with `harness runs {plan.harness}`."
+            return f"The daemon has loaded it. Follow it with `harness runs {harness}`."
     return "Next: harness daemon --detach"

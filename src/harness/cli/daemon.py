@@ -9,10 +9,11 @@ import sys
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import answer, fields, print_json, say, warn
-from harness.cli.remote import ask, with_client
+from harness.cli.output import print_fields, print_json, print_lines, print_result, warn
+from harness.cli.remote import call, with_client
 from harness.installation import harness_command
 from harness.model.errors import CannotStart, UsageError
+from harness.model.records import omit_none
 from harness.protocol.client import Client, Refused
 from harness.protocol.messages import RunName, Status
 
@@ -35,7 +36,7 @@ def daemon(
     if (drain or everything) and action != "stop":
         raise UsageError("--drain and --all go with `harness daemon stop`")
     if action == "status":
-        _print_status(options, ask(options, lambda daemon: daemon.status()))
+        _print_status(options, call(options, lambda daemon: daemon.status()))
     elif action == "stop":
         _stop(options, drain=drain, everything=everything)
     elif detach:
@@ -44,30 +45,29 @@ def daemon(
         from harness.daemon.headless import serve
 
         options.start_logging(options.paths.daemon_log if detached else None)
-        asyncio.run(serve(options.settings(), _let_go if detached else lambda: None))
+        asyncio.run(serve(options.settings(), _report_started if detached else lambda: None))
 
 
 @verb("reload")
 def reload(options: Options) -> None:
     """Have the daemon read its config again."""
-    status = ask(options, lambda daemon: daemon.reload())
+    status = call(options, lambda daemon: daemon.reload())
     for warning in status["config_warnings"]:
         warn(f"warning: {warning}")
     if keys := status["restart_needed"]:
         warn(f"restart the daemon to apply the change to {', '.join(keys)}")
-    answer(options, status, f"Reloaded {status['config']}.")
+    print_result(options, status, f"Reloaded {status['config']}.")
 
 
 def _stop(options: Options, *, drain: bool, everything: bool) -> None:
     async def shut_down(client: Client) -> list[RunName]:
-        # A plain stop has no arguments, so that after an upgrade it stops the old daemon too.
-        shutdown = client.ops.shutdown
-        stopping = await (
-            shutdown(drain=drain, all=everything) if drain or everything else shutdown()
-        )
+        if drain or everything:
+            stopping = await client.ops.shutdown(drain=drain, all=everything)
+        else:  # with no arguments, so that it also stops a daemon from before an upgrade
+            stopping = await client.ops.shutdown()
         if drain and not options.json:
             warn("draining: waiting for the runs in flight. Ctrl-C leaves it to finish by itself.")
-        await client.wait_closed()  # which is the last thing that the daemon does
+        await client.wait_closed()  # the daemon closes its socket last
         return stopping.get("left_running", [])
 
     left = with_client(options, shut_down)
@@ -78,7 +78,7 @@ def _stop(options: Options, *, drain: bool, everything: bool) -> None:
             *(f"  run {run['run_id']} of {run['name']}" for run in left),
             "To end them, start the daemon and run `harness daemon stop --all`.",
         ]
-    answer(options, {"running": False} | ({"left_running": left} if left else {}), *lines)
+    print_result(options, omit_none(running=False, left_running=left or None), *lines)
 
 
 def _detach(options: Options) -> None:
@@ -94,23 +94,20 @@ def _detach(options: Options) -> None:
     )
     assert child.stdout
     with child.stdout:
-        # It prints why it cannot start, or lets go of the pipe once it is serving.
+        # The child closes the pipe after it has reported that it started, or why it could not.
         report = json.loads(child.stdout.read() or "{}")
     if "error" in report:
         raise Refused(report | {"code": report["error"]})
     if not report:
         raise CannotStart("the daemon died as it started; run `harness daemon` to see why")
-    status = ask(options, lambda daemon: daemon.status())
-    answer(
-        options,
-        status,
-        f"The daemon is running (pid {status['pid']}).",
-        *([f"Webhooks: {status['webhook_url']}"] if "webhook_url" in status else []),
-        f"Log: {options.log_file or options.paths.daemon_log}",
-    )
+    status = call(options, lambda daemon: daemon.status())
+    lines = [f"The daemon is running (pid {status['pid']})."]
+    if "webhook_url" in status:
+        lines.append(f"Webhooks: {status['webhook_url']}")
+    print_result(options, status, *lines, f"Log: {options.log_file or options.paths.daemon_log}")
 
 
-def _let_go() -> None:
+def _report_started() -> None:
     print_json({"running": True})
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
@@ -125,7 +122,7 @@ def _print_status(options: Options, status: Status) -> None:
     shown = ("version", "started_at", "config", "state", "socket", "zone")
     rejections = status.get("listener_rejections", {})
     listeners = ("webhook_url", "metrics_url", "ssh_listen")
-    fields(
+    print_fields(
         [
             ("daemon", f"running, {where}, pid {status['pid']}"),
             *((key, status.get(key)) for key in (*shown, *listeners)),
@@ -137,6 +134,6 @@ def _print_status(options: Options, status: Status) -> None:
         ]
     )
     if problem := status.get("state_problem"):
-        say("", f"Nothing starts until the daemon is restarted: {problem}.")
+        print_lines("", f"Nothing starts until the daemon is restarted: {problem}.")
     if errors := status["config_errors"]:
-        say("", "The config was rejected, so the last good one is in force:", *errors)
+        print_lines("", "The config was rejected, so the last good one is in force:", *errors)

@@ -1,4 +1,4 @@
-"""Verbs that start and stop things."""
+"""Verbs that start and stop harnesses."""
 
 import asyncio
 import sys
@@ -9,8 +9,8 @@ from functools import partial
 import click
 
 from harness.cli.options import Options, checked, verb
-from harness.cli.output import answer, print_json, say, warn
-from harness.cli.remote import ask, harness_name, run_option, with_client
+from harness.cli.output import print_json, print_lines, print_result, warn
+from harness.cli.remote import call, harness_name, run_option, with_client
 from harness.cli.watching import print_log
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration
@@ -57,7 +57,7 @@ def replay(options: Options, name: str, run_id: int, wait: bool) -> None:
 )
 def start(options: Options, name: str, seconds: float | None) -> None:
     """Start a resident harness, or run a triggered one now."""
-    _report(options, ask(options, lambda daemon: daemon.start(name=name, seconds=seconds)))
+    _report(options, call(options, lambda daemon: daemon.start(name=name, seconds=seconds)))
 
 
 @verb("stop")
@@ -68,23 +68,25 @@ def stop(options: Options, name: str, run_id: int | None) -> None:
 
     The next firing starts it again. To prevent that, use `harness pause`.
     """
-    _report(options, ask(options, lambda daemon: daemon.stop(name=name, run_id=run_id)))
+    _report(options, call(options, lambda daemon: daemon.stop(name=name, run_id=run_id)))
     if not options.json and run_id is None:
-        jobs = ask(options, lambda daemon: daemon.jobs())
+        jobs = call(options, lambda daemon: daemon.jobs())
         if any(job["name"] == name and not job.get("paused") for job in jobs):
-            say(f"Its next firing will start it. To hold firings back, run `harness pause {name}`.")
+            print_lines(
+                f"Its next firing will start it. To hold firings back, run `harness pause {name}`."
+            )
 
 
 @verb("restart")
 @harness_name
 def restart(options: Options, name: str) -> None:
     """Stop a harness's process and start a new one."""
-    _report(options, ask(options, lambda daemon: daemon.restart(name=name)))
+    _report(options, call(options, lambda daemon: daemon.restart(name=name)))
 
 
 def _report(options: Options, result: HarnessState) -> None:
-    told = phrases.decision(result) if "decision" in result else f"is {result['state']}"
-    answer(options, result, f"{result['name']} {told}")
+    summary = phrases.decision(result) if "decision" in result else f"is {result['state']}"
+    print_result(options, result, f"{result['name']} {summary}")
 
 
 def _read_event(path: str) -> bytes:
@@ -103,11 +105,11 @@ def _fire(
     options: Options, name: str, wait: bool, fire: Callable[[Operations], Awaitable[Fired]]
 ) -> None:
     if not wait:
-        result = ask(options, fire)
-        answer(options, result, f"{name} {phrases.decision(result)}")
+        result = call(options, fire)
+        print_result(options, result, f"{name} {phrases.decision(result)}")
         return
 
-    async def see_through(client: Client) -> Record:
+    async def fire_and_wait(client: Client) -> Record:
         fired = await fire(client.ops)
         await_firing = partial(client.ops.await_firing, ticket=fired["ticket"])
         if options.json:
@@ -115,7 +117,7 @@ def _fire(
         if fired["decision"] == "queued":
             warn(f"{name} cannot start it yet; waiting for its turn")
         run_id = (await await_firing(until="recorded"))["run_id"]
-        # Asked for now, so that a daemon which shuts down can answer however far behind we are.
+        # Ask before streaming the log: the daemon may shut down before we have printed it all.
         ending = asyncio.ensure_future(await_firing(until="ended"))
         try:
             await _stream(options, name, run_id)
@@ -123,7 +125,7 @@ def _fire(
         finally:
             ending.cancel()
 
-    record = with_client(options, see_through)
+    record = with_client(options, fire_and_wait)
     if options.json:
         print_json(record)
     elif phrases.outcome(record) != "success":
@@ -133,7 +135,7 @@ def _fire(
 
 
 async def _stream(options: Options, name: str, run_id: int) -> None:
-    """On a connection of its own: writing to one that has closed would lose the unread ending."""
+    """Uses a second connection: a failed write on the first would lose the unread record."""
     with suppress(Refused, NoDaemon):  # it never had a process, or the daemon has stopped
         async with connect(options.paths.socket) as client:
             await print_log(client, await client.ops.logs(name=name, run_id=run_id), follow=True)

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from harness.cli.options import checked
-from harness.cli.output import print_json, say, warn
+from harness.cli.output import print_json, print_lines, warn
 from harness.model.errors import HarnessError
 
 NOTHING_TO_DO = 78
@@ -63,9 +63,9 @@ def _run_verbs(results: list[Any]) -> None:
     is_before = not run.outcome
     for name, call in calls:
         try:
-            say(f"{name}: {call(run)}")
+            print_lines(f"{name}: {call(run)}")
         except NothingToDo as reason:
-            say(f"{name}: nothing to do: {reason}")
+            print_lines(f"{name}: nothing to do: {reason}")
             if is_before:
                 sys.exit(NOTHING_TO_DO)
         except (HarnessError, OSError) as error:

@@ -6,44 +6,41 @@ from pathlib import Path
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import answer, print_json, table
-from harness.cli.remote import ask, profile_name
+from harness.cli.output import Row, print_listing, print_result
+from harness.cli.remote import call, profile_name
 from harness.model.errors import UsageError
-from harness.protocol.messages import HarnessState
+from harness.protocol.messages import HarnessState, Profile
 
 
 @verb("profiles")
 def profiles(options: Options) -> None:
     """Show the profiles, and which is active."""
-    found = ask(options, lambda daemon: daemon.profiles())
-    if options.json:
-        print_json(found)
-        return
-    rows = (
-        (
-            p["name"],
-            "active" if p["active"] else "",
-            ", ".join(p["harnesses"]),
-            p.get("description"),
-        )
-        for p in found
-    )
-    table(("NAME", "STATE", "HARNESSES", "DESCRIPTION"), rows, "No [profile.<name>] is declared.")
+    found = call(options, lambda daemon: daemon.profiles())
+    print_listing(options, found, _profile_row, "No [profile.<name>] is declared.")
+
+
+def _profile_row(profile: Profile) -> Row:
+    return {
+        "NAME": profile["name"],
+        "STATE": "active" if profile["active"] else None,
+        "HARNESSES": ", ".join(profile["harnesses"]),
+        "DESCRIPTION": profile.get("description"),
+    }
 
 
 @verb("use-profile")
 @profile_name
 def use_profile(options: Options, name: str) -> None:
     """Stop the active profile's harnesses and start this one's."""
-    result = ask(options, lambda daemon: daemon.use_profile(name=name))
-    answer(options, result, f"Profile {name} is active.")
+    result = call(options, lambda daemon: daemon.use_profile(name=name))
+    print_result(options, result, f"Profile {name} is active.")
 
 
 @verb("up")
 def up(options: Options) -> None:
     """Start the harnesses of the project that holds this folder."""
     path = _project_file(options)
-    _report(options, ask(options, lambda daemon: daemon.up(path=path)))
+    _report(options, call(options, lambda daemon: daemon.up(path=path)))
 
 
 @verb("down")
@@ -51,12 +48,12 @@ def up(options: Options) -> None:
 def down(options: Options, project: str | None) -> None:
     """Stop and forget a project's harnesses; by default, this folder's."""
     named = project or _project_file(options)
-    _report(options, ask(options, lambda daemon: daemon.down(project=named)))
+    _report(options, call(options, lambda daemon: daemon.down(project=named)))
 
 
 def _report(options: Options, harnesses: list[HarnessState]) -> None:
     lines = [f"{h['name']} is {h['state']}" for h in harnesses]
-    answer(options, harnesses, *lines or ["The project has no harnesses to start or stop."])
+    print_result(options, harnesses, *lines or ["The project has no harnesses to start or stop."])
 
 
 def _project_file(options: Options) -> str:

@@ -39,19 +39,21 @@ class Options:
         return Settings(paths or self.paths, self.webhook_listen, self.ssh, self.ssh_listen)
 
     def daemon_flags(self) -> list[str]:
-        """What another process needs to be told to run the daemon that these options describe."""
-        given = {
-            "--webhook-listen": self.webhook_listen,
-            "--ssh-listen": self.ssh_listen,
-        }
-        flags = [f"{flag}={value}" for flag, value in given.items() if value]
-        return self.log_flags() + flags + {True: ["--ssh"], False: ["--no-ssh"], None: []}[self.ssh]
+        """These options as flags, for a daemon in another process."""
+        flags = self.log_flags()
+        if self.webhook_listen:
+            flags.append(f"--webhook-listen={self.webhook_listen}")
+        if self.ssh_listen:
+            flags.append(f"--ssh-listen={self.ssh_listen}")
+        if self.ssh is not None:
+            flags.append("--ssh" if self.ssh else "--no-ssh")
+        return flags
 
     def log_flags(self) -> list[str]:
-        file = (
-            [f"--log-file={Path(self.log_file).expanduser().absolute()}"] if self.log_file else []
-        )
-        return [f"--log-level={self.log_level}", *file]
+        flags = [f"--log-level={self.log_level}"]
+        if self.log_file:
+            flags.append(f"--log-file={Path(self.log_file).expanduser().absolute()}")
+        return flags
 
     def start_logging(self, default_file: Path | None) -> None:
         from harness import log
@@ -59,8 +61,8 @@ class Options:
         file = Path(self.log_file).expanduser() if self.log_file else default_file
         log.configure(self.log_level, file)
 
-    def take(self, context: click.Context, parameter: click.Parameter, value: object) -> None:
-        """A flag beats its variable, on whichever side of the verb it stands."""
+    def store(self, context: click.Context, parameter: click.Parameter, value: object) -> None:
+        """A flag overrides its variable, whether it comes before or after the verb."""
         name = str(parameter.name)
         source = context.get_parameter_source(name)
         if source is ParameterSource.COMMANDLINE:
@@ -70,7 +72,7 @@ class Options:
         setattr(self, name, value)
 
 
-class _Shared(NamedTuple):
+class _SharedOption(NamedTuple):
     flags: str
     help: str
     metavar: str | None = None
@@ -87,7 +89,7 @@ class _Shared(NamedTuple):
             envvar=f"HARNESS_{name.replace('-', '_').upper()}",
             show_envvar=True,
             expose_value=False,
-            callback=lambda context, *rest: context.ensure_object(Options).take(context, *rest),
+            callback=lambda context, *rest: context.ensure_object(Options).store(context, *rest),
         )
 
 
@@ -106,19 +108,19 @@ def checked(parse: Callable[[str], object]) -> Callable[[str], object]:
 _ADDRESS = checked(parse_address)
 _LEVELS = click.Choice(["debug", "info", "warning", "warn", "error"], case_sensitive=False)
 SHARED_OPTIONS = (
-    _Shared("--config", "The config file.", "FILE", click.Path(readable=False)),
-    _Shared("--socket", "The daemon's control socket.", "PATH", click.Path(readable=False)),
-    _Shared("--json", "Print JSON, for programs."),
+    _SharedOption("--config", "The config file.", "FILE", click.Path(readable=False)),
+    _SharedOption("--socket", "The daemon's control socket.", "PATH", click.Path(readable=False)),
+    _SharedOption("--json", "Print JSON, for programs."),
 )
 LOG_OPTIONS = (
-    _Shared("--log-level", "debug, info (the default), warning or error.", "LEVEL", _LEVELS),
-    _Shared("--log-file", "Write the log here.", "FILE", click.Path(readable=False)),
+    _SharedOption("--log-level", "debug, info (the default), warning or error.", "LEVEL", _LEVELS),
+    _SharedOption("--log-file", "Write the log here.", "FILE", click.Path(readable=False)),
 )
 DAEMON_OPTIONS = (
     *LOG_OPTIONS,
-    _Shared("--webhook-listen", "Take webhooks on this address.", "HOST:PORT", _ADDRESS),
-    _Shared("--ssh/--no-ssh", "Serve the cockpit over SSH."),
-    _Shared("--ssh-listen", "The address for SSH.", "HOST:PORT", _ADDRESS),
+    _SharedOption("--webhook-listen", "Take webhooks on this address.", "HOST:PORT", _ADDRESS),
+    _SharedOption("--ssh/--no-ssh", "Serve the cockpit over SSH."),
+    _SharedOption("--ssh-listen", "The address for SSH.", "HOST:PORT", _ADDRESS),
 )
 
 

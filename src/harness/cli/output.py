@@ -1,17 +1,22 @@
-"""Printing for people and for programs. Whatever is printed stays text."""
+"""Printing for people and for programs. Control characters are always escaped."""
 
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NoReturn, TypeVar
 
 import click
 
 from harness.cli.options import Options
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
+from harness.protocol import phrases
 
+T = TypeVar("T")
+Row = dict[str, object]
+"""A table's cells, by heading."""
 MAX_CELL = 200
 
 _COLOURS = {
@@ -25,7 +30,7 @@ _COLOURS = {
 _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
 
 
-def say(*lines: str) -> None:
+def print_lines(*lines: str) -> None:
     for line in lines:
         click.echo(one_line(line))
 
@@ -39,12 +44,12 @@ def print_json(value: object, *, indent: int | None = 2) -> None:
     click.echo(json.dumps(value, indent=indent))
 
 
-def answer(options: Options, value: object, *lines: str) -> None:
-    """`value` for a program, or `lines` for a person."""
+def print_result(options: Options, value: object, *lines: str) -> None:
+    """Print `value` under --json, and otherwise `lines`."""
     if options.json:
         print_json(value)
     else:
-        say(*lines)
+        print_lines(*lines)
 
 
 def fail(options: Options, error: HarnessError, status: int = 1) -> NoReturn:
@@ -60,26 +65,43 @@ def fail(options: Options, error: HarnessError, status: int = 1) -> NoReturn:
     sys.exit(status)
 
 
+def relative_time(moment: str | None) -> str:
+    return phrases.relative(moment, datetime.now(UTC))
+
+
 def styled(text: str) -> str:
-    """Colour a state or an outcome. The word itself says as much."""
+    """Colour a word if it is a state or an outcome."""
     colour = None if os.environ.get("NO_COLOR") else _COLOUR_OF.get(text)
     return click.style(text, fg=colour) if colour else text
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+def print_table(rows: Iterable[Row], if_empty: str = "") -> None:
     """A column with nothing in it is left out."""
-    cells = [[one_line("" if c is None else str(c), MAX_CELL) for c in row] for row in rows]
+    cells: dict[str, list[str]] = {}
+    for mapping in rows:
+        for heading, cell in mapping.items():
+            text = "" if cell is None else one_line(str(cell), MAX_CELL)
+            cells.setdefault(heading, []).append(text)
     if not cells:
-        say(if_empty)
+        print_lines(if_empty)
         return
-    columns = [[h, *column] for h, *column in zip(headings, *cells, strict=True) if any(column)]
+    columns = [[heading, *column] for heading, column in cells.items() if any(column)]
     widths = [max(map(_width, column)) for column in columns]
     for row in zip(*columns, strict=True):
         padded = (styled(c) + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
         click.echo("  ".join(padded).rstrip())
 
 
-def fields(pairs: Iterable[tuple[str, object]]) -> None:
+def print_listing(
+    options: Options, items: Sequence[T], row: Callable[[T], Row], if_empty: str
+) -> None:
+    if options.json:
+        print_json(items)
+    else:
+        print_table(map(row, items), if_empty)
+
+
+def print_fields(pairs: Iterable[tuple[str, object]]) -> None:
     shown = [
         (label, value if isinstance(value, str) else json.dumps(value))
         for label, value in pairs
@@ -93,6 +115,6 @@ def fields(pairs: Iterable[tuple[str, object]]) -> None:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len  # too slow an import for every listing
+    from rich.cells import cell_len  # imported late, as it slows every listing
 
     return cell_len(text)

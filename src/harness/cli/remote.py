@@ -1,4 +1,4 @@
-"""Asking the daemon."""
+"""Calling the daemon, and the arguments whose names it completes."""
 
 import asyncio
 import os
@@ -27,7 +27,7 @@ def with_client(options: Options, work: Callable[[Client], Awaitable[T]]) -> T:
 
 
 def _require_config(options: Options, served: str) -> None:
-    """A harness of the same name in another config is not the one that was asked for."""
+    """Refuse a daemon with another config, where the same name may mean another harness."""
     paths = options.paths
     if os.path.realpath(served) != os.path.realpath(paths.config):
         raise NoDaemon(
@@ -36,19 +36,19 @@ def _require_config(options: Options, served: str) -> None:
         )
 
 
-def ask(options: Options, question: Callable[[Operations], Awaitable[T]]) -> T:
-    return with_client(options, lambda client: question(client.ops))
+def call(options: Options, operation: Callable[[Operations], Awaitable[T]]) -> T:
+    return with_client(options, lambda client: operation(client.ops))
 
 
-def ask_listing(options: Options, question: Callable[[Operations], Awaitable[T]]) -> T:
-    """Like `ask`, and says so if what it lists is not what the config on disk says."""
+def call_for_listing(options: Options, operation: Callable[[Operations], Awaitable[T]]) -> T:
+    """Like `call`, with a warning if the daemon has rejected the config that is on disk."""
 
     async def listing(daemon: Operations) -> T:
         if errors := (await daemon.status())["config_errors"]:
             warn("the config was rejected, so the last good one is in force:", *errors)
-        return await question(daemon)
+        return await operation(daemon)
 
-    return ask(options, listing)
+    return call(options, listing)
 
 
 def _complete(
@@ -56,7 +56,7 @@ def _complete(
 ) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
         try:
-            known = ask(context.ensure_object(Options), names)
+            known = call(context.ensure_object(Options), names)
         except HarnessError:
             return []
         return [name for name in known if name.startswith(typed)]

@@ -11,7 +11,7 @@ import click
 
 from harness.agents import AGENTS
 from harness.cli.options import Options, verb
-from harness.cli.output import answer, print_json
+from harness.cli.output import print_json, print_result, warn
 from harness.cli.worker import as_arguments, read_flags, state_folder, worker_flags
 from harness.installation import harness_command
 
@@ -34,7 +34,7 @@ class Program(NamedTuple):
     label: str = "local.harness.daemon"
     description: str = "event-triggered agent runs"
     drains: bool = False
-    """Its stop lasts as long as its runs do, and it has nothing to reload."""
+    """True for a worker, which waits for its runs when stopped, and cannot reload."""
 
 
 class Service(NamedTuple):
@@ -86,20 +86,23 @@ def _write(options: Options, program: Program, install: bool) -> None:
     missing = _missing_variables()
     result = {"path": str(path), "content": content, "installed": install, "missing": missing}
     if missing and not options.json:
-        click.echo(
-            f"harness: the service will not have these variables of this shell: "
-            f"{', '.join(missing)}. Put those that your runs need in their env_file.",
-            err=True,
+        warn(
+            f"the service will not have these variables of this shell: "
+            f"{', '.join(missing)}. Put those that your runs need in their env_file."
         )
     if not install:
-        print_json(result) if options.json else click.echo(content, nl=False)
+        if options.json:
+            print_json(result)
+        else:
+            click.echo(content, nl=False)
         return
-    told = [f"Wrote {path}"]
+    lines = [f"Wrote {path}"]
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and path.read_bytes() != content.encode():
-        told.append(f"Kept the one that was there as {path.replace(f'{path}.bak')}")
+        backup = path.replace(f"{path}.bak")
+        lines.append(f"Kept the one that was there as {backup}")
     path.write_bytes(content.encode())
-    answer(options, result, *told, "", "Next:", *(f"  {step}" for step in next_steps))
+    print_result(options, result, *lines, "", "Next:", *(f"  {step}" for step in next_steps))
 
 
 def _missing_variables() -> list[str]:

@@ -6,8 +6,8 @@ import click
 from click.shell_completion import get_completion_class
 
 from harness.cli.options import Options, verb
-from harness.cli.output import answer, print_json, say, styled, warn
-from harness.cli.remote import ask
+from harness.cli.output import print_json, print_lines, print_result, styled, warn
+from harness.cli.remote import call
 from harness.model.text import one_line, plural
 from harness.protocol.client import NoDaemon
 
@@ -19,16 +19,19 @@ def init(options: Options) -> None:
 
     config = options.paths.config
     created = write_starter(config)
-    lines = [f"Created {path}" for path in created] or [f"{config} exists, and was left alone."]
-    steps = {
-        "harness daemon --detach": "start the daemon",
-        "harness webhook send hello": "send it a signed delivery",
-        "harness logs hello": "read what the run printed",
-        "harness": "open the cockpit",
-    }
-    steps = steps if created else {"harness check": "see whether it loads"}
+    if created:
+        lines = [f"Created {path}" for path in created]
+        steps = {
+            "harness daemon --detach": "start the daemon",
+            "harness webhook send hello": "send it a signed delivery",
+            "harness logs hello": "read what the run printed",
+            "harness": "open the cockpit",
+        }
+    else:
+        lines = [f"{config} exists, and was left alone."]
+        steps = {"harness check": "see whether it loads"}
     lines += ["", "Next:", *(f"  {command:<28}# {purpose}" for command, purpose in steps.items())]
-    answer(options, {"config": str(config), "created": list(map(str, created))}, *lines)
+    print_result(options, {"config": str(config), "created": list(map(str, created))}, *lines)
 
 
 @verb("check")
@@ -46,9 +49,11 @@ def check(options: Options) -> None:
         warn(f"warning: {warning}")
     if config.path.exists():
         found = f"{plural(counts['harnesses'], 'harness')}, {plural(counts['sources'], 'source')}"
-        say(f"{config.path} is valid: {found}.")
+        print_lines(f"{config.path} is valid: {found}.")
     else:
-        say(f"There is no {config.path}, so no harnesses. `harness init` writes a starter config.")
+        print_lines(
+            f"There is no {config.path}, so no harnesses. `harness init` writes a starter config."
+        )
 
 
 @verb("schema")
@@ -66,7 +71,7 @@ def doctor(options: Options) -> None:
     Exits 1 if it finds an error; warnings alone leave it 0.
     """
     try:
-        findings = ask(options, lambda daemon: daemon.doctor())
+        findings = call(options, lambda daemon: daemon.doctor())
     except NoDaemon:
         from harness.daemon.doctor.diagnose import diagnose_stopped
 
@@ -77,8 +82,8 @@ def doctor(options: Options) -> None:
         for finding in findings:
             about = one_line(f"{finding['subject']}: {finding['message']}")
             click.echo(f"{styled(finding['severity'])}: {about}")
-            say(f"  fix: {finding['fix']}")
-        say(f"{plural(len(findings), 'finding')}." if findings else "Nothing to fix.")
+            print_lines(f"  fix: {finding['fix']}")
+        print_lines(f"{plural(len(findings), 'finding')}." if findings else "Nothing to fix.")
     sys.exit(any(finding["severity"] == "error" for finding in findings))
 
 

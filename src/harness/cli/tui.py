@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from harness.daemon.settings import Settings
 
 GC_THRESHOLD = 50_000
-"""Drawing makes many small objects, and at Python's default much of its time goes on collecting."""
+"""Drawing makes many small objects. At the default threshold, collecting them slows it down."""
 
 
 @verb("tui", runs_daemon=True)
@@ -42,6 +42,6 @@ def open_cockpit(options: Options, paths: Paths, settings: "Callable[[], Setting
         options.start_logging(paths.daemon_log)
         return EmbeddedDaemon._from_settings(settings())
 
-    # An SSH login is handed a connection that carries its key's role, and may use no other.
-    handed = os.environ.pop("HARNESS_CONTROL_FD", None)
-    harness_tui.run(paths, embed, socket.socket(fileno=int(handed)) if handed else None)
+    # An SSH login inherits a connection that has its key's role, and must use only that one.
+    descriptor = os.environ.pop("HARNESS_CONTROL_FD", None)
+    harness_tui.run(paths, embed, socket.socket(fileno=int(descriptor)) if descriptor else None)

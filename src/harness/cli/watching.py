@@ -1,4 +1,4 @@
-"""Verbs that show things as they happen."""
+"""Verbs that stream: a log, a terminal or the daemon's events."""
 
 import os
 import sys
@@ -28,22 +28,22 @@ def logs(
     """Print a run's log, or a resident's."""
 
     async def show(client: Client) -> None:
-        place = await client.ops.logs(name=name, run_id=run_id)
-        await print_log(client, place, lines=lines, follow=follow, raw=raw, as_json=options.json)
+        location = await client.ops.logs(name=name, run_id=run_id)
+        await print_log(client, location, lines=lines, follow=follow, raw=raw, as_json=options.json)
 
     with_client(options, show)
 
 
 async def print_log(
     client: Client,
-    place: LogLocation,
+    location: LogLocation,
     *,
     lines: int | None = None,
     follow: bool = False,
     raw: bool = False,
     as_json: bool = False,
 ) -> None:
-    transcript, buffer = Transcript("command" if raw else place["kind"]), LineBuffer(MAX_LINE)
+    transcript, buffer = Transcript("command" if raw else location["kind"]), LineBuffer(MAX_LINE)
 
     def show(complete: list[bytes], *, last: bool = False) -> None:
         shown = [text for line in complete if line for text in transcript.feed(line)]
@@ -54,8 +54,8 @@ async def print_log(
         elif shown:
             click.echo("\n".join(shown), color=False if os.environ.get("NO_COLOR") else None)
 
-    async for chunk in read_log(client, place, lines=lines, follow=follow):
-        # Even raw output may not take hold of a terminal; a pipe gets every byte.
+    async for chunk in read_log(client, location, lines=lines, follow=follow):
+        # A pipe gets every byte. A terminal never gets control sequences, even with --raw.
         if raw and not as_json and not sys.stdout.isatty():
             click.echo(chunk, nl=False)
         else:

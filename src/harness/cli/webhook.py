@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, BinaryIO, TypedDict
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import answer
-from harness.cli.remote import ask
+from harness.cli.output import print_result
+from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.model.records import omit_none
 from harness.model.units import from_this_machine
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from harness.config.model import Config
     from harness.config.webhook_table import WebhookTable
 
-_TAKEN = (200, 202)
+_ACCEPTED = (200, 202)
 
 
 class _Reply(TypedDict, total=False):
@@ -52,22 +52,28 @@ def add(
 ) -> None:
     """Declare a webhook source, bind it, and generate its secret."""
     from harness.config.add_webhook import add_webhook
+    from harness.config.installer import Installer
     from harness.sources.webhook.sender import webhook_table
 
     allowed = [event.strip() for listed in events for event in listed.split(",")]
     table_keys = omit_none(verify=keys.pop("verify"), events=allowed or None, **keys)
-    config, variable = add_webhook(options.paths.config, name, table_keys, harnesses)
-    table, status = webhook_table(config, name), None
-    with suppress(NoDaemon, Refused):  # a daemon that is running need not wait for its watch
+    installer = Installer(options.paths.config)
+    variable = add_webhook(installer, name, table_keys, harnesses)
+    config = installer.apply()
+    table = webhook_table(config, name)
+    status = None
+    with suppress(NoDaemon, Refused):  # reload now, before the file watcher would
         if _status(options)["config"] == str(config.path):
-            status = ask(options, lambda daemon: daemon.reload())
+            status = call(options, lambda daemon: daemon.reload())
     base = _base_url(options, config, status)
     url = f"{base or 'http://HOST:PORT'}{table.path(name)}"
     lines = [
-        *(f"Added [webhook.{name}] to {config.path}", ""),
+        f"Added [webhook.{name}] to {config.path}",
+        "",
         f"In the sender: {table.scheme.setup}",
         f"  URL     {url}  (or the same path on your proxy)",
-        *(f"  Secret  {_about_secret(table, variable)}", ""),
+        f"  Secret  {_about_secret(table, variable)}",
+        "",
     ]
     if not harnesses:
         lines.append(
@@ -86,7 +92,7 @@ def add(
         secret_variable=variable,
         harnesses=list(harnesses),
     )
-    answer(options, result, *lines, f"Try it with `harness webhook send {name}`.")
+    print_result(options, result, *lines, f"Try it with `harness webhook send {name}`.")
 
 
 @verb("send")
@@ -100,7 +106,7 @@ def send(options: Options, name: str, event: str | None, body: BinaryIO | None) 
 
     status, name = _status(options), name.removeprefix("webhook.")
     config = load_config(status["config"])
-    webhook_table(config, name)  # an unknown name is the first thing to complain of
+    webhook_table(config, name)  # report an unknown name before a missing listener
     if (base := _base_url(options, config, status)) is None:
         raise UsageError(
             "the daemon has no listener: set webhook_listen under [server], and restart it"
@@ -112,15 +118,15 @@ def send(options: Options, name: str, event: str | None, body: BinaryIO | None) 
         raise SendFailed(f"what answers at {base} is not Harness") from None
     explanation = _explain(options, name, response.status_code, reply)
     result = {**reply, "status": response.status_code, "explanation": explanation}
-    answer(options, result, f"{response.status_code} {explanation}")
-    sys.exit(response.status_code not in _TAKEN)
+    print_result(options, result, f"{response.status_code} {explanation}")
+    sys.exit(response.status_code not in _ACCEPTED)
 
 
 webhook = click.Group("webhook", [add, send], help="Add a webhook source, or send one a delivery.")
 
 
 def _status(options: Options) -> messages.Status:
-    return ask(options, lambda daemon: daemon.status())
+    return call(options, lambda daemon: daemon.status())
 
 
 def _base_url(options: Options, config: "Config", status: messages.Status | None) -> str | None:
@@ -143,10 +149,10 @@ def _about_secret(table: "WebhookTable", variable: str) -> str:
 def _explain(options: Options, name: str, status: int, reply: _Reply) -> str:
     from harness.sources.webhook.sender import REFUSALS
 
-    if status not in _TAKEN:
+    if status not in _ACCEPTED:
         return f"{reply.get('error')}: {reply.get('message') or REFUSALS.get(status)}"
-    # The sender is not told why it was ignored, and some senders want to be told nothing.
-    for entry in ask(options, lambda daemon: daemon.deliveries(source=f"webhook.{name}")):
+    # The response may be empty, and never says why an event was ignored, so ask the daemon.
+    for entry in call(options, lambda daemon: daemon.deliveries(source=f"webhook.{name}")):
         if all(reply.get(key) in (entry.get(key), None) for key in ("decision", "event_id")):
             return f"{entry['decision']}: {phrases.delivery_outcome(entry)}"
     return reply.get("decision", "answered")

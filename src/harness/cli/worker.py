@@ -1,21 +1,20 @@
-"""Verbs for workers: being one, and listing them."""
+"""Verbs for workers: running one, and listing them."""
 
 import asyncio
 import os
 import signal
 import socket
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from harness.cli.options import LOG_OPTIONS, Options, verb
-from harness.cli.output import print_json, table
-from harness.cli.remote import ask
+from harness.cli.output import Row, print_listing, relative_time
+from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.paths import Paths
-from harness.protocol import phrases
+from harness.protocol.messages import Worker
 
 if TYPE_CHECKING:
     from harness.config.workers_table import WorkerFlags
@@ -47,7 +46,7 @@ def worker_flags(command: click.Command) -> click.Command:
 
 
 def read_flags(flags: dict[str, Any]) -> "WorkerFlags":
-    """They are checked as the keys of `[workers]` are. Raises UsageError."""
+    """Check the flags by the rules for `[workers]`. Raises UsageError."""
     from pydantic import ValidationError
 
     from harness.config.fields import LoadContext
@@ -55,12 +54,12 @@ def read_flags(flags: dict[str, Any]) -> "WorkerFlags":
 
     given = {key: value for key, value in flags.items() if value is not None and value is not False}
     given.setdefault("name", socket.gethostname().partition(".")[0])
-    if not (faults := list(workers_errors(given))):
+    if not (errors := list(workers_errors(given))):
         try:
             return WorkerFlags.model_validate(given, context=LoadContext(Path.cwd(), {}))
         except ValidationError as error:
-            faults = [(str(fault["loc"][0]), fault["msg"]) for fault in error.errors()]
-    key, reason = faults[0]
+            errors = [(str(detail["loc"][0]), detail["msg"]) for detail in error.errors()]
+    key, reason = errors[0]
     reason = reason.removeprefix("Value error, ").replace("Input should", "must")
     raise UsageError(f"--{key.replace('_', '-')}: {reason}" if key else reason)
 
@@ -81,7 +80,7 @@ def worker(options: Options, **flags: Any) -> None:
     """Carry out runs for a daemon on another machine, through Temporal.
 
     SIGTERM or SIGINT drains it: it takes no more runs, and exits when its own are over. A second
-    signal ends it at once, and leaves its runs for its next start to take up.
+    signal ends it at once, and leaves its runs for its next start to adopt.
     """
     checked = read_flags(flags)
 
@@ -105,31 +104,29 @@ async def _work(settings: "Settings") -> None:
         loop.add_signal_handler(number, signals.release)
     async with working(settings) as worker:
         await signals.acquire()
-        ways_out = asyncio.create_task(worker.drain()), asyncio.create_task(signals.acquire())
-        for unfinished in (await asyncio.wait(ways_out, return_when=asyncio.FIRST_COMPLETED))[1]:
-            unfinished.cancel()
+        drained = asyncio.create_task(worker.drain())
+        second_signal = asyncio.create_task(signals.acquire())
+        await asyncio.wait([drained, second_signal], return_when=asyncio.FIRST_COMPLETED)
+        drained.cancel()
+        second_signal.cancel()
     log.info("stopped")
 
 
 @verb("workers")
 def workers(options: Options) -> None:
     """Show each worker's pool, slots and runs, and when it was last heard from."""
-    found, now = ask(options, lambda daemon: daemon.workers()), datetime.now(UTC)
-    if options.json:
-        return print_json(found)
-    rows = (
-        (
-            *(
-                w["name"],
-                w["pool"],
-                w["state"],
-                (w["slots"] and f"{len(w['runs'])}/{w['slots']}") or None,
-            ),
-            phrases.relative(w["last_heard_at"], now),
-            ", ".join(f"{run['name']} #{run['run_id']}" for run in w["runs"]),
-            w.get("error"),
-        )
-        for w in found
-    )
-    headings = ("WORKER", "POOL", "STATE", "SLOTS", "LAST HEARD", "RUNS", "DETAIL")
-    return table(headings, rows, "No worker has joined. `harness worker --help` says how one does.")
+    found = call(options, lambda daemon: daemon.workers())
+    if_empty = "No worker has joined. `harness worker --help` says how one does."
+    print_listing(options, found, _worker_row, if_empty)
+
+
+def _worker_row(worker: Worker) -> Row:
+    return {
+        "WORKER": worker["name"],
+        "POOL": worker["pool"],
+        "STATE": worker["state"],
+        "SLOTS": f"{len(worker['runs'])}/{worker['slots']}" if worker["slots"] else None,
+        "LAST HEARD": relative_time(worker["last_heard_at"]),
+        "RUNS": ", ".join(f"{run['name']} #{run['run_id']}" for run in worker["runs"]),
+        "DETAIL": worker.get("error"),
+    }

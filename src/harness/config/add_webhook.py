@@ -1,63 +1,34 @@
-"""Declaring a webhook source, binding it and making its secret, as one checked change."""
+"""Declaring a webhook source, making its secret and binding it to harnesses."""
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
 
-from harness.config.editor import Draft, load_with
-from harness.config.model import Config
-from harness.config.secret_file import ENV_FILE, append_secret, known_secrets, new_secret
+from harness.config.installer import Installer, Setting
 from harness.model.errors import Conflict, UnknownHarness, suggestion
 from harness.model.records import Json
+from harness.schemes import SCHEMES
+
+ENV_FILE = "hooks.env"
 
 
-class Added(NamedTuple):
-    config: Config
-    variable: str
-
-
-def add_webhook(main: Path, name: str, keys: Json, harnesses: Sequence[str]) -> Added:
-    """Nothing is written unless the whole config would then load."""
-    before, reference = load_with(main, []), f"webhook.{name}"
+def add_webhook(installer: Installer, name: str, keys: Json, harnesses: Sequence[str]) -> str:
+    """Returns the name of the variable that holds the new secret."""
+    before, reference = installer.before, f"webhook.{name}"
     if reference in before.origins:
         raise Conflict(f"[{reference}] is already declared in {before.origins[reference]}")
-    env_file = main.with_name(ENV_FILE)
-    known = known_secrets(env_file)
-    variable, secret = _unused_variable(name, known), new_secret(keys["verify"])
 
-    drafts = {main: Draft(main)}
-    drafts[main].set_table(
-        "webhook",
-        name,
-        {
-            **keys,
-            "subject": keys.get("subject", "auto"),
-            "env_file": ENV_FILE,
-            "secret": f"${{{variable}}}",
-        },
-    )
-    for harness in dict.fromkeys(harnesses):
-        if (path := before.origins.get(f"harness.{harness}")) is None:
-            raise UnknownHarness(
-                f'no harness is named "{harness}"{suggestion(harness, before.harnesses)}'
-            )
-        draft = drafts.setdefault(path, Draft(path))
-        table = draft.table("harness", harness) or {}
-        draft.set_table(
-            "harness", harness, table | {"triggers": [*table.get("triggers", []), reference]}
-        )
-    after = load_with(main, drafts.values(), {env_file: known | {variable: secret}})
-
-    # In this order, each step leaves a config that loads.
-    append_secret(env_file, variable, secret)
-    for draft in drafts.values():
-        draft.save()
-    return Added(after, variable)
-
-
-def _unused_variable(name: str, known: Json) -> str:
+    variables = installer.env(ENV_FILE).values
     variable = re.sub(r"^(?=\d)|[^A-Z0-9]", "_", name.upper()) + "_SECRET"
-    while variable in known:
+    while variable in variables:
         variable += "_NEW"
+    variables[variable] = SCHEMES[keys["verify"]].new_secret()
+    table = {**keys, "subject": "auto", "env_file": ENV_FILE, "secret": f"${{{variable}}}"}
+    installer.add_table(reference, "", [Setting(key, value) for key, value in table.items()])
+
+    for harness in dict.fromkeys(harnesses):
+        if harness not in before.harnesses:
+            hint = suggestion(harness, before.harnesses)
+            raise UnknownHarness(f'no harness is named "{harness}"{hint}')
+        triggers = [*before.harnesses[harness].triggers, reference]
+        installer.update_table(f"harness.{harness}", triggers=triggers)
     return variable

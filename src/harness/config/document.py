@@ -54,11 +54,11 @@ class Document:
         if key := _TOO_MANY_PARTS.search(text):
             line = text.count("\n", 0, key.start()) + 1
             reason = f"a key has at most {MAX_KEY_PARTS} parts between dots"
-            raise ConfigError([Problem(str(path), line, "", "", reason)])
+            raise ConfigError.in_file(path, reason, line)
         try:
             self.data = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise ConfigError([_syntax_problem(path, text, error)]) from None
+            raise _syntax_error(path, text, error) from None
 
     def allow_only(self, known: Iterable[str], elsewhere: dict[str, str]) -> None:
         """Refuse other top-level tables. `elsewhere` has a reason for those that are misplaced."""
@@ -153,9 +153,9 @@ class Document:
         return first_lines(self._text)
 
 
-def _syntax_problem(path: Path, text: str, error: Exception) -> Problem:
+def _syntax_error(path: Path, text: str, error: Exception) -> ConfigError:
     if isinstance(error, RecursionError):
-        return Problem(str(path), 1, "", "", "not valid TOML: nested too deeply")
+        return ConfigError.in_file(path, "not valid TOML: nested too deeply")
     reason, _, position = str(error).partition(" (at ")
     match = re.match(r"line (\d+), column (\d+)", position)
     line, column = (int(match[1]), int(match[2])) if match else (text.count("\n") + 1, 0)
@@ -166,4 +166,4 @@ def _syntax_problem(path: Path, text: str, error: Exception) -> Problem:
     elif found and found in string.punctuation:  # never a letter, which may be a secret's
         reason += f"; found {found}"
     where = f" at column {column}" if column else " at the end of the file"
-    return Problem(str(path), line, "", "", f"not valid TOML{where}: {reason}")
+    return ConfigError.in_file(path, f"not valid TOML{where}: {reason}", line)

@@ -59,14 +59,14 @@ class Loader:
         *,
         required: bool,
         drafts: Mapping[Path, str] = {},
-        draft_secrets: Mapping[Path, dict[str, str]] = {},
+        env_drafts: Mapping[Path, dict[str, str]] = {},
     ) -> None:
         """Drafts stand in for what is on disk, so that a change is checked before it is saved."""
         self.seen: dict[Path, Fingerprint] = {}
         """Each file that the outcome depends on, as it was just before it was read."""
         self._required = required
         self._drafts = drafts
-        self._env_files = dict(draft_secrets)
+        self._env_files = dict(env_drafts)
         self._config = Config(path)
         self._documents: list[Document] = []
         self._unreadable: list[Problem] = []
@@ -101,7 +101,7 @@ class Loader:
             else:
                 text = read_text(path)
         except ValueError as error:
-            raise ConfigError([Problem(str(path), 1, "", "", str(error))]) from None
+            raise ConfigError.in_file(path, str(error)) from None
         document = Document(path, text, LoadContext(path.parent, self._env_files, self._read_env))
         self._documents.append(document)
         return document
@@ -175,7 +175,7 @@ class Loader:
                 self._config.origins[reference] = document.path
         if len(self._declared) > MAX_TABLES:
             reason = f"a config holds at most {MAX_TABLES:,} tables"
-            raise ConfigError([Problem(str(document.path), 1, "", "", reason)])
+            raise ConfigError.in_file(document.path, reason)
 
     def _of(self, *sections: str) -> dict[str, _Declared]:
         return {ref: entry for ref, entry in self._declared.items() if entry.where[0] in sections}

@@ -1,7 +1,8 @@
 """What can be wrong with a config, and where."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from harness.model.errors import HarnessError, suggestion
 from harness.model.text import one_line
@@ -47,3 +48,8 @@ class ConfigError(HarnessError):
         self.problems = list(problems)
         self.errors = [str(problem) for problem in self.problems]
         super().__init__("\n".join(self.errors))
+
+    @classmethod
+    def in_file(cls, path: Path, reason: str, line: int = 1) -> Self:
+        """One problem that belongs to no table."""
+        return cls([Problem(str(path), line, "", "", reason)])

@@ -9,7 +9,7 @@ from harness.config.document import Document
 from harness.config.fields import LoadContext
 from harness.config.files import read_text
 from harness.config.harness_table import HarnessTable
-from harness.config.problems import ConfigError, Problem
+from harness.config.problems import ConfigError
 from harness.config.references import SOURCE_KINDS
 
 _GLOBAL_ONLY = "is not allowed in a project file; move it to the global harness.toml"
@@ -26,7 +26,7 @@ def load_project(path: Path) -> Project:
     try:
         document = Document(path, read_text(path), LoadContext(path.parent, {}))
     except ValueError as error:
-        raise ConfigError([Problem(str(path), 1, "", "", str(error))]) from None
+        raise ConfigError.in_file(path, str(error)) from None
     misplaced = (*SOURCE_KINDS, "server", "daemon", "profile", "tui")
     document.allow_only(("project", "harness"), dict.fromkeys(misplaced, _GLOBAL_ONLY))
     project = document.validate(ProjectTable, ("project",), document.data.get("project", {}))

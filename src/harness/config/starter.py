@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from harness.config.secret_file import ENV_FILE, append_secret, known_secrets, new_secret
-from harness.model.errors import Unavailable
-from harness.paths import private_opener
+from harness.config.add_webhook import ENV_FILE
+from harness.config.installer import Installer
+from harness.schemes import SCHEMES
 
 _SECRET = "HELLO_SECRET"
 
@@ -54,13 +54,10 @@ def write_starter(config: Path) -> list[Path]:
     """Create the config, and return the files created. An env file is only ever added to."""
     if config.exists() or config.is_symlink():
         return []
-    env_file = config.with_name(ENV_FILE)
-    created = [config] if env_file.exists() else [env_file, config]
-    if _SECRET not in known_secrets(env_file):
-        append_secret(env_file, _SECRET, new_secret("github"))
-    try:
-        with open(config, "x", opener=private_opener) as file:
-            file.write(_CONFIG)
-    except OSError as error:
-        raise Unavailable(f"cannot write {config}: {error.strerror}") from error
-    return created
+    installer = Installer(config)
+    env = installer.env(ENV_FILE)
+    if not env.values.get(_SECRET):
+        env.values[_SECRET] = SCHEMES["github"].new_secret()
+    installer.write_main_file(_CONFIG)
+    installer.apply()
+    return [config] if env.existed else [env.path, config]

@@ -13,11 +13,11 @@ from pathlib import Path
 import httpx
 
 from harness.config.loader import load_config
-from harness.config.secret_file import new_secret
 from harness.config.webhook_table import WebhookTable
 from harness.daemon.settings import Settings
 from harness.demo.agent import pull_request
 from harness.paths import Paths
+from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import signed_delivery
 from harness.store.folder import write_private
 
@@ -51,7 +51,9 @@ def demo_home(more_config: str = "") -> Iterator[Settings]:
     with tempfile.TemporaryDirectory(prefix="harness-demo-") as name:
         home, python = Path(name), json.dumps(sys.executable, ensure_ascii=False)
         write_private(home / "harness.toml", (_CONFIG + more_config).format(python=python).encode())
-        write_private(home / "hooks.env", f"FORGE_SECRET={new_secret('github')}\n".encode())
+        write_private(
+            home / "hooks.env", f"FORGE_SECRET={SCHEMES['github'].new_secret()}\n".encode()
+        )
         for program in _PROGRAMS:
             shutil.copy(Path(__file__).with_name(program), home)
         # First on the PATH, so that a real `claude` is never started.

@@ -6,13 +6,13 @@ or stop another: each waits its turn, and a `before` step ends those that have n
 
 from collections.abc import Sequence
 
+from harness.config.installer import Installer, Setting
 from harness.forges.api.events import EventMapping
 from harness.forges.markdown import MARKER
 from harness.model.records import Json
-from harness.recipes.agent import KIND, READING_TOOLS, agent_keys, is_added
+from harness.recipes.agent import AGENT, READING_TOOLS, agent_keys, is_added
 from harness.recipes.forge_source import ForgeSource
-from harness.recipes.plan import Key, Plan
-from harness.recipes.request import Request
+from harness.recipes.request import RecipeRequest
 
 COMMAND = "/agent"
 
@@ -42,83 +42,92 @@ The maintainer's comment:
 """
 
 
-def review(plan: Plan, request: Request) -> None:
-    source = ForgeSource(plan, request)
+def review(installer: Installer, request: RecipeRequest) -> None:
+    source = ForgeSource(installer, request)
     mapping = source.kind.pull_request_event
-    if not (keys := _connect(plan, source, mapping, {})):
+    if not (keys := _connect(installer, request, source, mapping, {})):
         return
-    title, description = _value(mapping.title, 300), _value(mapping.description, 8000)
+    title, description = _placeholder(mapping.title, 300), _placeholder(mapping.description, 8000)
     tools = f"{READING_TOOLS},Bash(git diff:*),Bash(git log:*),Bash(git show:*)"
     keys += [
-        Key("before", _steps("authorize", "checkout", "status")),
-        Key("after", _steps("comment", "status")),
-        Key("prompt_template", _REVIEW.format(title=title, description=description)),
-        *agent_keys(plan, request, tools=tools, cost=2.0),
+        Setting("before", _steps("authorize", "checkout", "status")),
+        Setting("after", _steps("comment", "status")),
+        Setting("prompt_template", _REVIEW.format(title=title, description=description)),
+        *agent_keys(installer, request, tools=tools, cost=2.0),
     ]
     about = "Reviews each new or updated pull request from someone with write access."
-    plan.add_table("harness.review", about, keys)
+    installer.add_table("harness.review", about, keys)
 
 
-def fix(plan: Plan, request: Request) -> None:
-    source = ForgeSource(plan, request)
+def fix(installer: Installer, request: RecipeRequest) -> None:
+    source = ForgeSource(installer, request)
     mapping = source.kind.comment_event
     text = str(mapping.comment)
-    if not (keys := _connect(plan, source, mapping, {text: {"prefix": COMMAND}})):
+    if not (keys := _connect(installer, request, source, mapping, {text: {"prefix": COMMAND}})):
         return
     keys += [
-        Key("before", _steps("authorize", "checkout")),
-        Key("after", _steps("push", "comment")),
-        Key("ignore", {text: {"prefix": MARKER}}, "Harness's own comments."),
-        Key("resume", True, "Later comments on a pull request continue its session."),
-        Key("prompt_template", _FIX.format(comment=_value(text, 16000))),
-        *agent_keys(plan, request, tools=f"{READING_TOOLS},Edit,Write,Bash", cost=5.0),
+        Setting("before", _steps("authorize", "checkout")),
+        Setting("after", _steps("push", "comment")),
+        Setting("ignore", {text: {"prefix": MARKER}}, "Harness's own comments."),
+        Setting("resume", True, "Later comments on a pull request continue its session."),
+        Setting("prompt_template", _FIX.format(comment=_placeholder(text, 16000))),
+        *agent_keys(installer, request, tools=f"{READING_TOOLS},Edit,Write,Bash", cost=5.0),
     ]
     about = f"Does what a comment that starts with {COMMAND} asks, then pushes and answers."
-    plan.add_table("harness.fix", about, keys)
+    installer.add_table("harness.fix", about, keys)
 
 
 def _connect(
-    plan: Plan, source: ForgeSource, mapping: EventMapping, wanted: Json
-) -> list[Key] | None:
+    installer: Installer,
+    request: RecipeRequest,
+    source: ForgeSource,
+    mapping: EventMapping,
+    wanted: Json,
+) -> list[Setting] | None:
     """The first keys of a new harness, or None once an existing one is brought up to date."""
-    exists = is_added(plan, source.webhook, source.poll)
+    exists = is_added(installer, request.recipe, source.webhook, source.poll)
     trigger, repos = source.connect()
     if exists:
-        _update(plan, source, trigger, mapping.repo, repos)
+        _update(installer, request.recipe, source, trigger, mapping.repo, repos)
         return None
     url_path = mapping.pull_request_url
     is_pull = {url_path: {"prefix": "http"}} if url_path else {}
-    key = f"{_value(mapping.repo)}#{_value(mapping.number)}"
+    key = f"{_placeholder(mapping.repo)}#{_placeholder(mapping.number)}"
     in_turn = "A pull request's events take turns, so that an outsider's displaces nobody's."
     steps = "Only these steps get the token. A run that they find needless is skipped, at no cost."
     return [
-        Key("harness", KIND),
-        Key("triggers", [trigger]),
-        Key("events", [mapping.name]),
-        Key("match", {mapping.repo: repos, **mapping.match, **is_pull, **wanted}),
-        Key("queue_key", key, in_turn),
-        Key("queue_keep", "all"),
-        Key("workspace", True),
-        Key("steps_env_file", source.env_file, steps),
+        Setting("harness", AGENT),
+        Setting("triggers", [trigger]),
+        Setting("events", [mapping.name]),
+        Setting("match", {mapping.repo: repos, **mapping.match, **is_pull, **wanted}),
+        Setting("queue_key", key, in_turn),
+        Setting("queue_keep", "all"),
+        Setting("workspace", True),
+        Setting("steps_env_file", source.env_file, steps),
     ]
 
 
-def _update(plan: Plan, source: ForgeSource, trigger: str, path: str, repos: list[str]) -> None:
-    reference = f"harness.{plan.harness}"
-    table, ours = plan.table(reference) or {}, (source.webhook, source.poll)
+def _update(
+    installer: Installer, name: str, source: ForgeSource, trigger: str, path: str, repos: list[str]
+) -> None:
+    reference = f"harness.{name}"
+    table = installer.table(reference) or {}
+    ours = (source.webhook, source.poll)
     triggers = dict.fromkeys(trigger if old in ours else old for old in table["triggers"])
     keys: Json = {"triggers": list(triggers)}
     if path in table.get("match", {}):
         keys["match"] = table["match"] | {path: repos}
     else:
-        plan.warnings.append(f"match in [{reference}] was edited; see that it passes {repos[-1]}")
-    plan.update_table(reference, **keys)
+        installer.warnings.append(
+            f"match in [{reference}] was edited; see that it passes {repos[-1]}"
+        )
+    installer.update_table(reference, **keys)
 
 
 def _steps(*verbs: str) -> Sequence[Sequence[str]]:
     return [["harness", "forge", *verbs]]
 
 
-def _value(path: str | None, limit: int | None = None) -> str:
+def _placeholder(path: str | None, limit: int | None = None) -> str:
     assert path, "the event has no such field"
     return "{{trigger_event.payload." + path + (f"|truncate({limit})" if limit else "") + "}}"

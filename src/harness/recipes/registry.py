@@ -1,22 +1,22 @@
-"""The recipes by name, and the one way to plan one."""
+"""The recipes by name, and the function that plans one."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from harness.config.installer import Installer
 from harness.model.errors import UsageError, suggestion
 from harness.recipes import request as inputs
 from harness.recipes.agent import missing_programs
-from harness.recipes.plan import Plan
 from harness.recipes.pull_requests import COMMAND, fix, review
-from harness.recipes.request import Input, Request
+from harness.recipes.request import Input, RecipeRequest
 from harness.recipes.triage import triage
 
 
 class Recipe(NamedTuple):
     description: str
     inputs: tuple[Input, ...]
-    """All that it can take. `plan_recipe` raises MissingInput for one that it cannot do without."""
-    write: Callable[[Plan, Request], None]
+    """Everything that it accepts. `plan_recipe` raises MissingInput if it lacks one it needs."""
+    draft: Callable[[Installer, RecipeRequest], None]
 
 
 _FORGE = (inputs.FORGE, inputs.URL, inputs.REPOS, inputs.TOKEN)
@@ -28,23 +28,25 @@ RECIPES = {
 }
 
 
-def plan_recipe(request: Request) -> Plan:
-    """Reads the config and the forge, and changes neither until the plan's `apply`."""
+def plan_recipe(request: RecipeRequest) -> Installer:
+    """Reads the config and the forge, and changes neither until the installer's `apply`."""
     if not (recipe := RECIPES.get(request.recipe)):
         hint = suggestion(request.recipe, RECIPES) or f"; there are {', '.join(RECIPES)}"
         raise UsageError(f'no recipe is named "{request.recipe}"{hint}')
     if inputs.FORGE not in recipe.inputs and (request.forge or request.url or request.repos):
         raise UsageError(f"{request.recipe} talks to no forge; leave out --forge, --url and --repo")
-    plan = Plan(request.recipe, request.config)
-    recipe.write(plan, request)
-    plan.check()
-    sandbox = bool((plan.table(f"harness.{request.recipe}") or {}).get("sandbox"))
+    installer = Installer(request.config)
+    recipe.draft(installer, request)
+    installer.check()
+    sandbox = bool((installer.table(f"harness.{request.recipe}") or {}).get("sandbox"))
     if sandbox != request.sandbox:
         state = "in the sandbox" if sandbox else "outside the sandbox"
-        plan.warnings.append(f"{request.recipe} stays {state}; edit its sandbox key to change that")
+        installer.warnings.append(
+            f"{request.recipe} stays {state}; edit its sandbox key to change that"
+        )
     if not sandbox:
-        plan.warnings.append(
+        installer.warnings.append(
             "with no sandbox, the agent can read the forge's token and every other file of yours"
         )
-    plan.warnings += missing_programs(request, sandbox=sandbox)
-    return plan
+    installer.warnings += missing_programs(request, sandbox=sandbox)
+    return installer

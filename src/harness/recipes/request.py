@@ -1,4 +1,4 @@
-"""What a recipe is asked for, and what it may ask in return."""
+"""The operator's request to add a recipe, and the inputs that it may need."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from harness.model.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Request:
+class RecipeRequest:
     recipe: str
     config: Path
     forge: str | None = None
@@ -27,7 +27,7 @@ class Request:
 
 class Input(NamedTuple):
     field: str
-    """Its name in a `Request`."""
+    """Its name in a `RecipeRequest`."""
     label: str
     help: str
     secret: bool = False

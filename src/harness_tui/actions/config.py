@@ -146,7 +146,7 @@ class DaemonActions(Actions):
         if await self.confirm(f"Add {name}?", *changes, *warnings, yes="Add"):
             await asyncio.to_thread(plan.apply)
             await self._apply_config()
-            self.post_message(ShowPane("harnesses", select=plan.harness))
+            self.post_message(ShowPane("harnesses", select=name))
             notes = [tilde(note) for note in plan.notes] or ["It is ready for its first event."]
             self.app.push_screen(Notice(f"Added {name}", *notes))
 

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from harness.recipes.plan import Plan
+from harness.config.installer import Installer
 from harness.recipes.registry import RECIPES, plan_recipe
-from harness.recipes.request import REPOS, Input, MissingInput, Request
+from harness.recipes.request import REPOS, Input, MissingInput, RecipeRequest
 from harness_tui.forms.dialog import FieldError, Values
 from harness_tui.forms.field import Field, Shape
 
@@ -18,12 +18,12 @@ def fields(recipe: str) -> list[Field]:
     return [*map(_field, RECIPES[recipe].inputs), _SANDBOX]
 
 
-def plan(recipe: str, config: Path, values: Values) -> Plan:
+def plan(recipe: str, config: Path, values: Values) -> Installer:
     def typed(key: str) -> str | None:
         return str(values[key]) if key in values else None
 
     repos = values.get("repos")
-    request = Request(
+    request = RecipeRequest(
         recipe,
         config,
         forge=typed("forge"),

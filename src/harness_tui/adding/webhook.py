@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.config.add_webhook import add_webhook
+from harness.config.installer import Installer, Setting
 from harness.config.loader import load_config
 from harness.model.errors import HarnessError
 from harness.model.units import from_this_machine, parse_address
 from harness.recipes.listener import DEFAULT_LISTENER
-from harness.recipes.plan import Key, Plan
 from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import REFUSALS, send_test, webhook_table
 from harness_tui.forms.dialog import FieldError, Values
@@ -42,32 +42,31 @@ def fields(harnesses: Sequence[str], *, listening: bool) -> list[Field]:
 
 def add(config: Path, values: Values, *, listening: bool) -> AddedWebhook:
     name, fires = str(values["name"]), str(values["fires"])
-    source, plan = f"webhook.{name}", Plan(name, config)
-    if fires == NEW_HARNESS and name in plan.before.harnesses:
+    source, installer = f"webhook.{name}", Installer(config)
+    if fires == NEW_HARNESS and name in installer.before.harnesses:
         raise FieldError("name", f"a harness is named {name} already; pick it under fires")
-    listen = str(values.get("listen") or plan.before.server.webhook_listen or DEFAULT_LISTENER)
+    listen = str(values.get("listen") or installer.before.server.webhook_listen or DEFAULT_LISTENER)
     try:
         parse_address(listen)
     except ValueError as error:
         raise FieldError("listen", str(error)) from None
 
     keys = {key: values[key] for key in ("verify", "events") if key in values}
-    added = add_webhook(config, name, keys, [] if fires == NEW_HARNESS else [fires])
-    plan = Plan(name, config)
+    variable = add_webhook(installer, name, keys, [] if fires == NEW_HARNESS else [fires])
     if not listening:
-        plan.set_listener(listen)
+        installer.set_listener(listen)
     if fires == NEW_HARNESS:
-        harness = [Key("harness", "command"), Key("argv", _PRINT), Key("triggers", [source])]
-        plan.add_table(f"harness.{name}", "Prints the event that started it.", harness)
-    plan.check()
-    plan.apply()
+        harness = [
+            Setting("harness", "command"),
+            Setting("argv", _PRINT),
+            Setting("triggers", [source]),
+        ]
+        installer.add_table(f"harness.{name}", "Prints the event that started it.", harness)
 
-    table = webhook_table(added.config, name)
+    table = webhook_table(installer.apply(), name)
     notes = [f"In the sender: {table.scheme.setup}"]
     if table.scheme.issues_secret:
-        notes.append(
-            f"The sender makes the secret: paste it as {added.variable} in {table.env_file}"
-        )
+        notes.append(f"The sender makes the secret: paste it as {variable} in {table.env_file}")
     return AddedWebhook(source, notes)
 
 

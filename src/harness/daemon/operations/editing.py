@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from harness.config.editor import Draft, load_with
+from harness.config.drafts import ConfigDraft, load_with
 from harness.config.problems import ConfigError
 from harness.config.starter import write_starter
 from harness.daemon.reloader import Reloader
@@ -29,9 +29,9 @@ def open_harness(engine: Engine, /, name: str | None = None) -> m.OpenedHarness:
     """A harness's table as its file has it; with no name, only the files that could take one."""
     files = _editable_files(engine)
     if name is None:
-        return {"files": {str(path): Draft(path).revision for path in files}}
+        return {"files": {str(path): ConfigDraft(path).revision for path in files}}
     path = engine.config.origins.get(f"harness.{name}")
-    draft = Draft(path) if path else None
+    draft = ConfigDraft(path) if path else None
     if draft is None or (table := draft.table("harness", name)) is None:
         raise UnknownHarness(f"{name} is not in the config or its drop-ins, so it cannot be edited")
     return {"file": str(path), "revision": draft.revision, "table": table}
@@ -89,10 +89,10 @@ def _draft(
     table: Json | None,
     create: bool,
     revision: str | None = None,
-) -> Draft:
+) -> ConfigDraft:
     if Path(file) not in _editable_files(engine):
         raise UsageError(f"{file} is not the config or one of its drop-ins")
-    draft = Draft(Path(file))
+    draft = ConfigDraft(Path(file))
     if revision is not None:
         draft.require_revision(revision)
     if create and draft.table("harness", name) is not None:

@@ -1,16 +1,13 @@
-"""Everything that a recipe would change, checked first and then done whole or not at all."""
+"""A change to the config, its env files and other systems, made whole or not at all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.config.editor import Draft, load_with
-from harness.config.files import write_atomically
+from harness.config.drafts import ConfigDraft, Draft, EnvDraft, load_with
 from harness.config.model import Config
-from harness.model.errors import Unavailable
 from harness.model.records import Json
-from harness.recipes.env_draft import EnvDraft
 
 Action = Literal["add", "update", "remove"]
 
@@ -18,30 +15,33 @@ Action = Literal["add", "update", "remove"]
 class Change(NamedTuple):
     action: Action
     what: str
-    """In words, with no secret."""
+    """A description for the operator. It never holds a secret."""
 
 
-class Key(NamedTuple):
+class Setting(NamedTuple):
+    """A key of a new table, with its value and the comment above it."""
+
     name: str
     value: object
     comment: str = ""
 
 
-Remote = Callable[[ExitStack], None]
-"""Changes something elsewhere, and pushes on the stack what would undo that."""
+RemoteChange = Callable[[ExitStack], None]
+"""Changes another system, such as a forge, and pushes its own undo onto the stack."""
 
 
-class Plan:
-    def __init__(self, harness: str, config: Path) -> None:
-        self.harness = harness
+class Installer:
+    """Collects changes in memory. Nothing is touched until `apply`."""
+
+    def __init__(self, config: Path) -> None:
         self.before = load_with(config, [])
         self.warnings: list[str] = []
         self.notes: list[str] = []
         """What is left for the operator to do."""
         self._changes: list[Change] = []
-        self._drafts: dict[Path, Draft] = {}
+        self._drafts: dict[Path, ConfigDraft] = {}
         self._env_drafts: dict[Path, EnvDraft] = {}
-        self._remote: list[Remote] = []
+        self._remote: list[RemoteChange] = []
 
     @property
     def changes(self) -> list[Change]:
@@ -55,29 +55,30 @@ class Plan:
 
     @property
     def diff(self) -> str:
-        """Of the config's files. Env files are left out."""
+        """The changes to config files. Env files hold secrets, and are left out."""
         return "\n".join(filter(None, (draft.diff() for draft in self._drafts.values())))
 
     def check(self) -> Config:
         """The config as it will be. Raises ConfigError."""
-        secrets = {path: env.values for path, env in self._env_drafts.items()}
-        return load_with(self.before.path, self._drafts.values(), secrets)
+        return load_with(self.before.path, self._drafts.values(), self._env_drafts.values())
 
-    def apply(self) -> None:
-        # In this order, each step leaves a config that loads.
-        files: list[EnvDraft | Draft] = [env for env in self._env_drafts.values() if env.changed]
+    def apply(self) -> Config:
+        """Check the result, then make every change, or undo those made so far if one fails."""
+        config = self.check()
+        # Env files go first, so that a running daemon never reads a table without its secret.
+        files: list[Draft] = [env for env in self._env_drafts.values() if env.changed]
         files += [draft for draft in self._drafts.values() if draft.text != draft.original]
         with ExitStack() as undo:
             for change in self._remote:
                 change(undo)
             for file in files:
-                try:
-                    original = file.path.read_bytes() if file.path.exists() else None
-                    file.save()
-                except OSError as error:
-                    raise Unavailable(f"cannot write {file.path}: {error.strerror}") from error
-                undo.callback(_restore, file.path, original)
+                file.save()
+                undo.callback(file.restore)
             undo.pop_all()
+        return config
+
+    def write_main_file(self, text: str) -> None:
+        self._draft(self.before.path).text = text
 
     def env(self, name: str) -> EnvDraft:
         """An env file beside the config."""
@@ -88,10 +89,10 @@ class Plan:
 
     def table(self, reference: str) -> Json | None:
         section, _, name = reference.partition(".")
-        return self._draft(reference).table(section, name)
+        return self._draft_of(reference).table(section, name)
 
-    def add_table(self, reference: str, about: str, keys: Sequence[Key]) -> None:
-        comments = {"": about} | {key.name: key.comment for key in keys}
+    def add_table(self, reference: str, comment: str, keys: Sequence[Setting]) -> None:
+        comments = {"": comment} | {key.name: key.comment for key in keys}
         self._set("add", reference, {key.name: key.value for key in keys}, comments)
 
     def update_table(self, reference: str, **keys: object) -> None:
@@ -104,13 +105,13 @@ class Plan:
         self._set("remove", reference, None)
 
     def set_listener(self, address: str) -> None:
-        self._draft("server").set_setting("server", "webhook_listen", address)
+        self._draft(self.before.path).set_setting("server", "webhook_listen", address)
         action: Action = "update" if self.before.server.webhook_listen else "add"
         self._changes.append(Change(action, f"the listener on {address}"))
 
-    def add_remote(self, change: Change, do: Remote) -> None:
+    def add_remote(self, change: Change, make: RemoteChange) -> None:
         self._changes.append(change)
-        self._remote.append(do)
+        self._remote.append(make)
 
     def _set(
         self,
@@ -120,19 +121,15 @@ class Plan:
         comments: Mapping[str, str] = {},
     ) -> None:
         section, _, name = reference.partition(".")
-        draft = self._draft(reference)
+        draft = self._draft_of(reference)
         draft.set_table(section, name, table, comments)
         self._changes.append(Change(action, f"[{reference}] in {draft.path}"))
 
-    def _draft(self, reference: str) -> Draft:
-        path = self.before.origins.get(reference, self.before.path)
+    def _draft_of(self, reference: str) -> ConfigDraft:
+        """Of the file that declares a table. A new table goes in the main file."""
+        return self._draft(self.before.origins.get(reference, self.before.path))
+
+    def _draft(self, path: Path) -> ConfigDraft:
         if path not in self._drafts:
-            self._drafts[path] = Draft(path)
+            self._drafts[path] = ConfigDraft(path)
         return self._drafts[path]
-
-
-def _restore(path: Path, original: bytes | None) -> None:
-    if original is None:
-        path.unlink()
-    else:
-        write_atomically(path, original)
