@@ -9,7 +9,7 @@ from harness.model import changes
 from harness.model.units import rfc3339
 from harness.protocol import events
 from harness.protocol.events import Event
-from harness.sources.arrival import Arrival
+from harness.sources.delivery_record import DeliveryRecord
 from harness.sources.source import KEPT_DELIVERIES
 
 PROGRESS_INTERVAL = 0.03
@@ -23,7 +23,7 @@ _EVENTS: tuple[type, ...] = (
 )
 _PROGRESS: tuple[type, ...] = (
     *(changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged),
-    *(changes.SourceChanged, changes.ConfigApplied, changes.WorkersChanged, Arrival),
+    *(changes.SourceChanged, changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord),
 )
 
 
@@ -87,10 +87,10 @@ class Feed:
                 pending["source", reference] = lambda: self._source(reference)
             case changes.ConfigApplied():
                 pending["snapshot"] = self.snapshot
-            case Arrival() as arrival:
+            case DeliveryRecord() as delivery:
                 # Keyed so that a flood reports no more than a source keeps.
-                place = "delivery", arrival.source, arrival.sequence % KEPT_DELIVERIES
-                pending[place] = lambda: {"type": "delivery_recorded", **arrival.view()}
+                place = "delivery", delivery.source, delivery.sequence % KEPT_DELIVERIES
+                pending[place] = lambda: {"type": "delivery_recorded", **delivery.view()}
         if self._timer is None:
             self._timer = self._engine.clock.call_later(PROGRESS_INTERVAL, self._flush)
 

@@ -21,7 +21,7 @@ from harness.model.records import Outcome, State
 from harness.model.units import is_loopback
 from harness.model.workers import WorkerState
 from harness.sources.source import SourceState
-from harness.sources.webhook.answers import NOT_FOUND, UNAUTHORIZED
+from harness.sources.webhook.responses import NOT_FOUND, UNAUTHORIZED
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _DURATION_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)

@@ -133,8 +133,8 @@ def deliveries(engine: Engine, reference: str | None, limit: int) -> list[m.Deli
     """Newest first."""
     every = engine.sources.by_reference.values()
     chosen = [engine.sources.find(reference)] if reference else every
-    arrivals = (arrival for source in chosen for arrival in source.deliveries)
-    return [arrival.view() for arrival in heapq.nlargest(limit, arrivals)]
+    records = (delivery for source in chosen for delivery in source.deliveries)
+    return [delivery.view() for delivery in heapq.nlargest(limit, records)]
 
 
 def profiles(engine: Engine) -> list[m.Profile]:

@@ -11,8 +11,8 @@ import httpx
 
 from harness.daemon.settings import Settings
 from harness.demo.agent import PULL_REQUESTS
+from harness.demo.channel_server import channel_server
 from harness.demo.demo_home import Forge, demo_home
-from harness.demo.doorbell import doorbell
 from harness.model.errors import HarnessError
 from harness.paths import Paths
 from harness.protocol.client import connect
@@ -57,20 +57,22 @@ schedule = "@every 20s"
 @contextmanager
 def live_demo() -> Iterator[Settings]:
     """Settings for a daemon that the caller is to start. Traffic begins once it has."""
-    over = threading.Event()
-    with doorbell(over) as url, demo_home(_CONFIG.replace("CHANNEL_URL", url)) as settings:
-        senders = threading.Thread(target=lambda: asyncio.run(_play(settings.paths, over)))
+    stopped = threading.Event()
+    with channel_server(stopped) as url, demo_home(_CONFIG.replace("CHANNEL_URL", url)) as settings:
+        senders = threading.Thread(
+            target=lambda: asyncio.run(_send_until_stopped(settings.paths, stopped))
+        )
         senders.start()
         try:
             yield replace(settings, environ={**settings.environ, "DEMO_PACE": "1.1"})
         finally:
-            over.set()
+            stopped.set()
             senders.join()
 
 
-async def _play(paths: Paths, over: threading.Event) -> None:
+async def _send_until_stopped(paths: Paths, stopped: threading.Event) -> None:
     forge = asyncio.create_task(_keep_sending(paths))
-    await asyncio.to_thread(over.wait)
+    await asyncio.to_thread(stopped.wait)
     forge.cancel()
 
 
@@ -79,7 +81,7 @@ async def _keep_sending(paths: Paths) -> None:
     async with httpx.AsyncClient(trust_env=False) as http:
         while True:
             await asyncio.sleep(0.5)
-            # The daemon may not be up yet, and the visitor is free to edit its config.
+            # The daemon may not be up yet, and the user is free to edit its config.
             with suppress(HarnessError, httpx.HTTPError, KeyError):
                 async with connect(paths.socket) as client:
                     url = (await client.ops.status())["webhook_url"]

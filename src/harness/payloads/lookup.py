@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Final
 
-from harness.payloads import strict_json
-
 MISSING: Final = object()
 
 Scalar = str | int | float | bool
@@ -12,13 +10,6 @@ Scalar = str | int | float | bool
 
 def media_type(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
-
-
-def parse_or_missing(raw: bytes) -> Any:
-    try:
-        return strict_json.loads(raw.decode())
-    except ValueError:
-        return MISSING
 
 
 def parse_path(text: str) -> tuple[str, ...]:

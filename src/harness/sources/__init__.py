@@ -1,1 +1,1 @@
-"""Where firings come from. A source is handed `fire`, and knows nothing of runs. Internal."""
+"""Where firings come from: webhooks, channels, polls and schedules. They know nothing of runs."""

@@ -20,7 +20,7 @@ from harness.model.records import ACTIVITY_MINUTES, Trigger
 from harness.model.units import rfc3339
 from harness.payloads.envelope import Event
 from harness.protocol import messages
-from harness.sources.arrival import Accepted, Arrival
+from harness.sources.delivery_record import Accepted, DeliveryRecord
 from harness.sources.throttled_log import ThrottledLog
 from harness.store.notes import Notes
 from harness.store.store import Store
@@ -87,7 +87,7 @@ class Source:
         """How many firings could not be stored, as when the disk fails."""
         self.refusing = False
         """The last event could not be recorded for every harness."""
-        self.deliveries: deque[Arrival] = deque(maxlen=KEPT_DELIVERIES)
+        self.deliveries: deque[DeliveryRecord] = deque(maxlen=KEPT_DELIVERIES)
         self.log = ThrottledLog(context.clock, source=reference)
         self._failure_log = ThrottledLog(context.clock, source=reference)
         """Separate from `log`, so that a flood of forged requests cannot hide a lost event."""
@@ -183,18 +183,18 @@ class Source:
         if decision:
             self.counters[decision] += 1
         details = (event, event_id, subject, filter, message, accepted)
-        arrival = Arrival(next(_sequence), self.reference, at, decision, *details)
-        self.deliveries.append(arrival)
+        delivery = DeliveryRecord(next(_sequence), self.reference, at, decision, *details)
+        self.deliveries.append(delivery)
         self._context.bus.publish(self._counted if decision else SourceChanged(self.reference))
-        self._context.bus.publish(arrival)
+        self._context.bus.publish(delivery)
 
     def firing_left(self, change: FiringLeft) -> None:
         """Update the recent delivery that a firing came from, now that it has left the queue."""
         for accepted in self._queued:
             if accepted.update(change.firing.id, change.record):
-                for arrival in self.deliveries:
-                    if arrival.accepted is accepted:
-                        self._context.bus.publish(arrival)
+                for delivery in self.deliveries:
+                    if delivery.accepted is accepted:
+                        self._context.bus.publish(delivery)
                 return
 
     def counts(self) -> messages.Counts:

@@ -1,1 +1,1 @@
-"""Listen-only MCP sessions over Streamable HTTP."""
+"""Channels: listen-only MCP sessions, over Streamable HTTP or stdio."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from harness.model.records import Json
-from harness.payloads.lookup import MISSING, look_up, parse_or_missing
-from harness.payloads.strict_json import compact, utf8
+from harness.payloads.lookup import MISSING, look_up
+from harness.payloads.strict_json import compact, loads, utf8
 from harness.sources.channel.errors import MissingCapability, ProtocolViolation
 from harness.sources.channel.sse import Dropped
 from harness.version import __version__
@@ -120,5 +120,8 @@ def _accept(result: Json) -> str:
 
 def _batch(data: bytes) -> list[Any]:
     # The oldest revision that we accept lets a server send several messages as one array.
-    parsed = parse_or_missing(data)
+    try:
+        parsed = loads(data.decode())
+    except ValueError:
+        parsed = MISSING
     return parsed if parsed and isinstance(parsed, list) else [parsed]

@@ -14,9 +14,9 @@ from harness.config.webhook_table import FLOWS, HOOKS
 from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery
 from harness.sources.source import Source
-from harness.sources.webhook.answers import NOT_ALLOWED, NOT_FOUND, UNAUTHORIZED, UNAVAILABLE
 from harness.sources.webhook.near_misses import near_misses
 from harness.sources.webhook.rejections import Rejections
+from harness.sources.webhook.responses import NOT_ALLOWED, NOT_FOUND, UNAUTHORIZED, UNAVAILABLE
 from harness.sources.webhook.route import Route
 
 MAX_REQUESTS = 64

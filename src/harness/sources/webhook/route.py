@@ -17,7 +17,7 @@ from harness.payloads.filters import name_refusal
 from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from harness.protocol import messages
 from harness.schemes import Delivery, Scheme, suggested_settings
-from harness.sources.arrival import Accepted
+from harness.sources.delivery_record import Accepted
 from harness.sources.source import (
     BoundHarnesses,
     DeliveryOutcome,
@@ -25,13 +25,19 @@ from harness.sources.source import (
     SourceContext,
     SourceState,
 )
-from harness.sources.webhook.answers import EMPTY, TOO_LARGE, UNAUTHORIZED, UNAVAILABLE, Answer
 from harness.sources.webhook.parsing import (
     ParsedDelivery,
     event_id_for,
     is_quick_to_parse,
     parse_delivery,
     printable,
+)
+from harness.sources.webhook.responses import (
+    EMPTY,
+    TOO_LARGE,
+    UNAUTHORIZED,
+    UNAVAILABLE,
+    JsonResponse,
 )
 from harness.sources.webhook.token_bucket import TokenBucket
 
@@ -80,7 +86,7 @@ class WebhookSource(Source):
 
 class _Result(NamedTuple):
     decision: DeliveryOutcome | None
-    answer: Answer
+    response: JsonResponse
     filter: str | None = None
     message: str | None = None
     accepted: Accepted | None = None
@@ -113,16 +119,16 @@ class Route:
         return self.table.key
 
     @cached_property
-    def _ignored(self) -> Answer:
+    def _ignored(self) -> JsonResponse:
         return self._success(decision="ignored")
 
-    def refuse_oversized(self, peer: str) -> Answer:
+    def refuse_oversized(self, peer: str) -> JsonResponse:
         self.source.count("too_large")
         self.source.log.warning("delivery refused", peer=peer, reason="too_large")
         return TOO_LARGE
 
     def probe(self, delivery: Delivery, peer: str, now: datetime) -> Response:
-        """Answer a HEAD, with which some senders check a URL before they save it."""
+        """JsonResponse a HEAD, with which some senders check a URL before they save it."""
         return EMPTY if self._verifies(self.scheme, delivery, peer, now) else UNAUTHORIZED
 
     async def deliver(self, delivery: Delivery, peer: str, now: datetime) -> Response:
@@ -149,11 +155,11 @@ class Route:
             message=result.message,
             accepted=result.accepted,
         )
-        if error := result.answer.fields.get("error"):
+        if error := result.response.fields.get("error"):
             source.log.warning("delivery refused", peer=peer, reason=error)
         elif scheme.wants_empty_answer(delivery):
             return EMPTY
-        return result.answer
+        return result.response
 
     def _verifies(self, scheme: Scheme, delivery: Delivery, peer: str, now: datetime) -> bool:
         source = self.source
@@ -195,7 +201,7 @@ class Route:
     def _refusal(self, parsed: ParsedDelivery) -> _Result | None:
         event = parsed.event
         if (reply := self.scheme.handshake(event.payload)) is not None:
-            return _Result("ignored", Answer(200, reply), message="a handshake starts no run")
+            return _Result("ignored", JsonResponse(200, reply), message="a handshake starts no run")
         if refused := parsed.refused:
             return _Result("ignored", self._ignored, refused.filter, refused.message)
         if self.source.has_seen(parsed.identity):
@@ -206,14 +212,16 @@ class Route:
             if self._takes_files:
                 declared_seeds(event.payload)
         except SeedsTooLarge as error:
-            answer = Answer(413, TOO_LARGE.fields | {"message": str(error)})
-            return _Result("too_large", answer, message=str(error))
+            response = JsonResponse(413, TOO_LARGE.fields | {"message": str(error)})
+            return _Result("too_large", response, message=str(error))
         except InvalidSeeds as error:
-            answer = Answer(400, {"error": "invalid_workspace_files", "message": str(error)})
-            return _Result("invalid", answer, message=str(error))
+            response = JsonResponse(
+                400, {"error": "invalid_workspace_files", "message": str(error)}
+            )
+            return _Result("invalid", response, message=str(error))
         if self._bucket and (wait := self._bucket.seconds_until_token(self._clock.monotonic())):
-            answer = Answer(429, {"error": "rate_limited"}, {"Retry-After": str(wait)})
-            return _Result("rate_limited", answer)
+            response = JsonResponse(429, {"error": "rate_limited"}, {"Retry-After": str(wait)})
+            return _Result("rate_limited", response)
         return None
 
     async def _fire(self, parsed: ParsedDelivery) -> _Result:
@@ -229,8 +237,10 @@ class Route:
             await self.source.synced(accepted)
         except Unavailable:
             return _Result(None, UNAVAILABLE)
-        answer = self._success(event_id=event.event_id, decision="fired", firings=accepted.firings)
-        return _Result("fired", answer, accepted=accepted)
+        response = self._success(
+            event_id=event.event_id, decision="fired", firings=accepted.firings
+        )
+        return _Result("fired", response, accepted=accepted)
 
-    def _success(self, **fields: object) -> Answer:
-        return Answer(self.scheme.accept_status, {"webhook": self.source.name, **fields})
+    def _success(self, **fields: object) -> JsonResponse:
+        return JsonResponse(self.scheme.accept_status, {"webhook": self.source.name, **fields})

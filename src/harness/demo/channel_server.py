@@ -1,4 +1,4 @@
-"""An MCP server that rings now and then, for the demo's channel."""
+"""An MCP server that notifies now and then, for the demo's channel."""
 
 import json
 import threading
@@ -10,12 +10,12 @@ from itertools import count
 
 from harness.sources.channel.messages import CAPABILITY, VERSIONS
 
-RINGS_EVERY = 14
+NOTIFY_EVERY = 14
 
 
 @contextmanager
-def doorbell(over: threading.Event) -> Iterator[str]:
-    """Its URL. It rings until `over` is set."""
+def channel_server(stopped: threading.Event) -> Iterator[str]:
+    """Yields its URL. It notifies until `stopped` is set."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -31,17 +31,17 @@ def doorbell(over: threading.Event) -> Iterator[str]:
         def do_GET(self) -> None:
             self._begin(HTTPStatus.OK, "text/event-stream")
             numbers = count(101)
-            while not over.wait(RINGS_EVERY):
+            while not stopped.wait(NOTIFY_EVERY):
                 params = {"content": f"Issue #{next(numbers)} needs a label"}
-                ring = _rpc(method=f"notifications/{CAPABILITY}", params=params)
-                self.wfile.write(b"data: %s\n\n" % ring)
+                notification = _rpc(method=f"notifications/{CAPABILITY}", params=params)
+                self.wfile.write(b"data: %s\n\n" % notification)
 
         def handle(self) -> None:
             with suppress(ConnectionError):  # the daemon has stopped listening
                 super().handle()
 
         def log_message(self, format: str, *args: object) -> None:
-            """The terminal is the cockpit's."""
+            """Print nothing, because the cockpit has the terminal."""
 
         def _begin(self, status: HTTPStatus, content_type: str) -> None:
             self.send_response(status)

@@ -34,7 +34,7 @@ class Accepted:
         return False
 
 
-class Arrival(NamedTuple):
+class DeliveryRecord(NamedTuple):
     sequence: int
     source: str
     at: datetime
