@@ -68,7 +68,7 @@ async def test_wait_streams_the_log_and_exits_as_the_run_does(rig, home, harness
 
 async def test_wait_goes_through_the_queue_and_tells_a_skip_and_a_timeout(rig, home):
     home.hold()
-    await rig.serve(timeout="1m")
+    await rig.serve()
     await rig.fire()
     waiting = asyncio.create_task(home.cli("trigger", "review", "--wait", "--json"))
 
@@ -77,9 +77,8 @@ async def test_wait_goes_through_the_queue_and_tells_a_skip_and_a_timeout(rig, h
 
     await until(held)
     assert (await home.cli("trigger", "review", "--wait")).returncode == 75
+    await rig.reload(LISTEN, webhook(), job(timeout="100ms"))
     home.release("review", 1)
-    await home.seen("review", 3)
-    await rig.clock.advance(60)
 
     waited = await waiting
     assert (waited.returncode, json.loads(waited.stdout)) == (124, await rig.ended(3))

@@ -49,19 +49,19 @@ class Bench:
         self.jobs = home.paths.state / "jobs"
         home.paths.state.mkdir(parents=True)
         self._database = open_database(home.paths.state / "state.db", Clock().now())
+        self.clock = Clock()
         self._executors, self._handles = [], []
         self.restart()
 
-    def restart(self, clock=None):
-        self.clock = clock or Clock()
+    def restart(self):
         notes = Notes(Database(self._database))
         self.executor = LocalExecutor(self.jobs, self.home.environ, self.clock, notes)
         self._executors.append(self.executor)
 
     def plan(self, table, run_id=1, **facts):
-        spec = self.home.load(webhook(), table).harnesses["review"]
+        loaded = self.home.load(webhook(), table).harnesses["review"]
         facts = {"config_folder": self.home.config.parent} | facts
-        return plan_run(spec, RunFacts(RunRef("review", run_id), "manual", **facts))
+        return plan_run(loaded, RunFacts(RunRef("review", run_id), "manual", **facts))
 
     def start(self, table, run_id=1, ready=None, **facts):
         return self.start_plan(self.plan(table, run_id, **facts), ready)

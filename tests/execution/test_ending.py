@@ -13,12 +13,11 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from harness.execution.fork_server import SHIMS
+from harness.execution.ending import overrules
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
 from tests.execution.bench import WAIT_FOR_GO, install, pid_in, shell, shim_of
 from tests.residents.tables import resident
-from tests.support.clock import FakeClock
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.processes import is_alive
@@ -39,26 +38,23 @@ RESULT = {"type": "result", "subtype": "success", "total_cost_usd": 0.5, "result
 )
 async def test_a_timeout_ends_every_descendant(bench, home, script):
     install(home, "timeout", "setsid")
-    bench.restart(FakeClock())
-    handle = bench.start(job(argv=shell(script), timeout="1m"))
+    handle = bench.start(job(argv=shell(script), timeout="1s"))
     child = await pid_in(home, "child")
-    await bench.clock.advance(60)
 
     assert (await handle.wait()).outcome == "timed_out"
     await bench.executor.close()
     assert not is_alive(child)
 
 
-async def test_one_that_ignores_a_stop_is_killed_after_the_grace(bench, home):
+async def test_one_that_ignores_a_stop_is_killed_after_the_grace(bench, home, monkeypatch):
+    monkeypatch.setattr("harness.execution.resolve.STOP_GRACE", 1.5)
     install(home, "setsid")
-    bench.restart(FakeClock())
     handle = bench.start(job(argv=shell(f"(trap '' TERM; setsid {SLEEPER}) & wait")))
     child = await pid_in(home, "child")
     handle.stop(Outcome.REPLACED)
     assert (await handle.wait()).outcome == "replaced"
     assert is_alive(child)
 
-    await bench.clock.advance(10)
     await bench.executor.close()
     assert not is_alive(child)
 
@@ -77,40 +73,44 @@ async def test_after_a_normal_exit_only_what_called_setsid_is_left(bench, home):
 
 
 async def test_a_run_that_exited_in_time_is_not_timed_out_however_late_it_is_seen(bench, home):
-    bench.restart(FakeClock())
-    handle = bench.start(job(argv=shell(WAIT_FOR_GO), timeout="1m"))
+    handle = bench.start(job(argv=shell(WAIT_FOR_GO), timeout="1s"))
     shim = await shim_of(handle)
     shim.suspend()
     home.write("~/go", "")
     await until(lambda: not is_alive(handle.pid))
-    await bench.clock.advance(3600)
+    await asyncio.sleep(1)  # the timeout passes
     shim.resume()
     assert (await handle.wait()).outcome == "success"
+
+
+@pytest.fixture
+def short_silence(monkeypatch):
+    monkeypatch.setattr("harness.execution.resolve.SILENCE_SECONDS", 0.1)
 
 
 async def printing(bench, home, *messages):
     """An agent that has printed these, and hangs."""
     home.hold()
     home.write("~/stdout", "".join(f"{json.dumps(message)}\n" for message in messages))
-    bench.restart(FakeClock())
     handle = bench.start(agent())
     await until(lambda: b'"result"' in handle.output.scrollback)
     return handle
 
 
 @pytest.mark.parametrize(("is_error", "outcome"), [(False, "success"), (True, "failed")])
+@pytest.mark.usefixtures("short_silence")
 async def test_an_agent_that_hangs_after_its_result_ends_as_it_said(bench, home, is_error, outcome):
     handle = await printing(bench, home, RESULT | {"is_error": is_error})
-    await bench.clock.advance(60)
 
     ending = await handle.wait()
     assert (ending.outcome, ending.signal, ending.report.cost_usd) == (outcome, "SIGTERM", 0.5)
-    assert bench.lines()[-1] == "the agent has been silent for 60 s since its result"
+    assert bench.lines()[-1] == "the agent has been silent for 0.1 s since its result"
 
 
+@pytest.mark.usefixtures("short_silence")
 async def test_an_agent_with_a_background_task_may_be_silent(bench, home):
     handle = await printing(bench, home, {"type": "system", "subtype": "task_started"}, RESULT)
-    await bench.clock.advance(600)
+    await asyncio.sleep(0.4)  # several times the silence that is allowed
     home.release()
     assert (await handle.wait()).code == 0
 
@@ -166,9 +166,8 @@ async def test_a_run_whose_shim_is_stuck_is_still_stopped(bench, home, monkeypat
 async def test_a_fork_server_that_dies_is_replaced_and_takes_no_run_with_it(bench, home):
     first = bench.start(job(argv=shell(WAIT_FOR_GO)))
     shim = await shim_of(first)
-    await bench.run(job(argv=["true"]), 3)  # which leaves a shim free
     server = shim.parent()
-    await until(lambda: len(server.children()) > 1)
+    await until(lambda: len(server.children()) > 1)  # one is forked ahead
     for process in (doomed := {server, *server.children()} - {shim}):
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -213,12 +212,13 @@ async def test_a_process_inherits_no_descriptor_ignored_signal_or_nesting_marker
 def test_a_late_signal_about_one_step_does_not_swallow_the_next_ones_exit():
     program = """if True:
         import os
-        from harness.execution.shim.child import Child
-        from harness.execution.shim.loop import Loop
+        from harness.execution.loop import Loop
+        from harness.execution.step_process import StepProcess
         from harness.execution.terminal import Command, Terminal
 
         def exited(script):
-            child = Child(Command(["sh", "-c", script], "/", {}), loop, Terminal(loop), print)
+            command = Command(["sh", "-c", script], "/", {})
+            child = StepProcess(command, loop, Terminal(loop), print, stop_grace=10)
             os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
             return child
 
@@ -231,32 +231,31 @@ def test_a_late_signal_about_one_step_does_not_swallow_the_next_ones_exit():
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 7
 
 
+async def test_each_run_gets_a_new_shim_that_was_forked_ahead(bench, home):
+    first = bench.start(job(argv=shell(WAIT_FOR_GO)))
+    shim = await shim_of(first)
+    forked_ahead = await until(lambda: {p.pid for p in shim.parent().children()} - {shim.pid})
+    home.write("~/go", "")
+    await first.wait()
+    await until(lambda: not is_alive(shim.pid))
+
+    await bench.run(job(argv=shell("echo $PPID")), 2)
+    assert int(bench.printed(2)[0]) in forked_ahead
+
+
 @pytest.mark.parametrize(
-    ("script", "is_kept"), [("true", True), ("setsid sh -c 'touch up; exec sleep 600' &", False)]
+    ("earlier", "new", "decides"),
+    [
+        (None, Outcome.TIMED_OUT, True),
+        (Outcome.REPLACED, Outcome.CANCELLED, True),
+        (Outcome.REPLACED, Outcome.INTERRUPTED, True),
+        (Outcome.REPLACED, Outcome.TIMED_OUT, False),
+        (Outcome.TIMED_OUT, Outcome.CANCELLED, False),
+        (Outcome.CANCELLED, Outcome.REPLACED, False),
+    ],
 )
-async def test_a_shim_serves_again_unless_its_run_left_a_process(bench, home, script, is_kept):
-    install(home, "setsid")
-    SHIMS.trim()
-    wait = "" if is_kept else "echo $! > pid; until test -e up; do sleep 0.01; done"
-    await bench.run(job(argv=shell(f"echo $PPID\n{script}\n{wait}")))
-    await bench.run(job(argv=shell("echo $PPID"), timeout="0s"), 2)
-    if not is_kept:
-        os.kill(await pid_in(home, "pid"), signal.SIGKILL)
-    assert (bench.printed(1) == bench.printed(2)) == is_kept
-
-
-async def test_a_shim_carries_no_deadline_or_descriptor_into_its_next_run(bench):
-    SHIMS.trim()
-    bench.restart(FakeClock())
-    install(bench.home, "grep")
-    count = "echo $PPID $(ls /proc/$PPID/fd | grep -c .)"
-    for run_id in (1, 2):
-        await bench.run(job(argv=shell(f"sleep 0.05; {count}"), timeout="1m"), run_id, durable=True)
-    handle = bench.start(job(argv=shell(f"echo up; {WAIT_FOR_GO}"), timeout="1h"), 3)
-    await until(lambda: b"up" in handle.output.scrollback)
-    await bench.clock.advance(120)
-    bench.home.write("~/go", "")
-    assert ((await handle.wait()).outcome, bench.printed(1)) == ("success", bench.printed(2))
+def test_the_first_stop_decides_unless_it_was_a_replacement(earlier, new, decides):
+    assert overrules(new, earlier) is decides
 
 
 @pytest.mark.parametrize("name", ["HUP", "INT", "QUIT"])

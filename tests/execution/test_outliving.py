@@ -26,7 +26,7 @@ HELD = shell(f"echo $$ > pid; echo first; {WAIT_FOR_GO}; echo second; exit 7")
 async def test_a_run_is_adopted_with_its_output_and_its_ending(bench, home, folder):
     bench.jobs = home.paths.state / folder
     bench.restart()
-    await bench.leave(bench.start(job(argv=HELD), durable=True))
+    await bench.leave(bench.start(job(argv=HELD, durable=True)))
 
     handle = bench.reattach()
     await until(lambda: b"first" in handle.output.scrollback)
@@ -40,7 +40,7 @@ async def test_a_run_is_adopted_with_its_output_and_its_ending(bench, home, fold
 
 
 async def test_an_adopted_run_can_be_stopped(bench, home):
-    await bench.leave(bench.start(job(argv=HELD), durable=True))
+    await bench.leave(bench.start(job(argv=HELD, durable=True)))
     (handle := bench.reattach()).stop(Outcome.CANCELLED)
     assert (await handle.wait()).outcome == "cancelled"
 
@@ -49,7 +49,7 @@ async def test_every_step_runs_with_no_daemon_and_the_report_is_kept(bench, home
     result = {"type": "result", "subtype": "success", "total_cost_usd": 1.25, "result": "LGTM"}
     home.write("~/stdout", json.dumps(result))
     keys = {"before": [shell(WAIT_FOR_GO)], "after": [shell("cat $HARNESS_RESULT_FILE")]}
-    await bench.leave(bench.start(agent(workspace_setup=[["true"]], **keys), durable=True))
+    await bench.leave(bench.start(agent(workspace_setup=[["true"]], durable=True, **keys)))
     home.write("go", "")
     await until(lambda: home.job_file("review", "1.shim/ending.json").exists())
 
@@ -58,7 +58,7 @@ async def test_every_step_runs_with_no_daemon_and_the_report_is_kept(bench, home
 
 
 async def test_the_timeout_holds_with_no_daemon(bench, home):
-    await bench.leave(bench.start(job(argv=["sleep", "600"], timeout="300ms"), durable=True))
+    await bench.leave(bench.start(job(argv=["sleep", "600"], timeout="300ms", durable=True)))
     await until(lambda: "ended: timed_out" in home.log("review", 1))
     assert (await bench.reattach().wait()).outcome == "timed_out"
 
@@ -80,7 +80,7 @@ async def test_an_ending_that_this_version_left_is_read_with_its_true_time(bench
 
 
 async def test_a_run_whose_shim_died_meanwhile_is_an_orphan(bench, home):
-    handle = bench.start(job(argv=HELD), durable=True)
+    handle = bench.start(job(argv=HELD, durable=True))
     pid, shim = await pid_in(home, "pid"), await shim_of(handle)
     await bench.leave(handle)
     shim.kill()
@@ -101,10 +101,10 @@ async def test_a_shim_needs_none_of_our_files_once_it_has_begun(bench, home, mon
     package = Path(installation.ROOT, "harness")
     shutil.copytree(package, home.path / "site/harness")
     monkeypatch.setattr(installation, "ROOT", str(home.path / "site"))
-    monkeypatch.setattr(local, "SHIMS", shims := fork_server.ForkServer())
+    monkeypatch.setattr(local, "FORK_SERVER", shims := fork_server.ForkServer())
     try:
         keys = {"before": [shell(WAIT_FOR_GO)], "after": [["true"]], "workspace": True}
-        handle = bench.start(agent(**keys), durable=True)
+        handle = bench.start(agent(durable=True, **keys))
         await until(lambda: handle.pid)
         shutil.rmtree(home.path / "site")
         home.write("go", "")
@@ -115,7 +115,7 @@ async def test_a_shim_needs_none_of_our_files_once_it_has_begun(bench, home, mon
         shims.close()
 
 
-async def test_a_plan_and_its_ending_travel_as_json_with_no_secret(bench, home):
+async def test_a_plan_and_its_ending_are_sent_as_json_with_no_secret(bench, home):
     home.write("run.env", "KEY=a-secret-value\n")
     keys = {"prompt": None, "prompt_template": "See {{trigger_event.payload.n|truncate(9)}}."}
     plan = bench.plan(agent(env_file="run.env", after=[["true"]], workspace=True, **keys))

@@ -2,14 +2,17 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
+from pydantic import TypeAdapter
 
 from harness import ConfigError, __version__
+from harness.execution.plan import Phase, Plan
 from harness.model.records import Outcome
-from tests.execution.bench import WAIT_FOR_GO, install, shell
+from harness.workers.cipher import encode
+from tests.execution.bench import install, shell
 from tests.queue.pulls import KEY
-from tests.support.clock import FakeClock
 from tests.support.home import until
 from tests.support.tables import agent, job, webhook
 
@@ -87,38 +90,65 @@ async def test_after_runs_when_the_run_is_stopped(bench, outcome):
     assert ((await handle.wait()).outcome, bench.printed()) == (outcome, [f"told {outcome}"])
 
 
-async def test_a_failed_after_step_spoils_a_success_for_good_and_the_rest_still_run(bench):
+async def test_a_failed_after_step_fails_a_success_for_good_and_the_rest_still_run(bench):
     ending = await bench.run(job(argv=["true"], after=[TELL, ["false"], ["gone"], TELL]))
     assert (ending.outcome, ending.error) == ("failed", "after[1] failed (exit 1)")
     assert (ending.retryable, bench.printed()) == (False, ["told success", "told failed"])
 
 
-async def test_neither_a_stop_nor_the_timeout_ends_an_after_step(bench, home):
-    bench.restart(FakeClock())
-    handle = bench.start(job(argv=["true"], after=[shell(WAIT_FOR_GO)], timeout="1m"))
+async def test_neither_a_stop_nor_the_timeout_ends_an_after_step(bench):
+    handle = bench.start(job(argv=["true"], after=[["sleep", "1.5"]], timeout="1s"))
     await until(lambda: b"after[0]" in handle.output.scrollback)
     handle.stop(Outcome.REPLACED)
-    await bench.clock.advance(200)
-    home.write("go", "")
     assert (await handle.wait()).outcome == "success"
 
 
-async def test_after_steps_have_five_minutes_together(bench):
-    bench.restart(FakeClock())
-    handle = bench.start(job(argv=["true"], after=[["sleep", "600"], TELL]))
-    await until(lambda: b"after[0]" in handle.output.scrollback)
-    await bench.clock.advance(300)
-
-    ending = await handle.wait()
-    assert ending.error == "after[0] did not end in the 300 s that after steps have"
+async def test_after_steps_share_one_time_limit(bench, monkeypatch):
+    monkeypatch.setattr("harness.execution.resolve.PUBLISH_SECONDS", 0.2)
+    ending = await bench.run(job(argv=["true"], after=[["sleep", "600"], TELL]))
+    assert ending.error == "after[0] did not end in the 0.2 s that after steps have"
     assert (ending.retryable, bench.printed()) == (False, [])
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+async def test_the_publish_phase_starts_by_itself_from_any_of_its_steps(bench, home, sandbox):
+    if sandbox:
+        install(home, "bwrap")
+    work = shell("echo working; echo answer > $HARNESS_RESULT_FILE; echo change > file")
+    after = [TELL, SHOW_RESULT, shell("cat $HARNESS_WORKSPACE/file")]
+    keys = {"workspace": True, "sandbox": sandbox, "before": [shell("echo preparing")]}
+    plan = bench.plan(job(argv=work, after=after, **keys))
+    work_ending = await bench.start_plan(replace(plan, steps=plan.steps_in(Phase.WORK))).wait()
+    assert bench.printed() == ["preparing", "working"]
+
+    sent = encode(plan.publishing(work_ending, first_step=1))
+    ending = await bench.start_plan(TypeAdapter(Plan).validate_json(sent)).wait()
+    assert (ending.outcome, ending.code) == ("success", 0)
+    assert bench.printed() == ["result: answer", "change"]
+
+
+async def test_a_publish_phase_that_cannot_start_is_no_success(bench, home):
+    secrets = home.write("steps.env", "TOKEN=token")
+    plan = bench.plan(job(argv=["true"], after=[TELL], steps_env_file="steps.env"))
+    work_ending = await bench.start_plan(plan).wait()
+    secrets.unlink()
+
+    ending = await bench.start_plan(plan.publishing(work_ending)).wait()
+    assert (ending.outcome, ending.retryable, bench.printed()) == ("failed", False, [])
+    assert ending.error.startswith("steps_env_file: cannot read")
+
+
+async def test_the_prompt_is_rendered_after_the_before_steps(bench):
+    look = shell('test -e "$HARNESS_PROMPT_FILE" && echo rendered || echo not yet')
+    await bench.run(job(prompt_template="Hi.", before=[look], workspace_setup=[look], argv=["cat"]))
+    assert bench.printed() == ["not yet", "rendered", "Hi."]
 
 
 @pytest.mark.parametrize(("durable", "told"), [(True, False), (False, True)])
 async def test_after_waits_for_a_run_that_is_put_back_for_a_usage_limit(bench, home, durable, told):
     limit = {"type": "result", "subtype": "success", "is_error": True, "api_error_status": 429}
     home.write("~/stdout", f"{json.dumps(limit)}\n")
-    assert (await bench.run(agent(after=[TELL]), durable=durable)).report.limited
+    assert (await bench.run(agent(after=[TELL], durable=durable))).report.limited
     assert ("told failed" in bench.printed()) == told
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from harness.execution.workspace import write_seeds
+from harness.execution.shim.files import write_seeds
 from harness.model.errors import CannotStart, HarnessError
 from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
 from tests.support.tables import LISTEN, job, webhook

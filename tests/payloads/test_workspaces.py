@@ -89,9 +89,7 @@ async def test_a_failed_step_fails_the_run_before_the_agent(rig, home, keys, err
 
 async def test_the_timeout_covers_the_setup(rig, home):
     home.hold()
-    await rig.serve(workspace_setup=[["worker"]], argv=["touch", "ran"], timeout="1m")
+    await rig.serve(workspace_setup=[["worker"]], argv=["touch", "ran"], timeout="300ms")
     await rig.fire()
-    await home.seen("review", 1)
-    await rig.clock.advance(60)
     assert (await rig.ended())["outcome"] == "timed_out"
     assert not home.job_file("review", "1.workspace/ran").exists()

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.queue.pulls import KEY, finish, held, history, send
+from tests.support.tables import LISTEN, job, webhook
 
 
 async def test_only_the_latest_firing_for_each_key_runs(rig, home):
@@ -36,7 +37,7 @@ async def test_supersede_on_update_replaces_only_the_run_with_that_key(rig, home
     await home.seen("review", 1)
     assert (await rig.describe())["state"] == "running"
     assert await send(rig, "1b", "3a") == ["queued", "queued"]
-    await rig.clock.advance(10)
+    home.release("review", 1)
     await rig.ended(1)
 
     assert await history(rig, home, 4) == [
@@ -100,12 +101,10 @@ async def test_a_retry_keeps_its_backoff_when_another_key_starts(rig, home):
 
 
 async def test_what_arrives_while_a_timed_out_run_is_stopping_is_held(rig, home):
-    home.write("~/stubborn", "")
-    await rig.serve(queue_key=KEY, timeout="1m")
+    await rig.serve(queue_key=KEY, argv=["sh", "-c", "trap '' TERM; worker"], timeout="1s")
     await send(rig, "1a")
-    await home.seen("review", 1)
-    await rig.clock.advance(60)
     await rig.reaches("stopping")
+    await rig.reload(LISTEN, webhook(), job(queue_key=KEY))  # so that the next has time
     assert await send(rig, "2a") == ["queued"]
     assert await history(rig, home, 2) == [("1a", "timed_out"), ("2a", "success")]
 

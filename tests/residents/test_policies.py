@@ -92,14 +92,13 @@ async def test_a_missing_program_is_a_failed_try_with_a_reason(rig):
     assert view["error"] == "absent was not found on the daemon's PATH"
 
 
-async def test_a_stop_is_sigterm_and_ten_seconds_later_sigkill(rig, home):
+async def test_a_stop_is_sigterm_and_sigkill_after_the_grace(rig, home, monkeypatch):
+    monkeypatch.setattr("harness.execution.resolve.STOP_GRACE", 1.5)
     await rig.start(resident(script="trap '' TERM; echo ready; exec cat"))
     await until(lambda: "ready" in output(home))
     rig.daemon.engine.resident("bot").stop()
-    await rig.clock.advance(9.5)
     assert is_alive((await rig.reaches("stopping", "bot"))["pid"])
 
-    await rig.clock.advance(0.5)
     await rig.reaches("stopped", "bot")
     assert output(home).endswith("ended (killed by SIGKILL)\n")
 

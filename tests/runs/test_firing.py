@@ -1,6 +1,7 @@
 """From a delivery to a process and a record."""
 
 import asyncio
+import re
 import stat
 
 from harness.model.changes import RunStarted
@@ -29,11 +30,10 @@ async def test_a_signed_delivery_becomes_a_run_with_a_record_a_log_and_an_event_
         "source": "webhook.gh",
         "event_id": "abc",
     }
-    assert home.log("review", 1).splitlines() == [
-        "[harness 2030-01-07T12:00:00.000Z] run 1 started: webhook webhook.gh",
-        "working on review.1",
-        "[harness 2030-01-07T12:00:00.000Z] run 1 ended: success (exit 0)",
-    ]
+    first, output, last = home.log("review", 1).splitlines()
+    assert first == "[harness 2030-01-07T12:00:00.000Z] run 1 started: webhook webhook.gh"
+    assert output == "working on review.1"
+    assert re.fullmatch(r"\[harness [-\dT:.]{23}Z\] run 1 ended: success \(exit 0\)", last)
     assert home.event("review", 1)["webhook"]["body"] == {"number": 7}
 
 

@@ -66,9 +66,8 @@ async def test_later_failures_are_folded_and_every_run_is_named(rig, home):
 
 async def test_a_timeout_is_told(rig, home):
     home.hold()
-    await rig.start(LISTEN, NOTIFY, webhook(), job(timeout="1m"))
+    await rig.start(LISTEN, NOTIFY, webhook(), job(timeout="100ms"))
     await rig.fire()
-    await rig.clock.advance(60)
     assert (await notices(home, 1))[0]["message"] == "run 1 of review timed out"
 
 

@@ -100,7 +100,7 @@ async def test_replace_stops_the_run_before_it_starts_the_new_one(rig, home):
     assert (await rig.fire(id="newest"))["decision"] == "queued"
     assert await rig.outcomes() == ["running", "skipped"]
 
-    await rig.clock.advance(10)
+    home.release("review", 1)
     await home.seen("review", 3)
     assert [(run["outcome"], run["event_id"]) for run in await rig.runs()] == [
         ("replaced", "old"),
@@ -110,7 +110,8 @@ async def test_replace_stops_the_run_before_it_starts_the_new_one(rig, home):
     home.release()
 
 
-async def test_a_firing_while_the_harness_is_stopping_is_skipped(rig, home):
+async def test_a_firing_while_the_harness_is_stopping_is_skipped(rig, home, monkeypatch):
+    monkeypatch.setattr("harness.execution.resolve.STOP_GRACE", 2)
     home.write("~/stubborn", "")
     await rig.serve()
     await rig.fire()
@@ -119,7 +120,6 @@ async def test_a_firing_while_the_harness_is_stopping_is_skipped(rig, home):
 
     assert (await rig.fire())["decision"] == "skipped"
     assert (await rig.ended(2))["reason"] == "stopping"
-    await rig.clock.advance(10)
     cancelled = await rig.ended(1)
     assert (cancelled["outcome"], cancelled["signal"]) == ("cancelled", "SIGKILL")
 
@@ -171,7 +171,7 @@ async def test_a_stop_during_a_restart_cancels_both(rig, home):
     await home.seen("review", 1)
     await rig.call("restart", name="review")
     await rig.call("stop", name="review")
-    await rig.clock.advance(10)
+    home.release()
     await rig.ended(1)
     assert await rig.outcomes() == ["cancelled", "cancelled"]
 

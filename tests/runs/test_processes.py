@@ -1,5 +1,7 @@
 """A run's process: its terminal, its time limit, its children and its log."""
 
+import time
+
 import pytest
 
 from harness.execution import output
@@ -26,14 +28,13 @@ async def test_a_one_shot_writes_to_a_terminal_and_has_an_empty_stdin(rig, home)
 
 
 async def test_a_run_that_outlives_its_timeout_is_stopped_with_its_children(rig, home):
-    await rig.serve(argv=shell("sleep 600 & echo $! > child; wait"), timeout="20m")
+    await rig.serve(argv=shell("sleep 600 & echo $! > child; wait"), timeout="1s")
+    fired_at = time.monotonic()
     await rig.fire()
     child = await child_pid(home)
-    await rig.clock.advance(1199)
-    assert await rig.outcomes() == ["running"]
 
-    await rig.clock.advance(1)
     assert (await rig.ended())["outcome"] == "timed_out"
+    assert time.monotonic() - fired_at >= 1
     assert (await rig.describe())["state"] == "failed"
     await until(lambda: not is_alive(child))
 
@@ -42,22 +43,24 @@ async def test_a_timeout_of_zero_is_none(rig, home):
     home.hold()
     await rig.serve(timeout="0")
     await rig.fire()
-    await rig.reaches("running")
-    await rig.clock.advance(30 * 86400)
-    assert (await rig.describe())["state"] == "running"
+    await home.seen("review", 1)
+    home.release()
+    assert (await rig.ended())["outcome"] == "success"
 
 
 async def test_a_held_firing_starts_after_a_timeout(rig, home):
     home.hold()
-    await rig.serve(timeout="1m")
+    await rig.serve(timeout="1s")
     await rig.fire()
-    await rig.fire()
-    await rig.clock.advance(60)
-    await home.seen("review", 2)
-    assert await rig.outcomes() == ["timed_out", "running"]
+    assert (await rig.fire())["decision"] == "queued"
+    await rig.ended(2)
+    assert await rig.outcomes() == ["timed_out", "timed_out"]
 
 
-async def test_a_run_ends_with_its_process_and_what_it_left_is_stopped_before_the_next(rig, home):
+async def test_a_run_ends_with_its_process_and_what_it_left_is_stopped_before_the_next(
+    rig, home, monkeypatch
+):
+    monkeypatch.setattr("harness.execution.resolve.STOP_GRACE", 2)
     script = "trap '' TERM; if test -e child; then worker; else sleep 600 & echo $! > child; fi"
     await rig.serve(argv=shell(script), timeout="5s")
     await rig.fire()
@@ -67,7 +70,6 @@ async def test_a_run_ends_with_its_process_and_what_it_left_is_stopped_before_th
     assert is_alive(child)
     assert (await rig.describe())["state"] == "starting"
 
-    await rig.clock.advance(10)
     assert (await rig.ended(2))["outcome"] == "success"
     await until(lambda: not is_alive(child))
 

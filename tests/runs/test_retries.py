@@ -37,9 +37,8 @@ async def test_a_run_is_not_retried_unless_asked(rig):
 
 async def test_a_run_that_timed_out_is_not_retried(rig, home):
     home.hold()
-    await rig.serve(restart="on-failure", timeout="1m")
+    await rig.serve(restart="on-failure", timeout="100ms")
     await rig.fire()
-    await rig.clock.advance(60)
     await rig.ended()
     await rig.clock.advance(60)
     assert await rig.outcomes() == ["timed_out"]

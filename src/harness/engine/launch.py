@@ -12,30 +12,29 @@ _SECRET_FILE_KEYS = ("env_file", "steps_env_file", "webhook_tls_key_file", "metr
 
 
 def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
-    store, config, firing, run_id = context.store, context.config, run.firing, run.record.run_id
-    folder, key = store.folder(harness.name), firing.key if harness.table.resume else None
-    session, worker = store.sessions.of(harness.name, key) if key else None, run.record.worker
+    name, table, store = harness.name, harness.table, context.store
+    firing, run_id, worker = run.firing, run.record.run_id, run.record.worker
+    folder = store.folder(name)
+    session_key = firing.key if table.resume else None
+    session = store.sessions.of(name, session_key) if session_key else None
     facts = RunFacts(
-        ref=RunRef(harness.name, run_id),
+        ref=RunRef(name, run_id),
         trigger=firing.trigger,
         source=firing.source,
         has_event=bool(firing.event_id),
-        has_triggers=bool(harness.table.triggers),
-        durable=harness.table.durable,
         limit_is_final=has_outwaited_limit(firing, run.record.started_at),
-        config_folder=config.origins.get(f"harness.{harness.name}", config.path).parent,
-        private=_private_files(context, worker) if harness.table.sandbox else [],
+        config_folder=context.config.origins.get(f"harness.{name}", context.config.path).parent,
+        private=_private_files(context, worker) if table.sandbox else [],
         notes=[firing.note] if firing.note else [],
         resume_session=session.session_id if session and session.worker == worker else None,
-        home=folder.home(key) if key else None,
+        home=folder.home(session_key) if session_key else None,
     )
-    # Or else a power cut could undo the record, and the firing would start a second time.
-    ready = (
-        store.syncer.sync([folder.event(run_id), folder.path]) if harness.table.durable else None
-    )
+    plan = plan_run(table, facts)
+    # Without this, a power cut could undo the record, and the firing would start a second time.
+    ready = store.syncer.sync([folder.event(run_id), folder.path]) if table.durable else None
     if worker and context.workers:
-        return context.workers.start(plan_run(harness.table, facts), worker, ready)
-    return context.executor.start(plan_run(harness.table, facts), ready)
+        return context.workers.start(plan, worker, ready)
+    return context.executor.start(plan, ready)
 
 
 def _private_files(context: Context, worker: str | None) -> list[Path]:
@@ -43,9 +42,7 @@ def _private_files(context: Context, worker: str | None) -> list[Path]:
     config = context.config
     files = [context.socket, config.path, *config.drop_ins]
     files += config.workers.files if config.workers else []
-    harnesses = (
-        table for table in config.harnesses.values() if bool(table.runs_on) == bool(worker)
-    )
+    harnesses = [t for t in config.harnesses.values() if bool(t.runs_on) == bool(worker)]
     for table in (config.server, *config.sources.values(), *harnesses):
         for key in _SECRET_FILE_KEYS:
             value = getattr(table, key, None) or []

@@ -1,1 +1,1 @@
-"""Carrying out a run: its processes, terminal, log and workspace. Internal."""
+"""Executing a run: its processes, terminal, log and workspace. Internal."""

@@ -30,7 +30,7 @@ class Ending:
     agent_started: bool = True
     """If not, the run cost nothing."""
     retryable: bool = True
-    """False if it was told to stop, or if the work is done and only reporting it failed."""
+    """False if it was cancelled or replaced, or if only its publish phase failed."""
 
     def __str__(self) -> str:
         """How its process ended."""
@@ -41,7 +41,7 @@ class Ending:
         return f"killed by {self.signal}" if self.signal else self.error or "never started"
 
     def last_line(self, run_id: int) -> str:
-        """For its log."""
+        """The last line of the run's log."""
         details = "; ".join(dict.fromkeys([str(self), self.error or str(self)]))
         return f"run {run_id} ended: {self.outcome} ({details})" if run_id else f"ended ({self})"
 
@@ -50,7 +50,7 @@ class Ending:
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
-        """Another version may have written it, so fields that are not known are passed over."""
+        """Another version may have written it, so fields that are not known are ignored."""
         parsed = {
             "outcome": Outcome(data["outcome"]),
             "at": datetime.fromisoformat(data["at"]),

@@ -1,4 +1,4 @@
-"""What the engine asks of whatever carries out a run, here or on another machine."""
+"""What the engine asks of whatever executes a run, here or on another machine."""
 
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
@@ -18,7 +18,7 @@ class Phase(Enum):
 
 
 class Handle(Protocol):
-    """One start of a harness."""
+    """One run, or one process of a resident."""
 
     output: Output
     phase: Phase
@@ -32,16 +32,16 @@ class Handle(Protocol):
     def outlives_daemon(self) -> bool: ...
 
     async def wait(self) -> Ending:
-        """Never raises: a start that cannot be made is a failed ending."""
+        """Never raises: a run that cannot start ends as failed."""
 
     def stop(self, outcome: Outcome) -> None:
         """End it as `outcome`. Of several requests, `ending.overrules` picks one."""
 
     def detach(self) -> None:
-        """Let go of one that outlives the daemon, for the next daemon to reattach."""
+        """Stop following a run that outlives the daemon. The next daemon reattaches it."""
 
     def forget(self) -> None:
-        """Its ending is recorded, so what was kept for reattaching can go."""
+        """Remove what was kept for reattaching, now that the ending is recorded."""
 
     def type(self, keys: bytes) -> None: ...
 
@@ -50,7 +50,7 @@ class Handle(Protocol):
 
 class Executor(Protocol):
     def start(self, plan: Plan, ready: Awaitable[object] | None = None) -> Handle:
-        """Never raises. A run's log and event file are there already, and the log is added to.
+        """Never raises. The run's log and event file must exist already.
 
         No process starts until `ready` is done. If that raises Unavailable, the run fails.
         """
@@ -59,4 +59,4 @@ class Executor(Protocol):
         """A run that has outlived an earlier daemon, whether or not it has ended since."""
 
     async def close(self) -> None:
-        """Wait for what is being stopped."""
+        """Wait for the runs that are being stopped."""

@@ -1,4 +1,4 @@
-"""The daemon's hold on one shim."""
+"""The daemon's handle to one shim."""
 
 import asyncio
 import json
@@ -14,17 +14,12 @@ from harness.execution.executor import Phase
 from harness.execution.logfile import LogFile
 from harness.execution.output import Output
 from harness.execution.plan import RunRef
-from harness.execution.shim.link import LOG_SIZE, Link, Message
+from harness.execution.shim.messages import LOG_SIZE, Message, MessageSocket
 from harness.execution.terminal import MAX_UNREAD_INPUT
 from harness.model.records import Outcome
 
 STOP_DEADLINE = 360
-"""Seconds. A stop takes a grace and then the `after` steps, so a shim that needs more is stuck."""
-_SIMULATED_TICK = 0.1
-
-
-def is_simulated(clock: Clock) -> bool:
-    return type(clock) is not Clock
+"""Seconds. A stop takes the grace period and the publish phase; a shim that needs more is stuck."""
 
 
 class LocalHandle:
@@ -39,15 +34,14 @@ class LocalHandle:
         self.pid: int | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.on_process: Callable[[int], None] = lambda _: None
-        """For the executor: a step has started."""
+        """Called with the ID of each process that a step starts."""
         self.stopped_as: Outcome | None = None
         self.detached = False
         self.released = asyncio.Event()
-        """Set when the shim has gone, or has been let go of."""
+        """Set when the shim has gone, or has been detached."""
         self._clock = clock
-        self._link: Link | None = None
-        self._heard = False
-        self._ticker: Timer | None = None
+        self._socket: MessageSocket | None = None
+        self._shim_has_replied = False
         self._deadline: Timer | None = None
         self._ending: asyncio.Future[Ending] = asyncio.Future()
 
@@ -63,18 +57,18 @@ class LocalHandle:
             self.stopped_as = outcome
         self._send(Message.STOP, outcome)
         if not self.ended:
-            self._move(Phase.STOPPING, self.pid)
+            self._set_state(Phase.STOPPING, self.pid)
 
     def detach(self) -> None:
         self.detached = True
         self.on_change = lambda: None
-        self._let_go_if_detached()
+        self._release_if_detached()
 
     def forget(self) -> None:
         self._discard()
 
     def type(self, keys: bytes) -> None:
-        if self._link and self._link.backlog < MAX_UNREAD_INPUT:
+        if self._socket and self._socket.backlog < MAX_UNREAD_INPUT:
             self._send(Message.KEYS, keys)
 
     def resize(self, rows: int, columns: int) -> None:
@@ -82,9 +76,9 @@ class LocalHandle:
 
     def connect(self, connection: socket.socket, script: bytes | None = None) -> None:
         loop = asyncio.get_running_loop()
-        self._link = Link(connection, loop, self._receive, self._release, script)
-        if is_simulated(self._clock):
-            self._share_time(self._clock.monotonic())
+        self._socket = MessageSocket(connection, loop, self._receive, self._release)
+        if script:
+            self._socket.send(Message.SCRIPT, script)
 
     def note(self, text: str) -> None:
         """Add a line to the log, while no shim is writing it."""
@@ -107,8 +101,8 @@ class LocalHandle:
         self._release()
 
     def _send(self, kind: Message, content: object) -> None:
-        if self._link:
-            self._link.send(kind, content)
+        if self._socket:
+            self._socket.send(kind, content)
 
     def _receive(self, kind: int, content: bytes) -> None:
         match kind:
@@ -118,47 +112,40 @@ class LocalHandle:
                 status = json.loads(content)
                 phase = Phase.RUNNING if status["started"] else self.phase
                 stopping = status["stopping"] or self.stopped_as
-                self._move(Phase.STOPPING if stopping else phase, status["pid"])
+                self._set_state(Phase.STOPPING if stopping else phase, status["pid"])
             case Message.ENDING:
                 ending = Ending.from_json(json.loads(content))
-                simulated = is_simulated(self._clock)
-                self.end(replace(ending, at=self._clock.now()) if simulated else ending)
+                self.end(replace(ending, at=self._clock.from_system(ending.at)))
             case Message.LOG_ERROR:
                 log.error("cannot write a log", file=self.output.path, error=json.loads(content))
             case Message.FAULT:
                 log.error("a shim failed", harness=self.ref.harness, error=content.decode())
-        self._heard = True
-        self._let_go_if_detached()
+        self._shim_has_replied = True
+        self._release_if_detached()
 
-    def _move(self, phase: Phase, pid: int | None) -> None:
+    def _set_state(self, phase: Phase, pid: int | None) -> None:
         if pid and pid != self.pid:
             self.on_process(pid)
-        if phase is Phase.STOPPING and self._link and not self._deadline:
+        if phase is Phase.STOPPING and self._socket and not self._deadline:
             self._deadline = asyncio.get_running_loop().call_later(STOP_DEADLINE, self._give_up)
         if (phase, pid) != (self.phase, self.pid):
             self.phase, self.pid = phase, pid
-            with log.contained("cannot take up a run's change", harness=self.ref.harness):
+            with log.contained("cannot handle a run's change of state", harness=self.ref.harness):
                 self.on_change()
 
     def _give_up(self) -> None:
-        """Or its run would hold a slot, and the daemon's shutdown, for ever."""
+        """A stuck shim would otherwise keep its slot, and block the daemon's shutdown, for ever."""
         log.error("a shim is stuck, and is taken for dead", **self.ref._asdict())
         self._release()
 
-    def _let_go_if_detached(self) -> None:
-        # Once the shim has spoken, it has its script and the next daemon can find it.
-        if self.detached and self._heard:
+    def _release_if_detached(self) -> None:
+        # Once the shim has replied, it has its script and the next daemon can find it.
+        if self.detached and self._shim_has_replied:
             self._release()
 
     def _release(self) -> None:
-        if self._link:
-            self._link.close()
-        for timer in filter(None, (self._ticker, self._deadline)):
-            timer.cancel()
+        if self._socket:
+            self._socket.close()
+        if self._deadline:
+            self._deadline.cancel()
         self.released.set()
-
-    def _share_time(self, since: float) -> None:
-        """The shim has only the machine's clock, so it is told when time passes on any other."""
-        if (now := self._clock.monotonic()) > since:
-            self._send(Message.SKIP, now - since)
-        self._ticker = self._clock.call_later(_SIMULATED_TICK, lambda: self._share_time(now))

@@ -1,4 +1,4 @@
-"""The executor for this machine: each start is carried out by a shim."""
+"""The executor for this machine: each run is executed by a shim."""
 
 import asyncio
 import errno
@@ -12,8 +12,8 @@ from pathlib import Path
 from harness import log
 from harness.clock import Clock
 from harness.execution.executor import Handle, Phase
-from harness.execution.fork_server import SHIMS
-from harness.execution.handle import LocalHandle, is_simulated
+from harness.execution.fork_server import FORK_SERVER
+from harness.execution.handle import LocalHandle
 from harness.execution.orphans import Orphans
 from harness.execution.output import Output
 from harness.execution.plan import Plan, RunRef
@@ -24,8 +24,6 @@ from harness.store.folder import JobFolder, remove_tree
 from harness.store.notes import Notes
 from harness.tasks import Tasks
 
-TRIM_AFTER = 1
-"""Seconds for which the shims of a burst stay, in case it goes on."""
 SHORTAGE_INTERVAL = 0.05
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ETOOMANYREFS)
 
@@ -41,8 +39,7 @@ class LocalExecutor:
         self._tasks = Tasks()
         self._handles: dict[str, set[LocalHandle]] = {}
         """By harness. Each stays until the last process that its run left behind is gone."""
-        self._trimming: asyncio.TimerHandle | None = None
-        SHIMS.prepare()
+        FORK_SERVER.start()
 
     def start(self, plan: Plan, ready: Awaitable[object] | None = None) -> Handle:
         handle = self._handle(plan.ref, durable=plan.adoptable)
@@ -51,28 +48,28 @@ class LocalExecutor:
                 JobFolder(self._jobs_folder, plan.ref.harness).create()
         for note in plan.notes:
             handle.note(note)
-        # Runs go side by side, but not beside leftovers, nor beside the resident that they were.
-        in_the_way = [
+        # Runs may overlap each other, but not an ended run's leftovers or a resident's process.
+        blockers = [
             other
             for other in self._handles.get(plan.ref.harness, ())
             if other.ended or plan.resident or not other.ref.run_id
         ]
-        launched = not (ready or in_the_way) and self._launch(plan, handle)
-        self._follow(handle)
+        launched = not (ready or blockers) and self._launch(plan, handle)
+        self._track(handle)
         if not launched:
-            waiting = self._launch_later(plan, handle, ready, in_the_way)
+            waiting = self._launch_later(plan, handle, ready, blockers)
             self._tasks.spawn(f"start {plan.ref.harness}", waiting)
         return handle
 
     def reattach(self, ref: RunRef) -> Handle | None:
         folder = self._shim_folder(ref)
-        if not folder.is_understood():
+        if not folder.is_compatible():
             return None
         handle = self._handle(ref, durable=True)
         handle.phase = Phase.RUNNING
         if connection := folder.connect():
             handle.connect(connection)
-            self._follow(handle)
+            self._track(handle)
         elif ending := folder.ending():
             handle.end(ending)
         else:
@@ -94,13 +91,12 @@ class LocalExecutor:
         return ShimFolder(Path(shim_folder(JobFolder(self._jobs_folder, ref.harness), ref.run_id)))
 
     def _launch(self, plan: Plan, handle: LocalHandle) -> bool:
-        """Give the plan to a shim, or fail it. False if descriptors are too short for either."""
+        """Give the plan to a shim, or fail it. False if it must wait for free descriptors."""
         folder, connection = JobFolder(self._jobs_folder, plan.ref.harness), None
         try:
-            connection = SHIMS.take()
+            connection = FORK_SERVER.take_shim()
             os.close(os.dup(connection.fileno()))  # reading an env file will take one more
-            now = self._clock.now() if is_simulated(self._clock) else None
-            script = Resolver(plan, folder, self._environ).script(handle.stopped_as, now)
+            script = Resolver(plan, folder, self._environ).script(handle.stopped_as)
             handle.connect(connection, pickle.dumps(script))
         except Exception as error:
             if connection:
@@ -117,7 +113,7 @@ class LocalExecutor:
         plan: Plan,
         handle: LocalHandle,
         ready: Awaitable[object] | None,
-        in_the_way: list[LocalHandle],
+        blockers: list[LocalHandle],
     ) -> None:
         try:
             if ready:
@@ -125,22 +121,23 @@ class LocalExecutor:
         except Unavailable as error:
             handle.fail(str(error), agent_started=False)
             return
-        for other in in_the_way:
+        for other in blockers:
             await other.released.wait()
         while not self._launch(plan, handle):
             await asyncio.sleep(SHORTAGE_INTERVAL)
 
-    def _follow(self, handle: LocalHandle) -> None:
+    def _track(self, handle: LocalHandle) -> None:
         self._handles.setdefault(handle.ref.harness, set()).add(handle)
-        if not handle.outlives_daemon:
-            handle.on_process = partial(self._orphans.remember, handle.ref)
-        self._tasks.spawn(f"run {handle.ref.harness}", self._see_out(handle))
+        handle.on_process = partial(self._on_process, handle)
+        self._tasks.spawn(f"run {handle.ref.harness}", self._await_exit(handle))
 
-    async def _see_out(self, handle: LocalHandle) -> None:
+    def _on_process(self, handle: LocalHandle, pid: int) -> None:
+        FORK_SERVER.fork_ahead()  # no sooner, or the fork would slow this run's start
+        if not handle.outlives_daemon:
+            self._orphans.remember(handle.ref, pid)
+
+    async def _await_exit(self, handle: LocalHandle) -> None:
         await handle.released.wait()
-        if self._trimming:
-            self._trimming.cancel()
-        self._trimming = asyncio.get_running_loop().call_later(TRIM_AFTER, SHIMS.trim)
         self._orphans.forget(handle.ref)
         self._handles[handle.ref.harness].remove(handle)
         if not self._handles[handle.ref.harness]:

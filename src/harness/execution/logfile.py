@@ -15,11 +15,11 @@ def note_line(text: str, now: datetime) -> bytes:
 
 
 class LogFile:
-    """Only opening it raises OSError: a log that is full or failing never holds a process up."""
+    """Only opening it raises OSError: a log that is full or failing never blocks a process."""
 
     def __init__(self, path: StrPath, limit: int, now: Callable[[], datetime]) -> None:
         self.on_data: Callable[[bytes], None] = lambda _: None
-        """Given everything, even what could not be kept."""
+        """Called with all output, even what did not fit in the file."""
         self.on_error: Callable[[str], None] = lambda _: None
         self._path = path
         self._limit = limit
@@ -27,7 +27,7 @@ class LogFile:
         self._file = open(path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
         self.size = self._file.tell()
         self._at_line_start = True
-        self._asides: list[str] = []
+        self._waiting_notes: list[str] = []
         self._lost = 0
 
     def write(self, data: bytes) -> None:
@@ -41,20 +41,20 @@ class LogFile:
             self._lost += len(data)
         self.on_data(data)
         if self._at_line_start:
-            self._note_asides()
+            self._flush_notes()
 
     def note(self, text: str) -> None:
-        self._note_asides()
+        self._flush_notes()
         data = (b"" if self._at_line_start else b"\n") + note_line(text, self._now())
         with suppress(OSError):
             self._append(data)
         self.on_data(data)
 
-    def aside(self, text: str) -> None:
+    def note_between_lines(self, text: str) -> None:
         """A note that waits for the end of the line that a process is writing."""
-        self._asides.append(text)
+        self._waiting_notes.append(text)
         if self._at_line_start:
-            self._note_asides()
+            self._flush_notes()
 
     def close(self, last_line: str) -> None:
         if self._lost:
@@ -62,9 +62,9 @@ class LogFile:
         self.note(last_line)
         self._file.close()
 
-    def _note_asides(self) -> None:
-        asides, self._asides = self._asides, []
-        for text in asides:
+    def _flush_notes(self) -> None:
+        notes, self._waiting_notes = self._waiting_notes, []
+        for text in notes:
             self.note(text)
 
     def _make_room(self, wanted: int) -> int:

@@ -25,7 +25,8 @@ REMEMBER_AFTER = 0.05
 """Storing a process's ID waits this long, so as not to compete with its start."""
 _TOPIC = "process"
 
-Mark = tuple[str | None, str | None]
+RunTag = tuple[str | None, str | None]
+"""The job folder and run ID that a process has in its environment."""
 
 
 class Orphans:
@@ -40,9 +41,9 @@ class Orphans:
         def note() -> None:
             born = None
             with suppress(psutil.Error):  # it may be gone already, though its children are not
-                born = _birth(psutil.Process(pid))
+                born = _start_time(psutil.Process(pid))
             self._noted.add(ref)
-            self._note(ref, {"pid": pid, "born": born, "mark": self._mark_of(ref)})
+            self._note(ref, {"pid": pid, "born": born, "mark": self._tag_of(ref)})
 
         if earlier := self._pending.get(ref):
             earlier.cancel()
@@ -56,17 +57,17 @@ class Orphans:
             self._note(ref, None)
 
     async def stop_one(self, ref: RunRef, pid: int | None) -> None:
-        """For a run whose shim has just died, while it ran the process `pid`."""
-        groups = _groups_of({self._mark_of(ref)}, {})
+        """Stop the processes of a run whose shim has just died. `pid` is its current step."""
+        groups = _groups_of({self._tag_of(ref)}, {})
         await _stop(groups | {pid} if pid else groups, self._clock)
 
     async def stop(self, refs: Collection[RunRef]) -> None:
         remembered = self._notes.notes(_TOPIC)
-        marks: set[Mark] = {tuple(note["mark"]) for note in remembered.values()}
-        marks.update(map(self._mark_of, refs))
-        births = {note["pid"]: note["born"] for note in remembered.values() if note["born"]}
-        if marks:
-            await _stop(_groups_of(marks, births), self._clock)
+        tags: set[RunTag] = {tuple(note["mark"]) for note in remembered.values()}
+        tags.update(map(self._tag_of, refs))
+        start_times = {note["pid"]: note["born"] for note in remembered.values() if note["born"]}
+        if tags:
+            await _stop(_groups_of(tags, start_times), self._clock)
         for subject in remembered:
             self._notes.set_note(_TOPIC, subject, None)
 
@@ -75,32 +76,33 @@ class Orphans:
         with suppress(HarnessError):
             self._notes.set_note(_TOPIC, f"{ref.harness} {ref.run_id}", value)
 
-    def _mark_of(self, ref: RunRef) -> Mark:
+    def _tag_of(self, ref: RunRef) -> RunTag:
         folder = JobFolder(self._jobs_folder, ref.harness)
         return str(folder.path), str(ref.run_id) if ref.run_id else None
 
 
-def _mark(environ: Mapping[str, str]) -> Mark:
+def _tag_in(environ: Mapping[str, str]) -> RunTag:
     return environ.get("HARNESS_JOB_DIR"), environ.get("HARNESS_RUN_ID")
 
 
-def _birth(process: psutil.Process) -> list[float]:
+def _start_time(process: psutil.Process) -> list[float]:
+    """When the machine booted, and how long after that the process started."""
     boot = psutil.boot_time()
     return [boot, round(process.create_time() - boot, 2)]
 
 
-def _born_at(process: psutil.Process, born: list[float]) -> bool:
+def _started_at(process: psutil.Process, born: list[float]) -> bool:
     # The reported boot time moves a little whenever the clock is set; the time since does not.
-    boot, since_boot = _birth(process)
+    boot, since_boot = _start_time(process)
     return since_boot == born[1] and abs(boot - born[0]) < 10
 
 
-def _groups_of(marks: set[Mark], births: Mapping[int, list[float]]) -> set[int]:
+def _groups_of(tags: set[RunTag], start_times: Mapping[int, list[float]]) -> set[int]:
     groups = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):  # gone, or someone else's
-            process, born = psutil.Process(pid), births.get(pid)
-            if (born and _born_at(process, born)) or _mark(process.environ()) in marks:
+            process, born = psutil.Process(pid), start_times.get(pid)
+            if (born and _started_at(process, born)) or _tag_in(process.environ()) in tags:
                 groups.add(os.getpgid(pid))
     return groups - {os.getpgrp()}
 
@@ -110,18 +112,18 @@ async def _stop(groups: set[int], clock: Clock) -> None:
         return
     log.warning("stopping processes that a crash left behind", groups=len(groups))
     deadline = clock.monotonic() + STOP_GRACE
-    asked: set[psutil.Process] = set()
+    terminated: set[psutil.Process] = set()
     while members := living_members(groups):
         overdue = clock.monotonic() >= deadline
-        groups = set()  # one that has emptied is dropped, as its ID is free for reuse
+        groups = set()  # an empty group is dropped, as its ID may be reused
         for process in members:
             with suppress(psutil.Error, OSError):
                 groups.add(os.getpgid(process.pid))
                 if overdue:
                     process.kill()
-                elif process not in asked:
+                elif process not in terminated:
                     process.terminate()
         if overdue:
             return
-        asked.update(members)
+        terminated.update(members)
         await asyncio.sleep(SWEEP_INTERVAL)

@@ -1,4 +1,4 @@
-"""A log as it grows, and those who watch it."""
+"""The daemon's live view of a run's log."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.clock import Clock
 from harness.execution.logfile import note_line
-from harness.execution.shim.link import SCROLLBACK
+from harness.execution.shim.messages import SCROLLBACK
 from harness.model.units import MIB
 from harness.store.folder import write_private
 
@@ -15,7 +15,7 @@ MAX_RUN_LOG = 256 * MIB
 MAX_RESIDENT_LOG = 16 * MIB
 
 Watcher = Callable[[bytes], None]
-"""Given each piece of output, then nothing at the end."""
+"""Called with each piece of output, and with empty bytes at the end."""
 
 
 def start_log(path: Path, text: str, clock: Clock) -> None:
@@ -36,32 +36,32 @@ class Output:
         self._clock = clock
 
     def grew(self, data: bytes, size: int) -> None:
-        """There is new output, and the file is now `size` bytes long."""
+        """Pass on new output. The file is now `size` bytes long."""
         self.size, self.last_written = size, self._clock.monotonic()
         self.scrollback = (self.scrollback + data)[-SCROLLBACK:]
         if data:
-            self._show(data)
+            self._notify(data)
 
     def close(self) -> None:
         self.closed = True
-        self._show(b"")
+        self._notify(b"")
         self.watchers.clear()
 
     async def changed_from(self, size: int) -> None:
         """Return once the log is no longer `size` bytes long, or is closed."""
-        moved = asyncio.Event()
+        changed = asyncio.Event()
 
         def watch(_: bytes) -> None:
             if self.size != size or self.closed:
-                moved.set()
+                changed.set()
 
         watch(b"")
         self.watchers.add(watch)
         try:
-            await moved.wait()
+            await changed.wait()
         finally:
             self.watchers.discard(watch)
 
-    def _show(self, data: bytes) -> None:
+    def _notify(self, data: bytes) -> None:
         for watcher in list(self.watchers):
             watcher(data)

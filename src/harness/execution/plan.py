@@ -1,48 +1,104 @@
-"""What a start is to do, as plain data that can travel as JSON.
+"""What a run is to do: a list of steps, as plain data that can be sent as JSON.
 
-A plan names env files and programs, and holds no value from either: the executor looks them up on
-the machine where it runs.
+A plan names env files and programs, and holds no value from either. The executor looks them up on
+the machine where the run happens.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from harness.agents.base import Options
+from harness.execution.ending import Ending
+from harness.model.records import Json
 from harness.payloads.template import Template
-
-Argv = list[str]
 
 
 class RunRef(NamedTuple):
     harness: str
     run_id: int
-    """0 for a resident, whose starts have no records."""
+    """0 for a resident, which has no run records."""
+
+
+class Phase(StrEnum):
+    WORK = auto()
+    """Decides the outcome. It ends at the first failure, stop or timeout."""
+    PUBLISH = auto()
+    """Reports the outcome, whatever it is. It needs only the files that the work phase left."""
+
+
+class Place(StrEnum):
+    CONFIG_FOLDER = auto()
+    """Outside the sandbox. There, the program `harness` means this installation."""
+    WORKDIR = auto()
+    """The workspace or working folder, outside the sandbox."""
+    SANDBOX = auto()
+    """The same folder, inside the sandbox if the plan has one."""
+
+
+# Each action has a `type`, which tells them apart in JSON.
+@dataclass(frozen=True)
+class RunProgram:
+    argv: list[str]
+    type: Literal["program"] = "program"
 
 
 @dataclass(frozen=True)
-class AgentCall:
-    """One prompt for an agent."""
-
+class CallAgent:
     options: Options
     prompt: str | None = None
     prompt_file: Path | None = None
+    type: Literal["agent"] = "agent"
 
 
 @dataclass(frozen=True)
-class Workspace:
-    clone: str | None
-    seeded: bool
-    setup: list[Argv]
+class CloneRepository:
+    origin: str
+    type: Literal["clone"] = "clone"
 
 
 @dataclass(frozen=True)
-class Confinement:
+class RenderPrompt:
+    template: Template | None
+    template_file: Path | None
+    type: Literal["prompt"] = "prompt"
+
+
+@dataclass(frozen=True)
+class SeedFiles:
+    type: Literal["seed"] = "seed"
+
+
+Action = RunProgram | CallAgent | CloneRepository | RenderPrompt | SeedFiles
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    """Its name in the log and in errors, such as `before[0]`."""
+    action: Action
+    phase: Phase = Phase.WORK
+    place: Place = Place.SANDBOX
+    env_files: dict[str, list[Path]] = field(default_factory=dict)
+    """By the config key that names them. A later file overrides an earlier one."""
+    is_main: bool = False
+    """It is the agent or `argv`, whose exit status and report go into the run's record."""
+    may_skip: bool = False
+    """It can end the run as skipped, by exiting 78."""
+
+    @property
+    def env_paths(self) -> list[Path]:
+        return [path for paths in self.env_files.values() for path in paths]
+
+
+@dataclass(frozen=True)
+class SandboxSettings:
     read: list[Path]
     write: list[Path]
     hosts: list[str]
     private: list[Path]
-    """What it must never show, besides the state folder, the user's home and the plan's files."""
+    """What it must never show, besides the state, config and home folders."""
     home: Path | None = None
     """A HOME that lasts longer than the run."""
 
@@ -51,27 +107,24 @@ class Confinement:
 class Plan:
     ref: RunRef
     kind: str
-    main: Argv | AgentCall
+    steps: list[Step]
     workdir: Path | None
-    env_files: list[Path]
-    interactive: bool = False
-    durable: bool = False
-    waits_out_limits: bool = False
-    on_worker: bool = False
+    config_folder: Path = Path("/")
+    has_workspace: bool = False
+    sandbox: SandboxSettings | None = None
     timeout: float = 0
     trigger: str | None = None
     source: str | None = None
     has_event: bool = False
-    template: Template | None = None
-    template_file: Path | None = None
-    workspace: Workspace | None = None
-    before: list[Argv] = field(default_factory=list)
-    success_check: list[Argv] = field(default_factory=list)
-    after: list[Argv] = field(default_factory=list)
-    steps_env_files: list[Path] = field(default_factory=list)
-    steps_folder: Path = Path("/")
-    sandbox: Confinement | None = None
+    interactive: bool = False
+    durable: bool = False
+    on_worker: bool = False
+    requeued_on_limit: bool = False
+    """If the agent reaches its usage limit, the firing is queued again and nothing is published."""
     notes: list[str] = field(default_factory=list)
+    """Lines for the top of the log."""
+    work_ending: Json | None = None
+    """The work phase's `Ending`, if that phase has already run."""
 
     @property
     def resident(self) -> bool:
@@ -79,9 +132,13 @@ class Plan:
 
     @property
     def adoptable(self) -> bool:
-        """It goes on without the daemon or worker that started it, for the next to take up."""
+        """It outlives the daemon or worker that started it, and the next one adopts it."""
         return self.durable or self.on_worker
 
-    @property
-    def templated(self) -> bool:
-        return bool(self.template or self.template_file)
+    def steps_in(self, phase: Phase) -> list[Step]:
+        return [step for step in self.steps if step.phase is phase]
+
+    def publishing(self, work_ending: Ending, first_step: int = 0) -> Self:
+        """The publish phase alone, from one of its steps on, for work that is already done."""
+        steps = self.steps_in(Phase.PUBLISH)[first_step:]
+        return replace(self, steps=steps, work_ending=work_ending.to_json())

@@ -1,94 +1,131 @@
-"""From a harness's keys to the plan for one start. No event has a say in it."""
+"""Turns a harness's table into a plan. Nothing in an event can change the plan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness.agents import AGENTS
 from harness.agents.base import Options
-from harness.config.run_keys import RunKeys
-from harness.execution.plan import AgentCall, Confinement, Plan, RunRef, Workspace
+from harness.config.harness_table import HarnessTable
+from harness.execution.plan import (
+    CallAgent,
+    CloneRepository,
+    Phase,
+    Place,
+    Plan,
+    RenderPrompt,
+    RunProgram,
+    RunRef,
+    SandboxSettings,
+    SeedFiles,
+    Step,
+)
 
 
 @dataclass(frozen=True)
 class RunFacts:
-    """What the engine knows about one run."""
+    """What a plan needs to know about one run, besides its harness's table."""
 
     ref: RunRef
     trigger: str
     source: str | None = None
     has_event: bool = False
-    has_triggers: bool = False
-    """Events can start the harness. The same for all its runs, unlike `has_event`."""
-    durable: bool = False
     limit_is_final: bool = False
-    """Durable or not, it will not be put back if its agent meets a usage limit."""
+    """The firing has waited for a usage limit as long as it may, and will not be queued again."""
     config_folder: Path = Path("/")
-    """Where `before` and `after` steps start."""
     notes: Sequence[str] = ()
-    """Lines for the run's log."""
     resume_session: str | None = None
     home: Path | None = None
-    """The private HOME that the run's key keeps from one sandboxed run to the next."""
+    """The private HOME that the run's queue key keeps from one sandboxed run to the next."""
     private: Sequence[Path] = ()
     """What no sandbox may show: the config's files, every env file and the control socket."""
 
 
-def plan_run(spec: RunKeys, facts: RunFacts) -> Plan:
-    workspace = Workspace(spec.workspace_clone, spec.workspace_files, spec.workspace_setup)
-    sandbox = Confinement(
-        spec.sandbox_read, spec.sandbox_write, spec.sandbox_hosts, list(facts.private), facts.home
-    )
-    call = _agent_call(spec, facts.resume_session, has_triggers=facts.has_triggers)
+def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
     return Plan(
         ref=facts.ref,
-        kind=spec.harness,
-        main=call if spec.harness in AGENTS else spec.argv,
-        workdir=spec.workdir,
-        env_files=spec.env_file,
-        durable=facts.durable,
-        waits_out_limits=facts.durable and not facts.limit_is_final,
-        timeout=spec.timeout,
+        kind=table.harness,
+        steps=list(_steps(table, facts.resume_session)),
+        workdir=table.workdir,
+        config_folder=facts.config_folder,
+        has_workspace=table.has_workspace,
+        sandbox=_sandbox(table, facts) if table.sandbox else None,
+        timeout=table.timeout,
         trigger=facts.trigger,
         source=facts.source,
         has_event=facts.has_event,
-        template=spec.prompt_template,
-        template_file=spec.prompt_template_file,
-        workspace=workspace if spec.has_workspace else None,
-        before=spec.before,
-        success_check=spec.success_check,
-        after=spec.after,
-        steps_env_files=spec.steps_env_file,
-        steps_folder=facts.config_folder,
-        sandbox=sandbox if spec.sandbox else None,
+        durable=table.durable,
+        requeued_on_limit=table.durable and not facts.limit_is_final,
         notes=list(facts.notes),
     )
 
 
-def plan_resident(name: str, spec: RunKeys) -> Plan:
-    agent, prompted = AGENTS.get(spec.harness), bool(spec.prompt or spec.prompt_file)
-    argv = [agent.program, *spec.args] if agent else spec.argv
+def plan_resident(name: str, table: HarnessTable) -> Plan:
+    step, interactive = _main_step(table), not (table.prompt or table.prompt_file)
+    if interactive and (agent := AGENTS.get(table.harness)):
+        step = replace(step, action=RunProgram([agent.program, *table.args]))
+    ref = RunRef(name, 0)
     return Plan(
-        ref=RunRef(name, 0),
-        kind=spec.harness,
-        main=_agent_call(spec) if prompted else argv,
-        workdir=spec.workdir,
-        env_files=spec.env_file,
-        interactive=not prompted,
-        notes=["started"],
+        ref, table.harness, [step], table.workdir, interactive=interactive, notes=["started"]
     )
 
 
-def _agent_call(
-    spec: RunKeys, session: str | None = None, *, has_triggers: bool = False
-) -> AgentCall:
-    options = Options(
-        model=spec.model,
-        auto_accept=spec.auto_accept,
-        max_turns=spec.max_turns,
-        args=spec.args,
+def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
+    """Every step of a run, in order."""
+    run_env = {"env_file": table.env_file}
+    inner = partial(Step, env_files=run_env)
+    outer = partial(
+        Step,
+        place=Place.CONFIG_FOLDER,
+        env_files=run_env | {"steps_env_file": table.steps_env_file},
+    )
+    for label, program in _numbered("before", table.before):
+        yield outer(label, program, may_skip=True)
+    if table.prompt_template or table.prompt_template_file:
+        render = RenderPrompt(table.prompt_template, table.prompt_template_file)
+        yield Step("prompt_template", render, place=Place.WORKDIR)
+    if table.workspace_clone:
+        yield inner("workspace_clone", CloneRepository(table.workspace_clone), place=Place.WORKDIR)
+    if table.workspace_files:
+        yield Step("workspace_files", SeedFiles(), place=Place.WORKDIR)
+    for label, program in _numbered("workspace_setup", table.workspace_setup):
+        yield inner(label, program)
+    yield _main_step(table, session)
+    for label, program in _numbered("success_check", table.success_check):
+        yield inner(label, program)
+    for label, program in _numbered("after", table.after):
+        yield outer(label, program, phase=Phase.PUBLISH)
+
+
+def _numbered(key: str, commands: Sequence[list[str]]) -> list[tuple[str, RunProgram]]:
+    return [(f"{key}[{index}]", RunProgram(argv)) for index, argv in enumerate(commands)]
+
+
+def _main_step(table: HarnessTable, session: str | None = None) -> Step:
+    main = partial(Step, env_files={"env_file": table.env_file}, is_main=True)
+    if table.harness not in AGENTS:
+        return main("argv", RunProgram(table.argv))
+    return main("agent", CallAgent(agent_options(table, session), table.prompt, table.prompt_file))
+
+
+def agent_options(table: HarnessTable, session: str | None = None) -> Options:
+    return Options(
+        model=table.model,
+        auto_accept=table.auto_accept,
+        max_turns=table.max_turns,
+        args=table.args,
         resume=session,
-        max_cost=spec.max_cost_per_run,
-        has_triggers=has_triggers,
+        max_cost=table.max_cost_per_run,
+        has_triggers=bool(table.triggers),
     )
-    return AgentCall(options, spec.prompt, spec.prompt_file)
+
+
+def _sandbox(table: HarnessTable, facts: RunFacts) -> SandboxSettings:
+    return SandboxSettings(
+        read=table.sandbox_read,
+        write=table.sandbox_write,
+        hosts=table.sandbox_hosts,
+        private=[*facts.private, *table.env_file, *table.steps_env_file],
+        home=facts.home,
+    )

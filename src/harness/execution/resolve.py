@@ -1,10 +1,8 @@
-"""From a plan to a shim's script: reading its files, as they are now, on this machine."""
+"""Turns a plan into a script, by reading its files as they are now, on this machine."""
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -13,16 +11,29 @@ from harness.config.files import read_env, read_prompt
 from harness.config.run_keys import fit_in_argument
 from harness.config.shell_habits import why_not_found
 from harness.execution import output
-from harness.execution.plan import AgentCall, Argv, Plan
-from harness.execution.sandbox import Sandbox
-from harness.execution.shim.script import Files, Script, Step, Work
-from harness.execution.terminal import Command
+from harness.execution.plan import (
+    Action,
+    CallAgent,
+    CloneRepository,
+    Phase,
+    Place,
+    Plan,
+    RenderPrompt,
+    RunProgram,
+    SeedFiles,
+    Step,
+)
+from harness.execution.sandbox.bubblewrap import Sandbox
+from harness.execution.script import CommandStep, Limits, RunPaths, Script, ScriptStep
+from harness.execution.terminal import STOP_GRACE, Command
 from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
 from harness.payloads.template import Template
 from harness.store.folder import JobFolder
 
+SILENCE_SECONDS = 60
+PUBLISH_SECONDS = 300
 RUN_VARIABLES = (
     *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
@@ -37,161 +48,154 @@ def shim_folder(folder: JobFolder, run_id: int) -> str:
     return f"{folder.path}/{run_id}.shim"
 
 
+def inline_prompt(action: Action) -> Action:
+    """The action with the text of its prompt file in place of the path. Raises CannotStart."""
+    try:
+        if isinstance(action, CallAgent) and action.prompt_file:
+            return CallAgent(action.options, fit_in_argument(read_prompt(action.prompt_file)))
+        if isinstance(action, RenderPrompt) and action.template_file:
+            return RenderPrompt(Template.parse(read_prompt(action.template_file)), None)
+    except ValueError as error:
+        key = "prompt_file" if isinstance(action, CallAgent) else "prompt_template_file"
+        raise CannotStart(f"{key}: {error}") from None
+    return action
+
+
 class Resolver:
     def __init__(self, plan: Plan, folder: JobFolder, environ: Mapping[str, str]) -> None:
         run_id = plan.ref.run_id
+        has_prompt = any(isinstance(step.action, RenderPrompt) for step in plan.steps)
         self._plan = plan
+        self._folder = folder
         self._environ = environ
-        self._files = files = Files(
+        self._paths = RunPaths(
             log=str(folder.log(run_id)),
             shim=shim_folder(folder, run_id),
             result=f"{folder.path}/{run_id}.result.txt",
             event=str(folder.event(run_id)) if plan.has_event else None,
-            prompt=str(folder.prompt(run_id)) if plan.templated else None,
-            workspace=str(folder.workspace(run_id)) if plan.workspace else None,
+            prompt=str(folder.prompt(run_id)) if has_prompt else None,
+            workspace=str(folder.workspace(run_id)) if plan.has_workspace else None,
         )
-        self._cwd = str(files.workspace or plan.workdir or environ.get("HOME") or "/")
-        variables = {
-            "HARNESS_NAME": plan.ref.harness,
-            "HARNESS_JOB_DIR": folder.path,
-            "HARNESS_RUN_ID": run_id,
-            "HARNESS_RUN_TRIGGER": plan.trigger,
-            "HARNESS_RUN_SOURCE": plan.source,
-            "HARNESS_EVENT_FILE": files.event,
-            "HARNESS_PROMPT_FILE": files.prompt,
-            "HARNESS_WORKSPACE": files.workspace,
-            "HARNESS_RESULT_FILE": run_id and plan.kind not in AGENTS and files.result,
-        }
-        self._variables = {name: str(value) for name, value in variables.items() if value}
+        self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
+        self._env_files: dict[Path, dict[str, str]] = {}
+        """Each is read once, so that all steps see the same values."""
 
-    def script(self, stopped_as: Outcome | None, simulated_start: datetime | None) -> Script:
-        """What cannot be done is still a script: `after` steps tell of that failure too."""
-        plan = self._plan
-        work: Work | str
-        after: list[Step] = []
+    def script(self, stopped_as: Outcome | None) -> Script:
+        """A run that cannot start gets a script too, so that its `after` steps can say so."""
+        work: list[ScriptStep] = []
+        publish: list[CommandStep] = []
+        mount_sources = error = None
         try:
-            after = self.after()
-            work = self.work()
-        except CannotStart as error:
-            work = str(error)
+            publish = self.commands(Phase.PUBLISH)
+            work = self._resolve_phase(Phase.WORK)
+            if work and self._sandbox:
+                mount_sources = self._sandbox.mount_sources()
+        except CannotStart as failure:
+            error = str(failure)
+        log_bytes = output.MAX_RESIDENT_LOG if self._plan.resident else output.MAX_RUN_LOG
+        limits = Limits(log_bytes, STOP_GRACE, SILENCE_SECONDS, PUBLISH_SECONDS)
         return Script(
-            run_id=plan.ref.run_id,
-            kind=plan.kind,
-            files=self._files,
-            log_limit=output.MAX_RESIDENT_LOG if plan.resident else output.MAX_RUN_LOG,
-            durable=plan.adoptable,
-            timeout=plan.timeout,
-            work=work,
-            after=after,
-            stopped_as=stopped_as,
-            simulated_start=simulated_start,
-            waits_out_limits=plan.waits_out_limits,
+            self._plan, self._paths, limits, work, publish, mount_sources, error, stopped_as
         )
 
-    def work(self) -> Work:
-        """Raises CannotStart."""
-        plan, workspace, call = self._plan, self._plan.workspace, self._plan.main
-        afresh = None
-        if isinstance(call, AgentCall) and call.options.resume:
-            afresh = self._main(replace(call, options=call.options._replace(resume=None)))
-        return Work(
-            main=self._main(call),
-            template=self._template(),
-            before=self._operator_steps("before", plan.before, {}),
-            clone=self._clone(workspace.clone) if workspace and workspace.clone else None,
-            seeded=bool(workspace and workspace.seeded),
-            setup=self._inner_steps("workspace_setup", workspace.setup if workspace else []),
-            afresh=afresh,
-            checks=self._inner_steps("success_check", plan.success_check),
-            mounts=self._sandbox.to_create() if self._sandbox else None,
+    def commands(self, phase: Phase) -> list[CommandStep]:
+        """The steps of a phase that start a process. Raises CannotStart."""
+        return [step for step in self._resolve_phase(phase) if isinstance(step, CommandStep)]
+
+    def _resolve_phase(self, phase: Phase) -> list[ScriptStep]:
+        return [self._resolve(step) for step in self._plan.steps_in(phase)]
+
+    def _resolve(self, step: Step) -> ScriptStep:
+        match action := inline_prompt(step.action):
+            case RunProgram(argv):
+                return self._command_step(step, argv)
+            case CloneRepository(origin):
+                argv = ["git", "clone", "--no-hardlinks", "--quiet", "--", origin, "."]
+                # With nobody there to type a password, git should fail and not wait.
+                return self._command_step(step, argv, GIT_TERMINAL_PROMPT="0")
+            case CallAgent(options, prompt):
+                agent = AGENTS[self._plan.kind]
+                resolved = self._command_step(step, agent.one_shot(options, prompt))
+                if not options.resume:
+                    return resolved
+                argv = agent.one_shot(options._replace(resume=None), prompt)
+                return resolved._replace(without_session=self._command_step(step, argv))
+            case RenderPrompt() | SeedFiles():
+                return action
+
+    def _command_step(self, step: Step, argv: list[str], **extra_env: str) -> CommandStep:
+        sandbox = self._sandbox if step.place is Place.SANDBOX else None
+        in_config_folder = step.place is Place.CONFIG_FOLDER
+        cwd = str(self._plan.config_folder) if in_config_folder else self.workdir
+        env = self._env(step, sandbox.environ if sandbox else self._environ)
+        env |= {"PWD": cwd, **extra_env}
+        command = Command(
+            resolve_harness(argv) if in_config_folder else argv,
+            cwd,
+            env,
+            stdin=self._paths.prompt if step.is_main else None,
+            interactive=self._plan.interactive,
         )
-
-    def after(self) -> list[Step]:
-        """Raises CannotStart."""
-        result = {"HARNESS_RESULT_FILE": self._files.result}
-        return self._operator_steps("after", self._plan.after, result)
-
-    @cached_property
-    def _from_env_files(self) -> dict[str, str]:
-        return _read("env_file", self._plan.env_files)
+        command = command._replace(if_missing=_why_missing(command, step))
+        if sandbox:
+            return CommandStep(step, argv, sandbox.confine(command), sandbox.network)
+        return CommandStep(step, argv, command)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
         if not self._plan.sandbox:
             return None
-        return Sandbox(self._plan, self._files, self._cwd, self._environ, self._from_env_files)
+        main = next(step for step in self._plan.steps if step.is_main)
+        return Sandbox(self._plan, self._paths, self.workdir, self._environ, self._read_env(main))
 
-    def _env(self, base: Mapping[str, str], cwd: str, *more: Mapping[str, str]) -> dict[str, str]:
-        env = {name: value for name, value in base.items() if name not in _NESTING_MARKERS}
-        env |= {} if self._plan.interactive else _NO_PAGER
-        for values in (self._from_env_files, *more):
-            env |= values
-        # One that does not apply to this run must not be inherited from somewhere else.
-        for name in RUN_VARIABLES:
-            env.pop(name, None)
+    def _env(self, step: Step, inherited: Mapping[str, str]) -> dict[str, str]:
+        env = {name: value for name, value in inherited.items() if name not in _NESTING_MARKERS}
         if self._plan.interactive:
             env.setdefault("TERM", "xterm-256color")
-        return env | self._variables | {"PWD": cwd}
+        else:
+            env |= _NO_PAGER
+        env |= self._read_env(step)
+        # A variable that does not apply to this step must not come from somewhere else.
+        for name in RUN_VARIABLES:
+            env.pop(name, None)
+        return env | self._run_variables(step)
 
-    def _main(self, call: Argv | AgentCall) -> Step:
-        if not isinstance(call, AgentCall):
-            return self._inner_step("argv", call, self._files.prompt)
-        try:
-            prompt = call.prompt_file and fit_in_argument(read_prompt(call.prompt_file))
-        except ValueError as error:
-            raise CannotStart(f"prompt_file: {error}") from None
-        argv = AGENTS[self._plan.kind].one_shot(call.options, prompt or call.prompt)
-        return self._inner_step("agent", argv, self._files.prompt)
+    def _run_variables(self, step: Step) -> dict[str, str]:
+        plan, paths = self._plan, self._paths
+        writes_own_result = not plan.resident and plan.kind not in AGENTS
+        gets_result = writes_own_result or step.phase is Phase.PUBLISH
+        values = {
+            "HARNESS_NAME": plan.ref.harness,
+            "HARNESS_JOB_DIR": self._folder.path,
+            "HARNESS_RUN_ID": plan.ref.run_id,
+            "HARNESS_RUN_TRIGGER": plan.trigger,
+            "HARNESS_RUN_SOURCE": plan.source,
+            "HARNESS_EVENT_FILE": paths.event,
+            "HARNESS_PROMPT_FILE": paths.prompt,
+            "HARNESS_WORKSPACE": paths.workspace,
+            "HARNESS_RESULT_FILE": paths.result if gets_result else None,
+        }
+        variables = {name: str(value) for name, value in values.items() if value}
+        if step.place is Place.CONFIG_FOLDER:
+            variables["HARNESS_STEPS_ENV_FILES"] = os.pathsep.join(map(str, step.env_paths))
+        return variables
 
-    def _template(self) -> Template | None:
-        if self._plan.template_file is None:
-            return self._plan.template
-        try:
-            return Template.parse(read_prompt(self._plan.template_file))
-        except ValueError as error:
-            raise CannotStart(f"prompt_template_file: {error}") from None
-
-    def _clone(self, origin: str) -> Step:
-        argv = ["git", "clone", "--no-hardlinks", "--quiet", "--", origin, "."]
-        # With nobody there to type a password, git should fail and not wait.
-        env = self._env(self._environ, self._cwd) | {"GIT_TERMINAL_PROMPT": "0"}
-        return Step("workspace_clone", argv, Command(argv, self._cwd, env))
-
-    def _inner_steps(self, key: str, lines: Sequence[Argv]) -> list[Step]:
-        return [self._inner_step(f"{key}[{index}]", argv) for index, argv in enumerate(lines)]
-
-    def _inner_step(self, label: str, argv: Argv, stdin: str | None = None) -> Step:
-        """One that runs where the agent does."""
-        sandbox = self._sandbox
-        env = self._env(sandbox.environ if sandbox else self._environ, self._cwd)
-        command = _command(argv, self._cwd, env, self._plan.env_files)
-        step = Step(label, argv, command._replace(stdin=stdin, interactive=self._plan.interactive))
-        return sandbox.confine(step) if sandbox else step
-
-    def _operator_steps(
-        self, key: str, lines: Sequence[Argv], variables: Mapping[str, str]
-    ) -> list[Step]:
-        if not lines:
-            return []
-        plan, cwd = self._plan, str(self._plan.steps_folder)
-        env = self._env(self._environ, cwd, _read("steps_env_file", plan.steps_env_files))
-        env_files = [*plan.env_files, *plan.steps_env_files]
-        env |= {**variables, "HARNESS_STEPS_ENV_FILES": os.pathsep.join(map(str, env_files))}
-        return [
-            Step(f"{key}[{index}]", argv, _command(resolve_harness(argv), cwd, env, env_files))
-            for index, argv in enumerate(lines)
-        ]
+    def _read_env(self, step: Step) -> dict[str, str]:
+        values: dict[str, str] = {}
+        for key, paths in step.env_files.items():
+            for path in paths:
+                try:
+                    if path not in self._env_files:
+                        self._env_files[path] = read_env(path)
+                except ValueError as error:
+                    raise CannotStart(f"{key}: {error}") from None
+                values |= self._env_files[path]
+        return values
 
 
-def _command(argv: Argv, cwd: str, env: Mapping[str, str], env_files: Sequence[Path]) -> Command:
-    suspect = " " in argv[0] or (env_files and not shutil.which(argv[0], path=env.get("PATH")))
-    return Command(
-        argv, cwd, env, if_missing=why_not_found(argv[0], env_files) if suspect else None
-    )
-
-
-def _read(key: str, paths: Iterable[Path]) -> dict[str, str]:
-    try:
-        return {name: value for path in paths for name, value in read_env(path).items()}
-    except ValueError as error:
-        raise CannotStart(f"{key}: {error}") from None
+def _why_missing(command: Command, step: Step) -> str | None:
+    """The mistake to name if the program is not found: a whole command line, or a bad PATH."""
+    program, search_path = command.argv[0], command.env.get("PATH")
+    if " " in program or (step.env_paths and not shutil.which(program, path=search_path)):
+        return why_not_found(program, step.env_paths)
+    return None

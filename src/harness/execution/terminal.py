@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from harness.execution.outbox import Outbox, Selector
+from harness.execution.write_buffer import Selector, WriteBuffer
 from harness.model.errors import CannotStart
 from harness.model.units import KIB, MIB
 from harness.paths import StrPath
 
 STOP_GRACE = 10
 SWEEP_INTERVAL = 0.05
-"""What a process leaves behind may not be our children, so nothing tells us when they end."""
+"""How often to look for leftover processes. They may not be our children, so no signal comes."""
 MAX_UNREAD_INPUT = 16 * MIB
 _READ_SIZE = 64 * KIB
 # A session leader gets its controlling terminal by opening it, and `preexec_fn` is unsafe here.
@@ -31,11 +31,11 @@ class Command(NamedTuple):
     """The PTY is then its stdin and controlling terminal, too."""
     pass_fds: Sequence[int] = ()
     if_missing: str | None = None
-    """The likely reason, should its program not be found."""
+    """The likely reason to give if its program is not found."""
 
 
-class Launch(NamedTuple):
-    """A command as the system takes it. It is to start in a session of its own."""
+class SpawnArgs(NamedTuple):
+    """The arguments for spawning a command, which must start in a new session."""
 
     program: str
     argv: list[bytes]
@@ -45,7 +45,7 @@ class Launch(NamedTuple):
 
 
 def find_program(command: Command) -> str:
-    """The file that `command` would run. Raises CannotStart with what stands in the way."""
+    """The file that `command` would run. Raises CannotStart if there is none."""
     program, search_path = command.argv[0], command.env.get("PATH", os.defpath)
     if not os.path.isdir(command.cwd):
         raise CannotStart(f"workdir {command.cwd} does not exist or is not a folder")
@@ -64,48 +64,50 @@ class Terminal:
     def __init__(self, loop: Selector) -> None:
         self._loop = loop
         self._ends: tuple[int, int] | None = None
-        self._keys: Outbox | None = None
+        self._keys: WriteBuffer | None = None
 
     def open(self) -> tuple[int, int]:
-        """Our end and theirs. It may be called ahead, to save time. Raises OSError."""
+        """Our end and the child's. Calling it early saves time at the start. Raises OSError."""
         if self._ends is None:
-            # Their end stays open here too: macOS discards unread output once it is closed.
+            # The child's end stays open here too: macOS discards unread output once it is closed.
             self._ends = ours, theirs = os.openpty()
             os.set_blocking(ours, False)
             termios.tcsetwinsize(theirs, (40, 120))
-            _process_output(theirs, on=False)
+            _set_newline_translation(theirs, on=False)
         return self._ends
 
     @contextmanager
-    def launching(self, command: Command, on_output: Callable[[bytes], None]) -> Iterator[Launch]:
-        """For a block that starts `command`. Raises CannotStart, also if the block fails."""
+    def launching(
+        self, command: Command, on_output: Callable[[bytes], None]
+    ) -> Iterator[SpawnArgs]:
+        """Wraps the block that spawns `command`. Raises CannotStart, also if the block fails."""
         program, argv = find_program(command), command.argv
         try:
             ours, theirs = self.open()
             if command.interactive:
-                _process_output(theirs, on=True)
+                _set_newline_translation(theirs, on=True)
                 argv = [*_OPEN_TERMINAL, os.ttyname(theirs), program, *argv[1:]]
                 program = argv[0]
             env = {_utf8(name): _utf8(value) for name, value in command.env.items()}
             with open(command.stdin or os.devnull, "rb", 0) as stdin:
-                yield Launch(program, [_utf8(word) for word in argv], env, stdin.fileno(), theirs)
+                yield SpawnArgs(program, list(map(_utf8, argv)), env, stdin.fileno(), theirs)
         except OSError as error:
             self.close()
-            raise CannotStart(f"cannot start {command.argv[0]}: {_why(error)}") from error
+            raise CannotStart(f"cannot start {command.argv[0]}: {_explain(error)}") from error
         self._on_output = on_output
-        self._keys = Outbox(ours, self._loop)
+        self._keys = WriteBuffer(ours, self._loop)
         self._loop.add_reader(ours, lambda: self._read(ours))
 
     def type(self, keys: bytes) -> None:
-        if self._keys and self._keys.waiting < MAX_UNREAD_INPUT:
-            self._keys.put(keys)
+        if self._keys and self._keys.size < MAX_UNREAD_INPUT:
+            self._keys.write(keys)
 
     def resize(self, rows: int, columns: int) -> None:
         if self._ends:
             termios.tcsetwinsize(self._ends[0], (rows, columns))
 
     def close(self) -> None:
-        """Pass on what is still unread first. It can then be opened again."""
+        """Pass on any unread output, and close. The terminal can be opened again."""
         if self._ends is None:
             return
         ours, theirs = self._ends
@@ -138,14 +140,14 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _process_output(terminal: int, *, on: bool) -> None:
+def _set_newline_translation(terminal: int, *, on: bool) -> None:
     """With it off, a log holds the bytes that were written, with no CR put before each LF."""
     modes = termios.tcgetattr(terminal)
     modes[1] = modes[1] | termios.OPOST if on else modes[1] & ~termios.OPOST
     termios.tcsetattr(terminal, termios.TCSANOW, modes)
 
 
-def _why(error: OSError) -> str:
+def _explain(error: OSError) -> str:
     return {
         errno.ENOENT: "the interpreter on its #! line was not found; does the file have CRLF ends?",
         errno.ENOEXEC: "it is neither a program nor a script with a #! line",

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 from dataclasses import is_dataclass
-from datetime import datetime
 from enum import Enum
 from functools import cache
 from typing import Any, TypeVar
@@ -85,8 +84,6 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 def _plain(value: Any) -> object:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if isinstance(value, datetime):
-        return value.isoformat()
     if isinstance(value, Enum):
         return value.value
     return vars(value) if is_dataclass(value) else os.fspath(value)

@@ -1,4 +1,4 @@
-"""What a plan takes with it from the daemon's machine, and what it finds on the worker's."""
+"""Prepares a plan to leave the daemon's machine, and adapts it to the worker's."""
 
 import os
 from collections.abc import Sequence
@@ -6,62 +6,48 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config.fields import anchor
-from harness.config.files import read_prompt
-from harness.config.run_keys import anchor_repository, fit_in_argument
-from harness.execution.plan import AgentCall, Argv, Plan
-from harness.model.errors import CannotStart
-from harness.payloads.template import Template
+from harness.config.run_keys import anchor_repository
+from harness.execution.plan import CloneRepository, Plan, RunProgram, Step
+from harness.execution.resolve import inline_prompt
 
 
 def make_portable(plan: Plan) -> Plan:
-    """Prompts are part of the config, so their text travels. Raises CannotStart."""
-    main, template, key = plan.main, plan.template, "prompt_file"
-    try:
-        if isinstance(main, AgentCall) and main.prompt_file:
-            main = AgentCall(main.options, fit_in_argument(read_prompt(main.prompt_file)))
-        if plan.template_file:
-            key = "prompt_template_file"
-            template = Template.parse(read_prompt(plan.template_file))
-    except ValueError as error:
-        raise CannotStart(f"{key}: {error}") from None
-    return replace(plan, main=main, template=template, template_file=None, on_worker=True)
+    """Prompt files are part of the config, so their text is sent along. Raises CannotStart."""
+    steps = [replace(step, action=inline_prompt(step.action)) for step in plan.steps]
+    return replace(plan, steps=steps, on_worker=True)
 
 
 def localize(plan: Plan, folder: Path, private: Sequence[Path], homes: Path) -> Plan:
-    """Read its paths and programs as if the config lay in `folder`, on this machine."""
-
-    def paths(written: Sequence[Path]) -> list[Path]:
-        return [anchor(folder, str(path)) for path in written]
-
-    def commands(written: Sequence[Argv]) -> list[Argv]:
-        return [[os.path.expanduser(program), *arguments] for program, *arguments in written]
-
-    main, workspace, sandbox = plan.main, plan.workspace, plan.sandbox
-    if not isinstance(main, AgentCall):
-        [main] = commands([main])
-        if "/" in main[0] and not (plan.workdir or workspace):
-            main[0] = str(folder / main[0])
-    if workspace:
-        clone = workspace.clone and anchor_repository(folder, workspace.clone)
-        workspace = replace(workspace, clone=clone, setup=commands(workspace.setup))
-    if sandbox:
+    """Read the plan's paths and programs as if the config were in `folder`, on this machine."""
+    if sandbox := plan.sandbox:
         sandbox = replace(
             sandbox,
-            read=paths(sandbox.read),
-            write=paths(sandbox.write),
-            private=[*paths(sandbox.private), *private],
+            read=_anchored(folder, sandbox.read),
+            write=_anchored(folder, sandbox.write),
+            private=[*_anchored(folder, sandbox.private), *private],
             home=sandbox.home and homes / f"{plan.ref.harness}.{sandbox.home.name}",
         )
     return replace(
         plan,
-        main=main,
+        steps=[_localize_step(step, plan, folder) for step in plan.steps],
         workdir=plan.workdir and anchor(folder, str(plan.workdir)),
-        env_files=paths(plan.env_files),
-        workspace=workspace,
-        before=commands(plan.before),
-        success_check=commands(plan.success_check),
-        after=commands(plan.after),
-        steps_env_files=paths(plan.steps_env_files),
-        steps_folder=folder,
+        config_folder=folder,
         sandbox=sandbox,
     )
+
+
+def _localize_step(step: Step, plan: Plan, folder: Path) -> Step:
+    match action := step.action:
+        case RunProgram([program, *arguments]):
+            program = os.path.expanduser(program)
+            if step.is_main and "/" in program and not (plan.workdir or plan.has_workspace):
+                program = str(folder / program)
+            action = RunProgram([program, *arguments])
+        case CloneRepository(origin):
+            action = CloneRepository(anchor_repository(folder, origin))
+    env_files = {key: _anchored(folder, paths) for key, paths in step.env_files.items()}
+    return replace(step, action=action, env_files=env_files)
+
+
+def _anchored(folder: Path, paths: Sequence[Path]) -> list[Path]:
+    return [anchor(folder, str(path)) for path in paths]

@@ -11,10 +11,15 @@ from harness.config.files import read_env
 from harness.config.harness_table import HarnessTable
 from harness.config.shell_habits import why_not_found
 from harness.daemon.doctor.finding import Finding
-from harness.execution.plan import RunRef
+from harness.execution.plan import Phase, Place, RunRef
 from harness.execution.planner import RunFacts, plan_resident, plan_run
 from harness.execution.resolve import Resolver
-from harness.execution.sandbox import ISOLATION, WORKSPACE, find_bubblewrap, system_mounts
+from harness.execution.sandbox.bubblewrap import (
+    ISOLATION,
+    WORKSPACE,
+    find_bubblewrap,
+    system_mounts,
+)
 from harness.execution.terminal import Command, find_program
 from harness.model.errors import CannotStart
 from harness.model.text import one_line
@@ -29,7 +34,7 @@ _ALLOW_NAMESPACES = (
 
 
 def check_start(
-    subject: str, spec: HarnessTable, environ: Mapping[str, str], paths: Paths | None = None
+    subject: str, table: HarnessTable, environ: Mapping[str, str], paths: Paths | None = None
 ) -> Iterator[Finding]:
     paths = paths or Paths.find(environ=environ)
     facts = RunFacts(
@@ -38,24 +43,24 @@ def check_start(
         config_folder=paths.config.parent,
         private=[paths.config, paths.socket],
     )
-    plan = plan_run(spec, facts) if spec.triggered else plan_resident(subject, spec)
+    plan = plan_run(table, facts) if table.triggered else plan_resident(subject, table)
     folder = JobFolder(paths.state / "jobs", subject)
     unconfined = Resolver(replace(plan, sandbox=None), folder, environ)
     try:
-        work, after = unconfined.work(), unconfined.after()
+        steps = [*unconfined.commands(Phase.WORK), *unconfined.commands(Phase.PUBLISH)]
     except CannotStart as error:
         yield Finding("error", "unreadable_file", subject, str(error), "create or fix that file")
         return
-    if not spec.has_workspace and not os.path.isdir(cwd := work.main.command.cwd):
+    if not table.has_workspace and not os.path.isdir(cwd := unconfined.workdir):
         message, fix = f"workdir {cwd} does not exist", "create it, or change workdir"
         yield Finding("error", "missing_workdir", subject, message, fix)
-    elif spec.sandbox:
-        yield from _check_sandbox(subject, spec, Resolver(plan, folder, environ), environ)
-    # A program that is named by its path may be one that an earlier step makes.
-    on_path = [step for step in (*work.setup, *work.checks) if "/" not in step.shown[0]]
-    for step in filter(None, (*work.before, work.clone, *on_path, work.main, *after)):
-        command = step.command
-        if spec.sandbox and command.argv[0].startswith(f"{WORKSPACE}/"):
+    elif table.sandbox:
+        yield from _check_sandbox(subject, table, Resolver(plan, folder, environ), environ)
+    for resolved in steps:
+        step, command = resolved.step, resolved.command
+        if step.place is Place.SANDBOX and not step.is_main and "/" in command.argv[0]:
+            continue  # an earlier step may create that program
+        if table.sandbox and command.argv[0].startswith(f"{WORKSPACE}/"):
             continue
         if os.path.isdir(command.cwd):
             yield from check_program(subject, command)
@@ -80,7 +85,7 @@ def check_program(
 
 
 def _check_sandbox(
-    subject: str, spec: HarnessTable, resolver: Resolver, environ: Mapping[str, str]
+    subject: str, table: HarnessTable, resolver: Resolver, environ: Mapping[str, str]
 ) -> Iterator[Finding]:
     try:
         bubblewrap = find_bubblewrap(environ)
@@ -91,12 +96,12 @@ def _check_sandbox(
         message = f"bubblewrap cannot make a sandbox here: {problem}"
         yield Finding("error", "no_sandbox", subject, message, _ALLOW_NAMESPACES)
     try:
-        resolver.work()
+        resolver.commands(Phase.WORK)
     except CannotStart as error:
         fix = "change that setting; see docs/sandbox.md"
         yield Finding("error", "sandbox_setting", subject, str(error), fix)
-    agent = AGENTS.get(spec.harness)
-    if agent and not any(read_env(path) for path in spec.env_file):
+    agent = AGENTS.get(table.harness)
+    if agent and not any(read_env(path) for path in table.env_file):
         message = f"the sandbox hides your own login from {agent.program}, and env_file is empty"
         fix = f"put a key or token, such as {agent.api_keys[0]}, in this harness's env_file"
         yield Finding("warning", "sandbox_login", subject, message, fix)

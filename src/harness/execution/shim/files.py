@@ -1,83 +1,115 @@
-"""Writing a run's prompt, seeded files and result. A large payload costs the daemon no time."""
+"""Writes a run's prompt, seeded files and result. Each function raises CannotStart.
+
+The shim does this, so that a large payload costs the daemon no time.
+"""
 
 import os
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from harness.execution.logfile import LogFile
-from harness.execution.shim.script import Files, Work
-from harness.execution.workspace import write_seeds
+from harness.execution.plan import RenderPrompt
+from harness.execution.script import MountSources, RunPaths
 from harness.model.errors import CannotStart, InvalidEvent
 from harness.model.text import plural
 from harness.paths import private_opener
 from harness.payloads.envelope import Event
-from harness.payloads.seeds import declared_seeds
+from harness.payloads.seeds import Seed, declared_seeds
 from harness.payloads.strict_json import utf8
 
 
-class RunFiles:
-    """Its methods raise CannotStart."""
-
-    def __init__(self, files: Files, log: LogFile) -> None:
-        self._files = files
-        self._log = log
-
-    def prepare(self, work: Work) -> None:
-        files = self._files
-        with _explained():
-            if files.workspace:
-                os.mkdir(files.workspace, 0o700)
-            if work.mounts:
-                for folder in work.mounts.folders:
-                    folder.mkdir(mode=0o700, exist_ok=True)
-                for path, text in work.mounts.files.items():
-                    _create(path, text.encode())
-            if work.template and files.prompt:
-                text, missing = work.template.render(self._event())
-                _create(Path(files.prompt), utf8(text))
-                for name in missing:
-                    self._log.note(f"{{{{{name}}}}} is missing, and was left empty")
-
-    def seed(self) -> None:
-        with _explained():
-            if self._files.workspace and (event := self._event()):
-                seeds = declared_seeds(event.payload)
-                write_seeds(Path(self._files.workspace), seeds)
-                self._log.note(f"workspace_files: seeded {plural(len(seeds), 'file')}")
-
-    def settle_result(self, answer: str | None, *, needed: bool) -> None:
-        """Leave a plain file of the run's own, so that no reader follows a link that it made."""
-        path = Path(self._files.result)
-        with _explained():
-            if os.path.lexists(path) and not _is_plain(path):
-                self._log.note("the result was a link or not a file, and was removed")
-                shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
-            if answer or (needed and not path.exists()):
-                _create(path, utf8(answer or ""))
-
-    def _event(self) -> Event | None:
-        return Event.parse(Path(self._files.event).read_bytes()) if self._files.event else None
-
-
-def _is_plain(path: Path) -> bool:
-    status = path.lstat()
-    return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
-
-
-def _create(path: Path, data: bytes) -> None:
-    path.unlink(missing_ok=True)
-    with open(path, "xb", opener=private_opener) as file:
-        file.write(data)
-
-
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_cannot_start() -> Iterator[None]:
     try:
         yield
     except InvalidEvent as error:
         raise CannotStart(str(error)) from None
     except OSError as error:
         raise CannotStart(f"cannot write the run's files: {error.strerror}") from None
+
+
+@_as_cannot_start()
+def prepare(paths: RunPaths, mount_sources: MountSources | None) -> None:
+    if paths.workspace:
+        os.mkdir(paths.workspace, 0o700)
+    if mount_sources:
+        for folder in mount_sources.folders:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        for path, text in mount_sources.files.items():
+            _create(path, text.encode())
+
+
+@_as_cannot_start()
+def render_prompt(paths: RunPaths, action: RenderPrompt, log: LogFile) -> None:
+    assert action.template, "its file is read before the script is sent"
+    assert paths.prompt
+    text, missing = action.template.render(_read_event(paths))
+    _create(Path(paths.prompt), utf8(text))
+    for name in missing:
+        log.note("{{" + name + "}} is missing, and was left empty")
+
+
+@_as_cannot_start()
+def seed_workspace(paths: RunPaths, log: LogFile) -> None:
+    if paths.workspace and (event := _read_event(paths)):
+        seeds = declared_seeds(event.payload)
+        write_seeds(Path(paths.workspace), seeds)
+        log.note(f"workspace_files: seeded {plural(len(seeds), 'file')}")
+
+
+@_as_cannot_start()
+def write_result(paths: RunPaths, answer: str | None, log: LogFile, *, required: bool) -> None:
+    """Also removes anything but a plain file, so that no reader follows a link made by the run."""
+    path = Path(paths.result)
+    if os.path.lexists(path):
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+            log.note("the result was a link or not a file, and was removed")
+            remove = shutil.rmtree if stat.S_ISDIR(status.st_mode) else os.unlink
+            remove(path)
+    if answer or (required and not path.exists()):
+        _create(path, utf8(answer or ""))
+
+
+def write_seeds(workspace: Path, seeds: Sequence[Seed]) -> None:
+    root = Path(os.path.realpath(workspace))
+    for index, seed in enumerate(seeds):
+        label = f"workspace_files[{index}]"
+        # The clone may have brought symlinks, so the path's spelling proves nothing.
+        target = Path(os.path.realpath(root / seed.path))
+        if not target.is_relative_to(root):
+            raise CannotStart(f"{label}: a symlink leads outside the workspace")
+        if any(name.casefold() == ".git" for name in target.relative_to(root).parts):
+            raise CannotStart(f"{label}: a symlink leads into .git")
+        try:
+            _write_without_following(root, target.relative_to(root), seed.content)
+        except OSError as error:
+            raise CannotStart(f"{label}: cannot be written: {error.strerror}") from None
+
+
+def _write_without_following(root: Path, path: Path, content: bytes) -> None:
+    """Open one folder at a time, as `realpath` stops resolving symlinks once it meets a loop."""
+    with ExitStack() as stack:
+        folder = os.open(root, os.O_DIRECTORY)
+        stack.callback(os.close, folder)
+        for name in path.parts[:-1]:
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=folder)
+            folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            stack.callback(os.close, folder)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        with open(os.open(path.name, flags, 0o600, dir_fd=folder), "wb") as file:
+            file.write(content)
+
+
+def _read_event(paths: RunPaths) -> Event | None:
+    return Event.parse(Path(paths.event).read_bytes()) if paths.event else None
+
+
+def _create(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)
+    with open(path, "xb", opener=private_opener) as file:
+        file.write(data)

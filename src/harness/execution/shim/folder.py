@@ -13,7 +13,7 @@ from harness.paths import private_opener
 
 class ShimFolder:
     VERSION = "1"
-    """Of these files, and of the messages on the socket."""
+    """The version of these files, and of the messages on the socket."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -33,7 +33,7 @@ class ShimFolder:
         self._write("ending.draft", json.dumps(ending.to_json()))
         os.replace(self.path / "ending.draft", self.path / "ending.json")
 
-    def is_understood(self) -> bool:
+    def is_compatible(self) -> bool:
         try:
             return (self.path / "version").read_bytes() == self.VERSION.encode()
         except OSError:
@@ -58,7 +58,7 @@ class ShimFolder:
             return None
 
     def remove(self) -> bool:
-        """Whether it is gone. It stays if it holds more than a shim's own files."""
+        """Remove the shim's own files, and return whether that left nothing else to remove."""
         with suppress(OSError):
             for name in {"version", "control", "ending.json"}.intersection(os.listdir(self.path)):
                 os.unlink(self.path / name)

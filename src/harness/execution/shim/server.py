@@ -1,59 +1,59 @@
-"""The fork server. It makes a shim for each socket that it is sent, sooner than Python starts.
-
-A fork still costs more than a whole start, so a shim that ends cleanly offers to do another.
-"""
+"""The fork server, and the shim that it forks for each run. That is faster than starting Python."""
 
 import gc
 import os
 import pickle
-import resource
 import signal
 import socket
-import threading
 import traceback
-from contextlib import closing, suppress
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
-from harness.execution.shim import family
-from harness.execution.shim.link import Message, first_message, frame
-from harness.execution.shim.loop import Loop
-from harness.execution.shim.run import carry_out
+from harness.execution import process_tree
+from harness.execution.ending import Ending
+from harness.execution.logfile import LogFile, RotatingLogFile
+from harness.execution.loop import Loop
+from harness.execution.script import Script
+from harness.execution.shim.folder import ShimFolder
+from harness.execution.shim.messages import Message, frame, read_first_message
+from harness.execution.shim.run import run_script
+from harness.execution.shim.supervisor import Supervisor
 from harness.execution.terminal import Terminal
-
-MAX_GROWTH = 2
-"""A large payload leaves a shim large, and then it is not kept."""
+from harness.model.records import Outcome
 
 
 def serve() -> None:
-    """Serve the socket that is our stdin, until the daemon is gone. Offers go to our stdout."""
-    requests, offers = (socket.socket(fileno=os.dup(number)) for number in (0, 1))
-    offers.setblocking(False)
-    for number in (0, 1):
-        os.dup2(2, number)  # which leads nowhere
+    """Fork a shim for each socket that arrives on stdin, until the daemon is gone."""
+    requests = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no shim lingers as a zombie
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)  # `nohup` and `&` ignore some, and runs would too
+        signal.signal(number, signal.SIG_DFL)  # runs would inherit what `nohup` or `&` ignores
     gc.freeze()  # a collection would touch, and so copy, the pages that shims share
     while (request := socket.recv_fds(requests, 1, 1))[0]:
         for descriptor in request[1]:
             # If the fork fails, the daemon sees its socket close.
             with socket.socket(fileno=descriptor) as connection, suppress(OSError):
                 if os.fork() == 0:
-                    requests.close()
-                    _be_shim(connection, offers)
+                    os.dup2(1, 0)  # closes `requests`, as stdout is the null device
+                    _shim(connection)
 
 
-def _be_shim(connection: socket.socket, offers: socket.socket) -> None:
+def _shim(connection: socket.socket) -> NoReturn:
     try:
         os.setsid()
         connection.set_inheritable(False)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        family.adopt_orphans()
-        most_memory = MAX_GROWTH * _peak_memory()
-        while successor := _one_start(connection, offers, most_memory):
-            connection = successor
+        process_tree.become_subreaper()
+        loop = Loop()
+        terminal = Terminal(loop)
+        with suppress(OSError):  # the first step tries again, and reports the error
+            terminal.open()
+        if script := read_first_message(connection):
+            _run(pickle.loads(script), connection, loop, terminal)
     except Exception as error:
-        # Not its text, which might hold a payload.
+        # Not the error's text, which might hold a payload.
         place = traceback.extract_tb(error.__traceback__)[-1]
         fault = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
         connection.send(frame(Message.FAULT, fault.encode()))
@@ -61,30 +61,22 @@ def _be_shim(connection: socket.socket, offers: socket.socket) -> None:
         os._exit(0)
 
 
-def _one_start(
-    connection: socket.socket, offers: socket.socket, most_memory: float
-) -> socket.socket | None:
-    """Returns where the next script may come, if this shim is fit for one."""
-    os.chdir("/")
-    with closing(Loop()) as loop, closing(Terminal(loop)) as terminal:
-        with suppress(OSError):  # it is tried again, and explained, when it is needed
-            terminal.open()
-        if not (script := first_message(connection)):
-            return None
-        # The offer comes before the hang-up, for which the next start may be waiting.
-        with closing(carry_out(pickle.loads(script), connection, loop, terminal)):
-            is_alone = threading.active_count() == 1 and not family.has_children()
-            return _offer(offers) if is_alone and _peak_memory() < most_memory else None
-
-
-def _offer(offers: socket.socket) -> socket.socket | None:
-    with suppress(OSError):  # the daemon may be gone
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(offers, [b"\0"], [theirs.fileno()])
-        return ours
-    return None
-
-
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Terminal) -> None:
+    supervisor = Supervisor(script, connection, loop, terminal)
+    daemon, plan = supervisor.daemon, script.plan
+    try:
+        if plan.adoptable:
+            daemon.listen(ShimFolder(Path(script.paths.shim)))
+        log_class = RotatingLogFile if plan.resident else LogFile
+        log = log_class(script.paths.log, script.limits.log_bytes, lambda: datetime.now(UTC))
+    except OSError as error:
+        reason = f"cannot write its log: {error.strerror}"
+        ending = Ending(Outcome.FAILED, datetime.now(UTC), error=reason, agent_started=False)
+    else:
+        log.on_data = lambda data: daemon.send_output(data, log.size)
+        log.on_error = daemon.send_log_error
+        ending = run_script(script, supervisor, loop, log)
+        log.close(ending.last_line(plan.ref.run_id))
+    daemon.send_ending(ending)
+    supervisor.wait_for_leftovers()
+    daemon.close()

@@ -39,7 +39,7 @@ def install_of(program: str, search_path: str, untrusted: Sequence[Path]) -> Ins
     install, untrusted = Install([], {}), [folder.resolve() for folder in untrusted]
     name: str | None = program
     while name and (found := shutil.which(name, path=search_path)) and os.path.isabs(found):
-        names = list(_chain(Path(found)))
+        names = list(_link_chain(Path(found)))
         if any(is_within(step.parent.resolve(), untrusted) for step in names):
             break
         if (real := names[-1].resolve()) in install.paths:
@@ -51,7 +51,7 @@ def install_of(program: str, search_path: str, untrusted: Sequence[Path]) -> Ins
     return install
 
 
-def _chain(path: Path) -> Iterator[Path]:
+def _link_chain(path: Path) -> Iterator[Path]:
     """`path`, and each link's target in turn."""
     yield path
     while path.is_symlink():
@@ -59,7 +59,7 @@ def _chain(path: Path) -> Iterator[Path]:
 
 
 def _package(program: Path) -> list[Path]:
-    """What npm installed needs the packages beside it. Any other program is taken to be whole."""
+    """What npm installed needs the packages beside it. Other programs are one file."""
     return [folder for folder in program.parents if folder.name == "node_modules"][-1:]
 
 

@@ -1,7 +1,7 @@
 """The messages between a daemon and a shim.
 
-A newer daemon may adopt an older shim. Adding a message or a field is safe, as each side passes
-over what it does not know. Any other change needs a new `ShimFolder.VERSION`.
+A newer daemon may adopt an older shim. Adding a message or a field is safe, as each side ignores
+what it does not know. Any other change needs a new `ShimFolder.VERSION`.
 """
 
 import json
@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 from enum import IntEnum
 
-from harness.execution.outbox import Outbox, Selector
+from harness.execution.write_buffer import Selector, WriteBuffer
 from harness.model.units import KIB
 
 SCROLLBACK = 16 * KIB
@@ -29,8 +29,6 @@ class Message(IntEnum):
     """To the shim: bytes as typed."""
     RESIZE = 4
     """To the shim: rows and columns."""
-    SKIP = 5
-    """To the shim: seconds that have passed on a simulated clock."""
     STATUS = 6
     """From the shim: `pid`, `started` and `stopping`."""
     OUTPUT = 7
@@ -38,24 +36,21 @@ class Message(IntEnum):
     LOG_ERROR = 8
     """From the shim: why the log cannot be written."""
     ENDING = 9
-    """From the shim. It hangs up later, once all that the run left behind is gone."""
+    """From the shim. It hangs up later, once the run's leftover processes are gone."""
     FAULT = 10
-    """From the shim, as it dies: plain text that says where."""
+    """From the shim, as it dies: plain text that names the error and its line."""
 
 
-class Link:
+class MessageSocket:
     def __init__(
         self,
         connection: socket.socket,
         loop: Selector,
         on_message: Callable[[int, bytes], None],
         on_hangup: Callable[[], None],
-        script: bytes | None = None,
     ) -> None:
         connection.setblocking(False)
-        self._outbox = Outbox(connection.fileno(), loop)
-        if script:  # before all else, as a process waits for it
-            self._outbox.put(frame(Message.SCRIPT, script))
+        self._unsent = WriteBuffer(connection.fileno(), loop)
         self.closed = False
         self._on_message = on_message
         self._on_hangup = on_hangup
@@ -66,12 +61,12 @@ class Link:
 
     @property
     def backlog(self) -> int:
-        return 0 if self.closed else self._outbox.waiting
+        return 0 if self.closed else self._unsent.size
 
     def send(self, kind: Message, content: object) -> None:
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
         if not self.closed:
-            self._outbox.put(frame(kind, data))
+            self._unsent.write(frame(kind, data))
 
     def close(self) -> None:
         if not self.closed:
@@ -104,7 +99,7 @@ def frame(kind: Message, data: bytes) -> bytes:
     return _HEADER.pack(kind, len(data)) + data
 
 
-def first_message(connection: socket.socket) -> bytes | None:
+def read_first_message(connection: socket.socket) -> bytes | None:
     """Wait for one whole message, and read no further. None if the other side hangs up first."""
 
     def exactly(size: int) -> bytes | None:

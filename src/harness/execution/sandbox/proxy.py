@@ -1,4 +1,4 @@
-"""A sandbox's only way out: an HTTP proxy that admits the listed hosts.
+"""A sandbox's only way out: an HTTP proxy that allows the listed hosts.
 
 Each connection has a thread, as looking up a name blocks.
 """
@@ -15,28 +15,28 @@ from io import BufferedReader
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from harness.execution.shim.loop import Loop
-from harness.execution.shim.script import Network
+from harness.execution.loop import Loop
+from harness.execution.script import Network
 from harness.model.hosts import Host, is_listed, is_public, parse_host
 from harness.model.units import KIB, is_loopback
 
 PORT = 31280
 MAX_CONNECTIONS = 256
 MAX_HEAD = 64 * KIB
-MAX_NOTED = 200
-PATIENCE = 30
+MAX_NOTES = 200
+TIMEOUT = 30
 _REQUEST = re.compile(rb"(?:CONNECT (\S+)|([A-Z]+) http://([^\s/?#]+)(/\S*)?) HTTP/1\.[01]\r?\n")
 _HEADER = re.compile(rb"([\w!#$%&'*+.^`|~-]+):([^\r\n\0]*)\r?\n")
-_OURS_TO_SET = (b"host", b"connection", b"proxy-connection", b"proxy-authorization")
+_PROXY_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization")
 
 
-class Refused(Exception):
+class ProxyError(Exception):
     def __init__(self, status: HTTPStatus, reason: str) -> None:
         super().__init__(reason)
         self.status = status
 
 
-class Request(NamedTuple):
+class ProxyRequest(NamedTuple):
     host: Host
     method: str
     path: bytes
@@ -60,7 +60,7 @@ class Proxy:
         listener.setblocking(False)
         self._loop.add_reader(listener.fileno(), partial(self._accept, listener))
 
-    def leave(self, listener: socket.socket) -> None:
+    def stop_serving(self, listener: socket.socket) -> None:
         self._loop.remove_reader(listener.fileno())
         listener.close()
 
@@ -68,32 +68,34 @@ class Proxy:
         with suppress(OSError):
             client = listener.accept()[0]
             if self._slots.acquire(blocking=False):
-                threading.Thread(target=self._attend, args=[client], daemon=True).start()
+                threading.Thread(target=self._handle, args=[client], daemon=True).start()
             else:
                 self._note_once(f"refused a connection, as {MAX_CONNECTIONS} are open")
                 client.close()
 
     def _note_once(self, text: str) -> None:
-        if text not in self._noted and len(self._noted) < MAX_NOTED:
+        if text not in self._noted and len(self._noted) < MAX_NOTES:
             self._noted.add(text)
-            last = "; no more are noted" if len(self._noted) == MAX_NOTED else ""
+            last = "; no more are noted" if len(self._noted) == MAX_NOTES else ""
             self._note(f"sandbox: {text}{last}")
 
-    def _attend(self, client: socket.socket) -> None:
+    def _handle(self, client: socket.socket) -> None:
         with suppress(OSError), client, client.makefile("rb") as incoming:
             try:
-                client.settimeout(PATIENCE)
+                client.settimeout(TIMEOUT)
                 self._forward(_read_request(incoming), incoming, client)
-            except Refused as refusal:
+            except ProxyError as refusal:
                 self._loop.call_soon(partial(self._note_once, str(refusal)))
                 status, body = refusal.status, f"Harness's sandbox {refusal}\n"
                 head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {len(body)}"
                 client.sendall(f"{head}\r\nConnection: close\r\n\r\n{body}".encode())
         self._slots.release()
 
-    def _forward(self, request: Request, incoming: BufferedReader, client: socket.socket) -> None:
-        addresses, upstream = self._admit(request.host), self._upstream_for(request)
-        # The next proxy would take whatever follows the body for a request that we had admitted.
+    def _forward(
+        self, request: ProxyRequest, incoming: BufferedReader, client: socket.socket
+    ) -> None:
+        addresses, upstream = self._allowed_addresses(request.host), self._upstream_for(request)
+        # The upstream proxy would read anything after the body as a new, unchecked request.
         limit = _body_size(request) if upstream and not request.is_tunnel else None
         with _connect(request.host, addresses, upstream) as server:
             if request.is_tunnel and not upstream:
@@ -115,22 +117,23 @@ class Proxy:
                     end.shutdown(socket.SHUT_RDWR)
             sending.join()
 
-    def _admit(self, host: Host) -> list[str]:
-        """Its addresses. Only these are dialled, so a second lookup cannot lead elsewhere."""
+    def _allowed_addresses(self, host: Host) -> list[str]:
+        """Only these are connected to, so a second lookup cannot lead elsewhere."""
         if not is_listed(host, self._listed):
-            raise Refused(HTTPStatus.FORBIDDEN, f"refused {host}, which is not in sandbox_hosts")
+            reason = f"refused {host}, which is not in sandbox_hosts"
+            raise ProxyError(HTTPStatus.FORBIDDEN, reason)
         try:
             found = socket.getaddrinfo(host.name.encode(), host.port, type=socket.SOCK_STREAM)
-        except socket.gaierror:  # behind a proxy, perhaps only that can look it up
+        except socket.gaierror:  # behind a proxy, only the proxy may be able to resolve it
             return []
         addresses = [Host(str(entry[4][0]), host.port) for entry in found]
-        admitted = [a.name for a in addresses if is_public(a.name) or is_listed(a, self._listed)]
-        if not admitted:
+        allowed = [a.name for a in addresses if is_public(a.name) or is_listed(a, self._listed)]
+        if not allowed:
             reason = f"its private address {addresses[0]} is not in sandbox_hosts"
-            raise Refused(HTTPStatus.FORBIDDEN, f"refused {host}, as {reason}")
-        return admitted
+            raise ProxyError(HTTPStatus.FORBIDDEN, f"refused {host}, as {reason}")
+        return allowed
 
-    def _upstream_for(self, request: Request) -> SplitResult | None:
+    def _upstream_for(self, request: ProxyRequest) -> SplitResult | None:
         url, host = self._proxies.get("https" if request.is_tunnel else "http"), request.host
         exempt = {name.strip().lstrip("*.") for name in self._proxies.get("no", "-").split(",")}
         suffixes = {host.name.split(".", dots)[-1] for dots in range(host.name.count(".") + 1)}
@@ -140,8 +143,10 @@ class Proxy:
         return urlsplit(url)
 
 
-def _read_request(incoming: BufferedReader) -> Request:
-    malformed = Refused(HTTPStatus.BAD_REQUEST, "refused a request that is not for an HTTP proxy")
+def _read_request(incoming: BufferedReader) -> ProxyRequest:
+    malformed = ProxyError(
+        HTTPStatus.BAD_REQUEST, "refused a request that is not for an HTTP proxy"
+    )
     if not (line := incoming.readline(MAX_HEAD)):
         raise ConnectionAbortedError
     if not (start := _REQUEST.fullmatch(line)) or start[2] == b"CONNECT":
@@ -157,27 +162,27 @@ def _read_request(incoming: BufferedReader) -> Request:
     except ValueError:
         raise malformed from None
     host = Host(name, port or (443 if start[1] else 80))
-    return Request(host, (start[2] or b"CONNECT").decode(), start[4] or b"/", headers)
+    return ProxyRequest(host, (start[2] or b"CONNECT").decode(), start[4] or b"/", headers)
 
 
-def _body_size(request: Request) -> int:
+def _body_size(request: ProxyRequest) -> int:
     framing = (b"content-length", b"transfer-encoding")
     match [(name.lower(), value) for name, value in request.headers if name.lower() in framing]:
         case []:
             return 0
         case [(b"content-length", size)] if size.isdigit() and len(size) < 16:
             return int(size)
-    raise Refused(HTTPStatus.LENGTH_REQUIRED, f"refused a body of no length for {request.host}")
+    raise ProxyError(HTTPStatus.LENGTH_REQUIRED, f"refused a body of no length for {request.host}")
 
 
-def _head(request: Request, upstream: SplitResult | None) -> bytes:
+def _head(request: ProxyRequest, upstream: SplitResult | None) -> bytes:
     authority = str(request.host).encode()
     if request.is_tunnel:
         target, headers = authority, [(b"Host", authority)]
     else:
         authority = authority.removesuffix(b":80")
         target = b"http://" + authority + request.path if upstream else request.path
-        headers = [header for header in request.headers if header[0].lower() not in _OURS_TO_SET]
+        headers = [header for header in request.headers if header[0].lower() not in _PROXY_HEADERS]
         headers = [(b"Host", authority), *headers, (b"Connection", b"close")]
     if upstream and upstream.username:
         login = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
@@ -191,23 +196,23 @@ def _connect(host: Host, addresses: list[str], upstream: SplitResult | None) -> 
     problem = "its name was not found"
     for place in [(upstream.hostname or "", upstream.port or 80)] if upstream else places:
         try:
-            return socket.create_connection(place, PATIENCE)
+            return socket.create_connection(place, TIMEOUT)
         except OSError as error:
             problem = error.strerror or "it did not answer"
     way = " through the daemon's proxy" if upstream else ""
-    raise Refused(HTTPStatus.BAD_GATEWAY, f"cannot reach {host}{way}: {problem}")
+    raise ProxyError(HTTPStatus.BAD_GATEWAY, f"cannot reach {host}{way}: {problem}")
 
 
 def _tunnel_answer(host: Host, upstream: socket.socket) -> bytes:
-    """Read before anything is passed on: a proxy that refused would take it for a new request."""
+    """Read this first: after a refusal, the proxy would read the client's data as a request."""
     answer = upstream.recv(len(b"HTTP/1.1 200"), socket.MSG_WAITALL)
     if not answer.endswith(b" 200"):
-        raise Refused(HTTPStatus.BAD_GATEWAY, f"cannot reach {host}: the daemon's proxy refused")
+        raise ProxyError(HTTPStatus.BAD_GATEWAY, f"cannot reach {host}: the daemon's proxy refused")
     return answer
 
 
 def _send(incoming: BufferedReader, server: socket.socket, limit: int | None) -> None:
-    """Pass on what the client sends, up to `limit`, until it has no more to say."""
+    """Pass on what the client sends, up to `limit`, until it closes its side."""
     with suppress(OSError):
         while data := incoming.read1(64 * KIB):
             server.sendall(data[:limit])

@@ -8,46 +8,38 @@ from contextlib import suppress
 from typing import NamedTuple
 
 LIBC = ctypes.CDLL(None, use_errno=True)
-ADOPTS_ORPHANS = sys.platform == "linux"
+IS_SUBREAPER = sys.platform == "linux"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Member(NamedTuple):
+class ProcessInfo(NamedTuple):
     pid: int
     parent: int
     group: int
     session: int
 
 
-def adopt_orphans() -> None:
+def become_subreaper() -> None:
     """A descendant whose parent dies becomes our child, and so can still be found."""
-    if ADOPTS_ORPHANS:
+    if IS_SUBREAPER:
         LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def has_children() -> bool:
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-        return True
-    return False
-
-
-def living() -> list[Member]:
+def live_processes() -> list[ProcessInfo]:
     """Every process on the machine but the zombies."""
-    members = []
+    processes = []
     for pid, parent, state in _from_proc() if sys.platform == "linux" else _from_ps():
         if not state.startswith(b"Z"):
             with suppress(OSError):
-                members.append(Member(pid, parent, os.getpgid(pid), os.getsid(pid)))
-    return members
+                processes.append(ProcessInfo(pid, parent, os.getpgid(pid), os.getsid(pid)))
+    return processes
 
 
-def descendants(members: list[Member]) -> list[Member]:
+def descendants(processes: list[ProcessInfo]) -> list[ProcessInfo]:
     found, parents = [], {os.getpid()}
-    while generation := [member for member in members if member.parent in parents]:
+    while generation := [process for process in processes if process.parent in parents]:
         found += generation
-        parents = {member.pid for member in generation}
+        parents = {process.pid for process in generation}
     return found
 
 

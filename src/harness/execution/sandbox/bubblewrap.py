@@ -8,10 +8,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness.agents import AGENTS
-from harness.execution.installs import SYSTEM, install_of, is_within
 from harness.execution.plan import Plan
-from harness.execution.shim.proxy import PORT
-from harness.execution.shim.script import Files, Mounts, Network, Step
+from harness.execution.sandbox.installs import SYSTEM, install_of, is_within
+from harness.execution.sandbox.proxy import PORT
+from harness.execution.script import MountSources, Network, RunPaths
+from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
 from harness.model.hosts import parse_host
 from harness.model.units import is_loopback
@@ -19,7 +20,7 @@ from harness.model.units import is_loopback
 WORKSPACE = "/workspace"
 RUN_FOLDER = "/run/harness"
 HOME = f"{RUN_FOLDER}/home"
-# Never root, as which claude will not act unasked, and codex cannot make its own sandbox.
+# Not root: as root, claude refuses to skip permissions, and codex cannot make its own sandbox.
 USER, USER_ID = "harness", "1000"
 ISOLATION = (
     *("--uid", USER_ID, "--gid", USER_ID),
@@ -44,58 +45,57 @@ def system_mounts() -> Iterator[str]:
 
 
 class Sandbox:
-    """Making one, and confining a step, raise CannotStart."""
+    """Raises CannotStart if the settings would show something private."""
 
     def __init__(
         self,
         plan: Plan,
-        files: Files,
+        paths: RunPaths,
         cwd: str,
         environ: Mapping[str, str],
         from_env_files: Mapping[str, str],
     ) -> None:
         assert plan.sandbox
-        self._keys = keys = plan.sandbox
-        self._files = files
+        self._settings = settings = plan.sandbox
+        self._paths = paths
         self._bubblewrap = find_bubblewrap(environ)
-        self._home = keys.home or Path(files.shim, "home")
+        self._home = settings.home or Path(paths.shim, "home")
         self.environ = {name: environ[name] for name in _INHERITED if name in environ}
         self.environ["PATH"] = f"{environ.get('PATH', '/bin')}:/usr/local/bin:/usr/bin:/bin"
-        self._cwd = WORKSPACE if files.workspace else cwd
-        self._writable = [*([] if files.workspace else [Path(cwd)]), *keys.write]
-        state, home = Path(files.log).parents[2], Path(environ.get("HOME") or "/")
-        own = (state, home, plan.steps_folder, *plan.env_files, *plan.steps_env_files)
-        # A link to one could be pointed elsewhere, so where the link lies is private too.
+        self._cwd = WORKSPACE if paths.workspace else cwd
+        self._writable = [*([] if paths.workspace else [Path(cwd)]), *settings.write]
+        state, home = Path(paths.log).parents[2], Path(environ.get("HOME") or "/")
+        # A symlink could be pointed elsewhere, so both it and its target are private.
         self._private = {
             place
-            for path in {*own, *keys.private}
+            for path in {state, home, plan.config_folder, *settings.private}
             for place in (path.resolve(), path.parent.resolve() / path.name)
             if str(place) != os.devnull
         }
-        for key, paths in (("sandbox_read", keys.read), ("sandbox_write", keys.write)):
-            for path in paths:
-                self._check(key, path)
-        if not files.workspace:
+        for path in settings.read:
+            self._check("sandbox_read", path)
+        for path in settings.write:
+            self._check("sandbox_write", path)
+        if not paths.workspace:
             self._check("workdir", Path(cwd))
         agent = AGENTS.get(plan.kind)
-        hosts = [*(agent.api_hosts(from_env_files) if agent else []), *keys.hosts]
-        self._network = Network(hosts, _proxies({**environ, **from_env_files}))
+        hosts = [*(agent.api_hosts(from_env_files) if agent else []), *settings.hosts]
+        self.network = Network(hosts, _proxies({**environ, **from_env_files}))
         try:
             self._reaches_loopback = any(is_loopback(parse_host(host).name) for host in hosts)
         except ValueError:
             raise CannotStart("env_file: the address of the agent's API is not a URL") from None
 
-    def to_create(self) -> Mounts:
-        shim, shell = Path(self._files.shim), shutil.which("/bin/bash") or "/bin/sh"
+    def mount_sources(self) -> MountSources:
+        shim, shell = Path(self._paths.shim), shutil.which("/bin/bash") or "/bin/sh"
         files = {
             shim / "passwd": f"{USER}:x:{USER_ID}:{USER_ID}::{HOME}:{shell}\n",
             shim / "group": f"{USER}:x:{USER_ID}:\n",
-            Path(self._files.result): "",
+            Path(self._paths.result): "",
         }
-        return Mounts([shim, self._home.parent, self._home], files)
+        return MountSources([shim, self._home.parent, self._home], files)
 
-    def confine(self, step: Step) -> Step:
-        command = step.command
+    def confine(self, command: Command) -> Command:
         argv = [
             *(self._bubblewrap, *ISOLATION, *system_mounts(), *self._masks()),
             *self._install_mounts(command.argv[0], command.env["PATH"]),
@@ -105,7 +105,7 @@ class Sandbox:
         ]
         # Not as arguments, which every user of the machine can read.
         env = {**command.env, **self._variables()}
-        return step._replace(command=command._replace(argv=argv, env=env), network=self._network)
+        return command._replace(argv=argv, env=env)
 
     def _check(self, key: str, path: Path) -> None:
         if not path.exists():
@@ -123,7 +123,7 @@ class Sandbox:
         return min((path for path in self._private if is_within(path, real)), default=None)
 
     def _masks(self) -> Iterator[str]:
-        """For what is private and yet lies among the system's files, as in /usr/local/etc."""
+        """Hide private paths that are inside the system's folders, such as /usr/local/etc."""
         covered: list[Path] = []
         for path in sorted(self._private):
             if is_within(path, SYSTEM) and not is_within(path, covered) and path.exists():
@@ -132,8 +132,8 @@ class Sandbox:
                 yield from (*cover, str(path))
 
     def _install_mounts(self, program: str, search_path: str) -> Iterator[str]:
-        install = install_of(program, search_path, [*self._writable, Path(self._files.log).parent])
-        shown = [*SYSTEM, *self._keys.read, *self._writable]
+        install = install_of(program, search_path, [*self._writable, Path(self._paths.log).parent])
+        shown = [*SYSTEM, *self._settings.read, *self._writable]
         for path in install.paths:
             if not is_within(path, shown) and not self._private_in(path):
                 shown.append(path)
@@ -143,26 +143,27 @@ class Sandbox:
                 yield from ("--symlink", str(target), str(link))
 
     def _named_mounts(self) -> Iterator[str]:
-        ways = dict.fromkeys(self._keys.read, "--ro-bind") | dict.fromkeys(self._writable, "--bind")
-        for path in sorted(ways):  # so that an inner one is not covered by an outer one
-            yield from (ways[path], str(path), str(path))
+        flags = dict.fromkeys(self._settings.read, "--ro-bind")
+        flags |= dict.fromkeys(self._writable, "--bind")
+        for path in sorted(flags):  # so that an inner one is not covered by an outer one
+            yield from (flags[path], str(path), str(path))
 
     def _run_mounts(self, env: Mapping[str, str]) -> Iterator[str]:
         yield from ("--bind", str(self._home), HOME, "--setenv", "HARNESS_JOB_DIR", RUN_FOLDER)
         for name in ("passwd", "group"):
-            yield from ("--ro-bind", f"{self._files.shim}/{name}", f"/etc/{name}")
-        for name, way, place in (
+            yield from ("--ro-bind", f"{self._paths.shim}/{name}", f"/etc/{name}")
+        for name, flag, place in (
             ("HARNESS_WORKSPACE", "--bind", WORKSPACE),
             ("HARNESS_EVENT_FILE", "--ro-bind", f"{RUN_FOLDER}/event.json"),
             ("HARNESS_PROMPT_FILE", "--ro-bind", f"{RUN_FOLDER}/prompt.txt"),
             ("HARNESS_RESULT_FILE", "--bind", f"{RUN_FOLDER}/result.txt"),
         ):
             if name in env:
-                yield from (way, env[name], place, "--setenv", name, place)
+                yield from (flag, env[name], place, "--setenv", name, place)
 
     def _variables(self) -> dict[str, str]:
         proxy = f"http://127.0.0.1:{PORT}"
-        # With none listed, loopback can only mean a server that the run itself has started.
+        # Unless a loopback host is listed, loopback can only mean the run's own server.
         direct = "" if self._reaches_loopback else "localhost,127.0.0.1,::1"
         names = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": direct}
         names |= {name.lower(): value for name, value in names.items()}

@@ -7,10 +7,10 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from harness.execution.shim.child import Child
-from harness.execution.shim.family import LIBC
-from harness.execution.shim.loop import Loop
-from harness.execution.shim.proxy import PORT, Proxy
+from harness.execution.loop import Loop
+from harness.execution.process_tree import LIBC
+from harness.execution.sandbox.proxy import PORT, Proxy
+from harness.execution.step_process import StepProcess
 from harness.execution.terminal import Command, Terminal
 from harness.model.errors import CannotStart
 from harness.model.text import one_line
@@ -18,13 +18,14 @@ from harness.model.text import one_line
 _NS_GET_USERNS = 0xB701
 
 
-class ConfinedChild(Child):
+class SandboxedProcess(StepProcess):
     def __init__(
         self,
         command: Command,
         loop: Loop,
         terminal: Terminal,
         on_output: Callable[[bytes], None],
+        stop_grace: float,
         proxy: Proxy,
     ) -> None:
         self._on_output = on_output
@@ -32,29 +33,30 @@ class ConfinedChild(Child):
         self._listener: socket.socket | None = None
         self._proxy = proxy
         self._problem: str | None = None
-        (reports, their_reports), (their_gate, gate) = os.pipe(), os.pipe()
-        self._reports = open(reports, "rb")  # noqa: SIM115
-        theirs = ("--json-status-fd", str(their_reports), "--block-fd", str(their_gate))
-        argv = [command.argv[0], *theirs, *command.argv[1:]]
-        with open(gate, "wb"):  # closing it lets the command start
-            with open(their_reports, "wb"), open(their_gate, "rb"):
-                command = command._replace(argv=argv, pass_fds=(their_reports, their_gate))
-                super().__init__(command, loop, terminal, self._take_output)
-            if created := self._reports.readline():
+        (status_read, status_write), (block_read, block_write) = os.pipe(), os.pipe()
+        self._status_pipe = open(status_read, "rb")  # noqa: SIM115
+        flags = ("--json-status-fd", str(status_write), "--block-fd", str(block_read))
+        argv = [command.argv[0], *flags, *command.argv[1:]]
+        with open(block_write, "wb"):  # closing it lets the command start
+            with open(status_write, "wb"), open(block_read, "rb"):
+                command = command._replace(argv=argv, pass_fds=(status_write, block_read))
+                super().__init__(command, loop, terminal, self._take_output, stop_grace)
+            if created := self._status_pipe.readline():
                 self._connect(json.loads(created)["child-pid"])
 
     def wait(self) -> int:
         """Raises CannotStart if the sandbox could not be made, or the command not started in it."""
         status = super().wait()
         if self._listener:
-            self._proxy.leave(self._listener)
-        os.set_blocking(self._reports.fileno(), False)
-        with self._reports:
+            self._proxy.stop_serving(self._listener)
+        os.set_blocking(self._status_pipe.fileno(), False)
+        with self._status_pipe:
             # Bubblewrap reports an exit code only for a command that it has started.
-            has_run = b"exit-code" in (self._reports.read() or b"")
+            has_run = b"exit-code" in (self._status_pipe.read() or b"")
         if (status > 0 and not has_run) or self._problem:
-            said = self._last_output.decode(errors="replace").strip().rpartition("\n")[2]
-            raise CannotStart(f"the sandbox could not start: {one_line(said) or self._problem}")
+            last_line = self._last_output.decode(errors="replace").strip().rpartition("\n")[2]
+            reason = one_line(last_line) or self._problem
+            raise CannotStart(f"the sandbox could not start: {reason}")
         return status
 
     def _take_output(self, data: bytes) -> None:
@@ -67,10 +69,10 @@ class ConfinedChild(Child):
             self._proxy.serve(listener)
         else:
             self._problem = "its proxy could not join its network"
-            self._whole_family = True
+            self._stop_all_descendants = True
             self._kill()
 
-    def _to_ask(self, groups: set[int]) -> set[int]:
+    def _groups_to_terminate(self, groups: set[int]) -> set[int]:
         # Bubblewrap would die of SIGTERM at once, and take the command with it.
         return groups - {self.pid} or groups
 
@@ -93,7 +95,7 @@ def _listen_inside(pid: int) -> socket.socket | None:
 
 def _join_network(pid: int) -> None:
     network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-    with suppress(OSError):  # only its owner's rights let an ordinary user join it
+    with suppress(OSError):  # an ordinary user must first join the namespace that owns it
         LIBC.setns(fcntl.ioctl(network, _NS_GET_USERNS), 0)
     if LIBC.setns(network, 0):
         raise OSError("setns failed")

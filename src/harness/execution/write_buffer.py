@@ -1,4 +1,4 @@
-"""Writing to a descriptor without ever waiting for it."""
+"""Writing to a descriptor without blocking."""
 
 import os
 from collections.abc import Callable
@@ -17,32 +17,32 @@ class Selector(Protocol):
     def remove_writer(self, descriptor: int, /) -> object: ...
 
 
-class Outbox:
+class WriteBuffer:
     def __init__(self, descriptor: int, loop: Selector) -> None:
         self._descriptor = descriptor
         self._loop = loop
         self._unsent = bytearray()
 
     @property
-    def waiting(self) -> int:
+    def size(self) -> int:
         return len(self._unsent)
 
-    def put(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         was_empty = not self._unsent
         self._unsent += data
-        if was_empty and not self._write():
+        if was_empty and not self._flush():
             self._loop.add_writer(self._descriptor, self._resume)
 
     def _resume(self) -> None:
-        if self._write():
+        if self._flush():
             self._loop.remove_writer(self._descriptor)
 
-    def _write(self) -> bool:
-        """Whether nothing is left."""
+    def _flush(self) -> bool:
+        """Write as much as the descriptor takes, and return whether that was all."""
         try:
             del self._unsent[: os.write(self._descriptor, self._unsent)]
         except BlockingIOError:
             pass
-        except OSError:  # the other end has gone, which its reader sees too
+        except OSError:  # the other end is closed, and the reading side will report that
             self._unsent.clear()
         return not self._unsent

@@ -15,9 +15,12 @@ Callback = Callable[[], object]
 @dataclass(eq=False)
 class Timer:
     due: float
-    due_if_simulated: float
     callback: Callback
     pending: list["Timer"]
+
+    @property
+    def remaining(self) -> float:
+        return max(0, self.due - time.monotonic())
 
     @property
     def is_pending(self) -> bool:
@@ -30,25 +33,14 @@ class Timer:
 
 class Loop:
     def __init__(self) -> None:
-        self.skipped = 0.0
-        """Seconds that have passed on a daemon's simulated clock. Timers go by it too."""
         self._readers: dict[int, Callback] = {}
         self._writers: dict[int, Callback] = {}
         self._timers: list[Timer] = []
-        self._signals: set[int] = set()
         self._soon: deque[Callback] = deque()
-        self._ear, self._bell = os.pipe()
-        os.set_blocking(self._bell, False)
-        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
-        self.add_reader(self._ear, lambda: os.read(self._ear, 4096))
-
-    def close(self) -> None:
-        """No signal reaches it after this."""
-        for number in self._signals:
-            signal.signal(number, signal.SIG_DFL)
-        signal.set_wakeup_fd(-1)
-        os.close(self._ear)
-        os.close(self._bell)
+        self._wakeup_read, self._wakeup_write = os.pipe()
+        os.set_blocking(self._wakeup_write, False)
+        signal.set_wakeup_fd(self._wakeup_write, warn_on_full_buffer=False)
+        self.add_reader(self._wakeup_read, lambda: os.read(self._wakeup_read, 4096))
 
     def add_reader(self, descriptor: int, callback: Callback) -> None:
         self._readers[descriptor] = callback
@@ -63,42 +55,36 @@ class Loop:
         self._writers.pop(descriptor, None)
 
     def on_signal(self, number: int, callback: Callback) -> None:
-        self._signals.add(number)
         signal.signal(number, lambda *_: self.call_soon(callback))
 
     def call_soon(self, callback: Callback) -> None:
         """Safe in any thread."""
         self._soon.append(callback)
         with suppress(BlockingIOError):
-            os.write(self._bell, b"\0")
+            os.write(self._wakeup_write, b"\0")
 
     def call_later(self, seconds: float, callback: Callback) -> Timer:
-        timer = Timer(time.monotonic() + seconds, self.skipped + seconds, callback, self._timers)
+        timer = Timer(time.monotonic() + seconds, callback, self._timers)
         self._timers.append(timer)
         return timer
 
     def run_until(self, condition: Callable[[], object]) -> None:
         while not condition():
-            self._turn()
+            self._run_once()
 
     def sleep(self, seconds: float) -> None:
         timer = self.call_later(seconds, lambda: None)
         self.run_until(lambda: not timer.is_pending)
 
-    def _turn(self) -> None:
-        patience = min(map(self._remaining, self._timers), default=None)
-        readable, writable, _ = select.select(self._readers, self._writers, (), patience)
+    def _run_once(self) -> None:
+        timeout = min((timer.remaining for timer in self._timers), default=None)
+        readable, writable, _ = select.select(self._readers, self._writers, (), timeout)
         for ready, callbacks in ((readable, self._readers), (writable, self._writers)):
             for descriptor in ready:
                 if callback := callbacks.get(descriptor):
                     callback()
         while self._soon:
             self._soon.popleft()()
-        while timer := next((t for t in self._timers if not self._remaining(t)), None):
+        while timer := next((t for t in self._timers if not t.remaining), None):
             timer.cancel()
             timer.callback()
-
-    def _remaining(self, timer: Timer) -> float:
-        if self.skipped >= timer.due_if_simulated:
-            return 0
-        return max(0, timer.due - time.monotonic())

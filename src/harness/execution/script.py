@@ -1,0 +1,74 @@
+"""A script is a plan with everything looked up, for a shim. It holds secrets: never store one."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.execution.plan import Plan, RenderPrompt, SeedFiles, Step
+from harness.execution.terminal import Command
+from harness.model.records import Outcome
+
+
+class RunPaths(NamedTuple):
+    """None for a file that the run does not have. Strings pickle faster than Paths."""
+
+    log: str
+    shim: str
+    result: str
+    event: str | None
+    prompt: str | None
+    workspace: str | None
+
+
+class Limits(NamedTuple):
+    log_bytes: int
+    stop_grace: float
+    """Seconds from SIGTERM to SIGKILL."""
+    silence: float
+    """Seconds that an agent may stay silent after its result, before it is stopped."""
+    publish: float
+    """Seconds for the whole publish phase."""
+
+
+class Network(NamedTuple):
+    """What a sandbox may reach, and how."""
+
+    hosts: Sequence[str]
+    proxies: Mapping[str, str]
+    """The daemon's own proxy settings, by "https", "http" and "no"."""
+
+
+class MountSources(NamedTuple):
+    """The folders, and the files with their text, to create before a sandbox can mount them."""
+
+    folders: Sequence[Path]
+    files: Mapping[Path, str]
+
+
+class CommandStep(NamedTuple):
+    """A step that starts a process."""
+
+    step: Step
+    argv: Sequence[str]
+    """As the operator wrote it, for the log."""
+    command: Command
+    network: Network | None = None
+    """If set, `command` starts bubblewrap."""
+    without_session: "CommandStep | None" = None
+    """What to run instead, if the session that this one resumes is gone."""
+
+
+ScriptStep = CommandStep | RenderPrompt | SeedFiles
+
+
+class Script(NamedTuple):
+    plan: Plan
+    paths: RunPaths
+    limits: Limits
+    work: Sequence[ScriptStep]
+    publish: Sequence[CommandStep]
+    mount_sources: MountSources | None
+    error: str | None
+    """Why a step could not be looked up. The run then fails with no work done."""
+    stopped_as: Outcome | None
+    """Set if the run was stopped before it could start."""

@@ -1,0 +1,117 @@
+"""Runs one process at a time, and meanwhile acts on the daemon's messages."""
+
+import json
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from harness.execution.ending import overrules
+from harness.execution.logfile import LogFile
+from harness.execution.loop import Loop
+from harness.execution.sandbox.process import SandboxedProcess
+from harness.execution.sandbox.proxy import Proxy
+from harness.execution.script import CommandStep, Script
+from harness.execution.shim.daemon_connection import DaemonConnection
+from harness.execution.shim.messages import Message
+from harness.execution.step_process import StepProcess
+from harness.execution.terminal import Terminal
+from harness.model.records import Outcome
+
+
+class ExitStatus(NamedTuple):
+    code: int | None = None
+    signal: str | None = None
+
+    def __str__(self) -> str:
+        return f"killed by {self.signal}" if self.signal else f"exit {self.code}"
+
+
+class Supervisor:
+    def __init__(
+        self, script: Script, connection: socket.socket, loop: Loop, terminal: Terminal
+    ) -> None:
+        self.daemon = DaemonConnection(connection, loop, self._on_message, self._on_hangup)
+        self.stopped_as = script.stopped_as
+        self.cut_short = False
+        """A stop has ended a step, or kept one from starting."""
+        self.stoppable = True
+        self.withdrawn = False
+        """The run was cancelled or replaced, even if that came too late to stop it."""
+        self._script = script
+        self._loop = loop
+        self._terminal = terminal
+        self._process: StepProcess | None = None
+        self._proxy: Proxy | None = None
+        loop.on_signal(signal.SIGTERM, partial(self.stop, Outcome.INTERRUPTED))
+
+    def may_continue(self) -> bool:
+        """Wait for the last step's leftovers to end, and say whether another step may start."""
+        self.wait_for_leftovers()
+        self.cut_short |= self.stopped_as is not None
+        return not self.cut_short
+
+    def run(
+        self, step: CommandStep, log: LogFile, on_output: Callable[[bytes], None]
+    ) -> ExitStatus:
+        """Raises CannotStart."""
+        args = step.command, self._loop, self._terminal, on_output, self._script.limits.stop_grace
+        if step.network:
+            self._proxy = self._proxy or Proxy(step.network, self._loop, log.note_between_lines)
+            self._process = SandboxedProcess(*args, self._proxy)
+        else:
+            self._process = StepProcess(*args)
+        if step.step.is_main:
+            self.daemon.send_status(pid=self._process.pid, started=True)
+        else:
+            self.daemon.send_status(pid=self._process.pid)
+        status = self._process.wait()
+        return ExitStatus(status) if status >= 0 else ExitStatus(signal=_signal_name(-status))
+
+    def stop(self, outcome: Outcome) -> None:
+        self.withdrawn |= outcome in (Outcome.CANCELLED, Outcome.REPLACED)
+        if self.stoppable:
+            self._record_stop(outcome)
+            self.stop_step()
+            self.daemon.send_status(stopping=True)
+
+    def stop_step(self) -> None:
+        if self._process:
+            self._process.stop()
+
+    def is_busy(self) -> bool:
+        return self._process is not None and not self._process.has_exited()
+
+    def wait_for_leftovers(self) -> None:
+        if self._process:
+            self._process.wait_for_leftovers()
+
+    def _record_stop(self, outcome: Outcome) -> None:
+        if overrules(outcome, self.stopped_as):
+            self.stopped_as = outcome
+        self.cut_short |= self.is_busy()
+
+    def _on_hangup(self) -> None:
+        plan = self._script.plan
+        if plan.resident:
+            self.stop(Outcome.INTERRUPTED)
+        elif self.stoppable and not plan.adoptable:
+            # The next daemon will stop the process, and record the run as interrupted.
+            self._record_stop(Outcome.INTERRUPTED)
+
+    def _on_message(self, kind: int, content: bytes) -> None:
+        match kind:
+            case Message.STOP:
+                self.stop(Outcome(json.loads(content)))
+            case Message.KEYS:
+                self._terminal.type(content)
+            case Message.RESIZE:
+                self._terminal.resize(*json.loads(content))
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:  # real-time signals have no name
+        return f"SIG{number}"

@@ -1,0 +1,123 @@
+"""The process of one step, and whatever it starts."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from harness.execution import process_tree
+from harness.execution.loop import Loop, Timer
+from harness.execution.terminal import SWEEP_INTERVAL, Command, Terminal
+
+_KILL_ROUNDS = 20
+"""A process that survives this many SIGKILLs belongs to another user, or is stuck in the kernel."""
+
+
+class StepProcess:
+    def __init__(
+        self,
+        command: Command,
+        loop: Loop,
+        terminal: Terminal,
+        on_output: Callable[[bytes], None],
+        stop_grace: float,
+    ) -> None:
+        """Raises CannotStart."""
+        with terminal.launching(command, on_output) as launch:
+            # Not posix_spawn, which cannot start a session in a Python built for an old libc.
+            process = subprocess.Popen(
+                launch.argv,
+                executable=launch.program,
+                cwd=command.cwd,
+                env=launch.env,
+                stdin=launch.stdin,
+                stdout=launch.output,
+                stderr=launch.output,
+                pass_fds=command.pass_fds,
+                start_new_session=True,
+            )
+        process.returncode = 0  # so that Popen leaves the reaping to `has_exited`
+        self.pid = process.pid
+        self._terminal = terminal
+        self._status: int | None = None
+        self._loop = loop
+        self._stop_grace = stop_grace
+        self._childless = False
+        self._stop_all_descendants = False
+        self._terminated: set[int] = set()
+        """The groups that have had SIGTERM."""
+        self._kill_timer: Timer | None = None
+        self._grace_over = False
+        # This only wakes the loop. If it reaped, a late signal could take the next step's status.
+        loop.on_signal(signal.SIGCHLD, lambda: None)
+
+    def has_exited(self) -> bool:
+        """Also reaps the orphans that the shim has adopted."""
+        try:
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                if reaped[0] == self.pid:
+                    self._status = os.waitstatus_to_exitcode(reaped[1])
+        except ChildProcessError:
+            self._childless = True
+        return self._status is not None
+
+    def wait(self) -> int:
+        """The exit code, or minus the signal. Leftovers in its session then get SIGTERM."""
+        self._loop.run_until(self.has_exited)
+        self._terminal.close()
+        if not self._kill_timer:
+            self._terminate(self._groups())
+        assert self._status is not None
+        return self._status
+
+    def stop(self) -> None:
+        """SIGTERM to every descendant of the shim now, and SIGKILL after the grace."""
+        self._stop_all_descendants = True
+        self._terminate(self._groups())
+
+    def wait_for_leftovers(self) -> None:
+        """Wait until every process that was told to stop is gone."""
+        while self._kill_timer and not self._grace_over and self._groups():
+            self._loop.sleep(SWEEP_INTERVAL)
+        for _ in range(_KILL_ROUNDS):
+            if not (self._grace_over and self._kill()):
+                break
+            self._loop.sleep(SWEEP_INTERVAL)
+        if self._kill_timer:
+            self._kill_timer.cancel()
+
+    def _terminate(self, groups: set[int]) -> None:
+        new = self._groups_to_terminate(groups) - self._terminated
+        _signal(new, signal.SIGTERM, signal.SIGCONT)  # a suspended process cannot act on SIGTERM
+        self._terminated |= groups
+        if groups and not self._kill_timer:
+            self._kill_timer = self._loop.call_later(self._stop_grace, self._kill)
+
+    def _groups_to_terminate(self, groups: set[int]) -> set[int]:
+        return groups
+
+    def _kill(self) -> bool:
+        """Send SIGKILL, and return whether there was anything to kill."""
+        self._grace_over = True
+        _signal(groups := self._groups(), signal.SIGKILL)
+        return bool(groups)
+
+    def _groups(self) -> set[int]:
+        """The process groups that should end and are still alive."""
+        if self.has_exited() and self._childless and process_tree.IS_SUBREAPER:
+            return set()
+        living = process_tree.live_processes()
+        members = [m for m in living if m.session == self.pid or m.group in self._terminated]
+        if self._stop_all_descendants:
+            members += process_tree.descendants(living)
+        groups = {member.group for member in members} - {os.getpgrp()}
+        self._terminated &= groups  # an empty group's ID may be reused
+        return groups
+
+
+def _signal(groups: Iterable[int], *numbers: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            for number in numbers:
+                os.killpg(group, number)
