@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from harness import installation
 from harness.execution import fork_server, local
 from harness.execution.ending import Ending
-from harness.execution.executor import Phase
+from harness.execution.executor import HandleState
 from harness.execution.plan import Plan
 from harness.model.records import Outcome
 from tests.execution.bench import WAIT_FOR_GO, pid_in, shell, shim_of
@@ -30,7 +30,7 @@ async def test_a_run_is_adopted_with_its_output_and_its_ending(bench, home, fold
 
     handle = bench.reattach()
     await until(lambda: b"first" in handle.output.scrollback)
-    assert (handle.phase, handle.pid) == (Phase.RUNNING, await pid_in(home, "pid"))
+    assert (handle.state, handle.pid) == (HandleState.RUNNING, await pid_in(home, "pid"))
     home.write("~/go", "")
     assert ((await handle.wait()).code, bench.lines()) == (7, ["first", "second"])
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.execution.executor import Ending, Handle, Phase
+from harness.execution.ending import overrules
+from harness.execution.executor import Ending, Handle, HandleState
 from harness.model.firing import Firing
 from harness.model.overlap import Slot
 from harness.model.records import Outcome, RunRecord, State
@@ -29,19 +30,18 @@ class Run:
 
     @property
     def stopping_as(self) -> Outcome | None:
-        stopping = self.handle and self.handle.phase is Phase.STOPPING
+        stopping = self.handle and self.handle.state is HandleState.STOPPING
         return self.stopped_as or (Outcome.TIMED_OUT if stopping else None)
 
     @property
     def state(self) -> State:
         if self.stopping_as:
             return State.RESTARTING if self.stopping_as is Outcome.REPLACED else State.STOPPING
-        spawned = self.handle and self.handle.phase is Phase.RUNNING
+        spawned = self.handle and self.handle.state is HandleState.RUNNING
         return State.RUNNING if spawned else State.STARTING
 
     def stop(self, outcome: Outcome) -> None:
-        # A stop during a replace drops the newer firing, so then nothing replaces this run.
-        if self.handle and self.stopping_as in (None, Outcome.REPLACED):
+        if self.handle and overrules(outcome, self.stopping_as):
             self.stopped_as = outcome
             self.handle.stop(outcome)
 

@@ -6,7 +6,7 @@ from harness import log
 from harness.clock import Timer
 from harness.config.harness_table import HarnessTable
 from harness.engine.context import Context
-from harness.execution.executor import Handle, Phase
+from harness.execution.executor import Handle, HandleState
 from harness.execution.planner import plan_resident
 from harness.model.changes import HarnessChanged, StateChanged
 from harness.model.pacing import CrashLoop, restart_backoff
@@ -129,7 +129,7 @@ class Resident:
             self._context.store.notes.set_note(_OVERRIDE, self.name, override)
 
     def _idle_or_stopping(self) -> bool:
-        return self.handle is None or self.handle.phase is Phase.STOPPING
+        return self.handle is None or self.handle.state is HandleState.STOPPING
 
     def _allowed(self) -> bool:
         leased = self._lease_until is not None and self._context.clock.now() < self._lease_until
@@ -142,7 +142,7 @@ class Resident:
             quiet = clock.monotonic() - handle.output.last_written >= QUIET_SECONDS
             waited = (clock.now() - self._closing_since).total_seconds()
             overdue = waited >= self.table.hours_shutdown_timeout
-            if handle.phase is not Phase.STOPPING and (
+            if handle.state is not HandleState.STOPPING and (
                 self.table.hours_shutdown == "immediate" or quiet or overdue
             ):
                 self._stop_process()
@@ -168,14 +168,14 @@ class Resident:
         self._context.tasks.spawn(f"run {self.name}", self._await_exit(handle, started))
 
     def _phase_changed(self, handle: Handle) -> None:
-        self._enter(State.RUNNING if handle.phase is Phase.RUNNING else self.state)
+        self._enter(State.RUNNING if handle.state is HandleState.RUNNING else self.state)
 
     async def _await_exit(self, handle: Handle, started: float) -> None:
         ending = await handle.wait()
         handle.forget()
         self.handle = None
         log.info("process ended", harness=self.name, how=ending)
-        if handle.phase is Phase.STOPPING:
+        if handle.state is HandleState.STOPPING:
             self._enter(State.STOPPED)
             self.tick()
             return

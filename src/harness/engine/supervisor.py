@@ -9,7 +9,7 @@ from harness.engine.context import Context
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
 from harness.engine.in_flight import Run
-from harness.execution.executor import Handle, Phase, RunRef
+from harness.execution.executor import Handle, HandleState, RunRef
 from harness.model.changes import HarnessChanged
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing
@@ -74,7 +74,7 @@ class Supervisor:
         await self._context.tasks.join()
 
     def _phase_changed(self, run: Run) -> None:
-        if run.handle and run.handle.phase is Phase.RUNNING and not run.start_logged:
+        if run.handle and run.handle.state is HandleState.RUNNING and not run.start_logged:
             run.start_logged = True
             log.info(
                 "run started", harness=run.name, run_id=run.record.run_id, source=run.record.source

@@ -11,7 +11,7 @@ from harness.execution.plan import RunRef as RunRef
 from harness.model.records import Outcome
 
 
-class Phase(Enum):
+class HandleState(Enum):
     STARTING = auto()
     RUNNING = auto()
     STOPPING = auto()
@@ -21,9 +21,9 @@ class Handle(Protocol):
     """One run, or one process of a resident."""
 
     output: Output
-    phase: Phase
+    state: HandleState
     on_change: Callable[[], None]
-    """Set by the owner, and called when `phase` or `pid` changes."""
+    """Set by the owner, and called when `state` or `pid` changes."""
 
     @property
     def pid(self) -> int | None: ...

@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness import log
 from harness.clock import Clock, Timer
 from harness.execution.ending import Ending, overrules
-from harness.execution.executor import Phase
+from harness.execution.executor import HandleState
 from harness.execution.logfile import LogFile
 from harness.execution.output import Output
 from harness.execution.plan import RunRef
@@ -30,7 +30,7 @@ class LocalHandle:
         self.output = output
         self.outlives_daemon = durable
         self._discard = discard
-        self.phase = Phase.STARTING
+        self.state = HandleState.STARTING
         self.pid: int | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.on_process: Callable[[int], None] = lambda _: None
@@ -57,7 +57,7 @@ class LocalHandle:
             self.stopped_as = outcome
         self._send(Message.STOP, outcome)
         if not self.ended:
-            self._set_state(Phase.STOPPING, self.pid)
+            self._set_state(HandleState.STOPPING, self.pid)
 
     def detach(self) -> None:
         self.detached = True
@@ -84,7 +84,7 @@ class LocalHandle:
         """Add a line to the log, while no shim is writing it."""
         with suppress(OSError):
             file = LogFile(self.output.path, 0, self._clock.now)
-            file.on_data = lambda data: self.output.grew(data, file.size)
+            file.on_data = lambda data: self.output.append(data, file.size)
             file.close(text)
 
     def end(self, ending: Ending) -> None:
@@ -107,12 +107,12 @@ class LocalHandle:
     def _receive(self, kind: int, content: bytes) -> None:
         match kind:
             case Message.OUTPUT:
-                self.output.grew(content[LOG_SIZE.size :], *LOG_SIZE.unpack_from(content))
+                self.output.append(content[LOG_SIZE.size :], *LOG_SIZE.unpack_from(content))
             case Message.STATUS:
                 status = json.loads(content)
-                phase = Phase.RUNNING if status["started"] else self.phase
+                state = HandleState.RUNNING if status["started"] else self.state
                 stopping = status["stopping"] or self.stopped_as
-                self._set_state(Phase.STOPPING if stopping else phase, status["pid"])
+                self._set_state(HandleState.STOPPING if stopping else state, status["pid"])
             case Message.ENDING:
                 ending = Ending.from_json(json.loads(content))
                 self.end(replace(ending, at=self._clock.from_system(ending.at)))
@@ -123,13 +123,13 @@ class LocalHandle:
         self._shim_has_replied = True
         self._release_if_detached()
 
-    def _set_state(self, phase: Phase, pid: int | None) -> None:
+    def _set_state(self, state: HandleState, pid: int | None) -> None:
         if pid and pid != self.pid:
             self.on_process(pid)
-        if phase is Phase.STOPPING and self._socket and not self._deadline:
+        if state is HandleState.STOPPING and self._socket and not self._deadline:
             self._deadline = asyncio.get_running_loop().call_later(STOP_DEADLINE, self._give_up)
-        if (phase, pid) != (self.phase, self.pid):
-            self.phase, self.pid = phase, pid
+        if (state, pid) != (self.state, self.pid):
+            self.state, self.pid = state, pid
             with log.contained("cannot handle a run's change of state", harness=self.ref.harness):
                 self.on_change()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import log
 from harness.clock import Clock
-from harness.execution.executor import Handle, Phase
+from harness.execution.executor import Handle, HandleState
 from harness.execution.fork_server import FORK_SERVER
 from harness.execution.handle import LocalHandle
 from harness.execution.orphans import Orphans
@@ -66,7 +66,7 @@ class LocalExecutor:
         if not folder.is_compatible():
             return None
         handle = self._handle(ref, durable=True)
-        handle.phase = Phase.RUNNING
+        handle.state = HandleState.RUNNING
         if connection := folder.connect():
             handle.connect(connection)
             self._track(handle)
@@ -149,7 +149,7 @@ class LocalExecutor:
             return
         with log.contained("cannot stop a run's processes", harness=handle.ref.harness):
             await self._orphans.stop_one(handle.ref, handle.pid)
-        handle.fail("the run's shim died", agent_started=handle.phase is not Phase.STARTING)
+        handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
 
     def _discard(self, ref: RunRef) -> None:
         async def remove(path: Path) -> None:

@@ -35,7 +35,7 @@ class Output:
             self.size = path.stat().st_size
         self._clock = clock
 
-    def grew(self, data: bytes, size: int) -> None:
+    def append(self, data: bytes, size: int) -> None:
         """Pass on new output. The file is now `size` bytes long."""
         self.size, self.last_written = size, self._clock.monotonic()
         self.scrollback = (self.scrollback + data)[-SCROLLBACK:]
@@ -47,7 +47,7 @@ class Output:
         self._notify(b"")
         self.watchers.clear()
 
-    async def changed_from(self, size: int) -> None:
+    async def wait_for_change(self, size: int) -> None:
         """Return once the log is no longer `size` bytes long, or is closed."""
         changed = asyncio.Event()
 

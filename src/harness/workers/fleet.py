@@ -8,7 +8,7 @@ from contextlib import suppress
 from harness import log
 from harness.config.workers_table import WorkersTable
 from harness.engine.engine import Engine
-from harness.execution.executor import Ending, Handle, Phase, RunRef
+from harness.execution.executor import Ending, Handle, HandleState, RunRef
 from harness.execution.plan import Plan
 from harness.model.changes import WorkersChanged
 from harness.model.errors import Unavailable
@@ -73,7 +73,7 @@ class Fleet:
         try:
             assignment.save(self._store.notes)
         except Unavailable as error:  # the next daemon would not know where it runs
-            handle.end_here(Ending(Outcome.FAILED, now, error=str(error), agent_started=False))
+            handle.end_locally(Ending(Outcome.FAILED, now, error=str(error), agent_started=False))
         else:
             run = self._remote_run(handle)
             self._follow(run, self._starts.spawn("start on a worker", run.start(plan, ready)))
@@ -104,7 +104,7 @@ class Fleet:
             handle.log.drop_last_line()
             assignment.given_up_at = None
             handle.save()
-            handle.move(Phase.RUNNING)
+            handle.set_state(HandleState.RUNNING)
             if not assignment.durable:
                 handle.stop(Outcome.INTERRUPTED)
         else:
@@ -158,7 +158,7 @@ class Fleet:
 
     def _check(self, handle: RemoteHandle, task: asyncio.Task[None]) -> None:
         assignment = handle.assignment
-        handle.check_on(self.registry.silence(assignment.identity))
+        handle.give_up_if_overdue(self.registry.silence(assignment.identity))
         if handle.given_up and not self._store.runs.get(*assignment.ref):  # nothing to correct
             assignment.delete(self._store.notes)
             del self._runs[assignment.token]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from harness import log
 from harness.clock import Clock
 from harness.execution.ending import overrules
-from harness.execution.executor import Ending, Phase
+from harness.execution.executor import Ending, HandleState
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
 from harness.store.store import Store
@@ -30,7 +30,7 @@ class RemoteHandle:
         self.log = LogCopy(self.folder.log(assignment.ref.run_id), clock, assignment.given_up_at)
         self.output = self.log.output
         self.outlives_daemon = assignment.durable
-        self.phase = Phase.STOPPING if assignment.stop else Phase.STARTING
+        self.state = HandleState.STOPPING if assignment.stop else HandleState.STARTING
         self.on_change: Callable[[], None] = lambda: None
         self.on_stop: Callable[[], None] = lambda: None
         """For its RemoteRun."""
@@ -50,7 +50,7 @@ class RemoteHandle:
         if overrules(outcome, self.assignment.stop) and not self._ending.done():
             self.assignment.stop = outcome
             self.save()
-            self.move(Phase.STOPPING)
+            self.set_state(HandleState.STOPPING)
             self.on_stop()
 
     def detach(self) -> None:
@@ -65,9 +65,9 @@ class RemoteHandle:
     def resize(self, rows: int, columns: int) -> None:
         """Its terminal keeps its size."""
 
-    def move(self, phase: Phase) -> None:
-        if self.phase not in (phase, Phase.STOPPING):
-            self.phase = phase
+    def set_state(self, state: HandleState) -> None:
+        if self.state not in (state, HandleState.STOPPING):
+            self.state = state
             harness = self.assignment.ref.harness
             with log.contained("cannot handle a run's change of state", harness=harness):
                 self.on_change()
@@ -76,7 +76,7 @@ class RemoteHandle:
         self.output.close()
         self._ending.set_result(ending)
 
-    def end_here(self, ending: Ending) -> None:
+    def end_locally(self, ending: Ending) -> None:
         """End it without word from the worker, and write the log's last line here."""
         self.log.close_with(ending.last_line(self.assignment.ref.run_id))
         self.end(ending)
@@ -86,9 +86,9 @@ class RemoteHandle:
         if not (self.given_up or self._ending.done()):
             self.assignment.given_up_at = self.log.offset
             self.save()
-            self.end_here(ending)
+            self.end_locally(ending)
 
-    def check_on(self, silence: float) -> None:
+    def give_up_if_overdue(self, silence: float) -> None:
         """Give up if its worker has been silent for too long."""
         assignment, now = self.assignment, self._clock.now()
         if assignment.stop is Outcome.INTERRUPTED:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from harness import log
 from harness.clock import Clock
-from harness.execution.executor import Phase
+from harness.execution.executor import HandleState
 from harness.execution.plan import Plan
 from harness.model.errors import HarnessError
 from harness.paths import private_opener
@@ -75,7 +75,7 @@ class WorkerHandlers:
                 reason = getattr(error, "strerror", None) or str(error)
                 refusals[start.token] = Progress(missing=True, refusal=reason)
                 log.error("a start failed", **start.plan.ref._asdict(), error=error)
-            queries.append(Query(start.token, len(start.first_line.encode()), Phase.STARTING))
+            queries.append(Query(start.token, len(start.first_line.encode()), HandleState.STARTING))
         for query in queries:
             run = self._runs.by_token.get(query.token)
             if run is None:  # it will be reported as missing, so it must never start

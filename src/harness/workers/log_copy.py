@@ -33,7 +33,7 @@ class LogCopy:
                 self._failed = True
                 log.error("cannot write a log", file=self.output.path, error=error.strerror)
         self.offset += len(data)
-        self.output.grew(data, self.output.size)
+        self.output.append(data, self.output.size)
 
     def close_with(self, last_line: str) -> None:
         """Append a line that the worker's log lacks. Later output overwrites it."""
@@ -41,7 +41,7 @@ class LogCopy:
         line = line if self.output.scrollback[-1:] in (b"", b"\n") else b"\n" + line
         with suppress(OSError):
             self._write(line)
-        self.output.grew(line, self.output.size)
+        self.output.append(line, self.output.size)
 
     def drop_last_line(self) -> None:
         with suppress(OSError):

@@ -8,7 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Base64Bytes
 
-from harness.execution.executor import Phase
+from harness.execution.executor import HandleState
 from harness.execution.plan import Plan
 from harness.model.records import Json, Outcome
 from harness.model.units import MIB
@@ -80,7 +80,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Progress:
-    phase: Phase = Phase.STARTING
+    state: HandleState = HandleState.STARTING
     data: Base64Bytes = b""
     """The next piece of its log."""
     ending: Json | None = None
@@ -119,11 +119,11 @@ class Start:
 
 @dataclass(frozen=True)
 class Query:
-    """Asks for a run's progress since this log offset and phase. It may also stop the run."""
+    """Asks for a run's progress since this log offset and state. It may also stop the run."""
 
     token: str
     offset: int
-    phase: Phase
+    state: HandleState
     stop: Outcome | None = None
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from harness import log
 from harness.clock import Clock
 from harness.execution import output
-from harness.execution.executor import Ending, Phase
+from harness.execution.executor import Ending, HandleState
 from harness.execution.plan import Plan
 from harness.model.errors import HarnessError
 from harness.model.records import Outcome, Reason
@@ -49,7 +49,7 @@ class RemoteRun:
         self._calls = calls
         self._clock = clock
         self._call: asyncio.Task[None] | None = None
-        self._phase = Phase.STARTING
+        self._state = HandleState.STARTING
         """As the worker last reported it."""
         self._sent = False
         self._unconfirmed_boot: str | None = None
@@ -125,7 +125,7 @@ class RemoteRun:
         assignment = self._assignment
         try:
             lease = self._ticket()
-            query = Query(assignment.token, self.handle.log.offset, self._phase, assignment.stop)
+            query = Query(assignment.token, self.handle.log.offset, self._state, assignment.stop)
             await self._apply(await self._calls.ask(lease.queue, query), lease)
         except NoAnswer:
             await asyncio.sleep(link.RETRY_SECONDS)
@@ -139,9 +139,9 @@ class RemoteRun:
             # Only the process that got the start can be sure that the run never began.
             self._end_locally(self._not_taken() if self._unconfirmed_boot == lease.boot else lost)
             return
-        self._unconfirmed_boot, self._phase = None, progress.phase
+        self._unconfirmed_boot, self._state = None, progress.state
         handle.log.add(progress.data)
-        handle.move(progress.phase)
+        handle.set_state(progress.state)
         if progress.ending:
             for file, size in progress.files.items():
                 await self._fetch(file, min(size, output.MAX_RUN_LOG), lease)
@@ -182,4 +182,4 @@ class RemoteRun:
         if ending.reason is Reason.NOT_TAKEN:  # or its firing would come straight back
             self._registry.mark_silent(self._assignment.identity)
         if not self.handle.given_up:
-            self.handle.end_here(ending)
+            self.handle.end_locally(ending)

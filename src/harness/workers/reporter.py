@@ -50,7 +50,7 @@ class Reporter:
         if any(ended):
             return AFTER_AN_ENDING
         new_phase = any(
-            run and run.phase is not query.phase for run, query in zip(runs, queries, strict=True)
+            run and run.state is not query.state for run, query in zip(runs, queries, strict=True)
         )
         return AFTER_OUTPUT if unread or new_phase else MAX_WAIT
 
@@ -65,10 +65,10 @@ class Reporter:
             return Progress(missing=True)
         data = _read(self._log(run), query.offset, share if self._unread(query) else 0)
         if len(data) == share or not run.ending:
-            return Progress(run.phase, data)
+            return Progress(run.state, data)
         files = {name: path.stat().st_size for name, path in self._files(run).items()}
         ago = max(0, (self._clock.now() - run.ending.at).total_seconds())
-        return Progress(run.phase, data, run.ending.to_json(), ago, files)
+        return Progress(run.state, data, run.ending.to_json(), ago, files)
 
     def _log(self, run: WorkerRun) -> Path:
         return self._store.folder(run.ref.harness).log(run.ref.run_id)

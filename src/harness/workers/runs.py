@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import log
 from harness.clock import Clock
-from harness.execution.executor import Ending, Handle, Phase, RunRef
+from harness.execution.executor import Ending, Handle, HandleState, RunRef
 from harness.execution.local import LocalExecutor
 from harness.execution.plan import Plan
 from harness.model.errors import Unavailable
@@ -37,8 +37,8 @@ class WorkerRun:
     stop_outcome: Outcome | None = None
 
     @property
-    def phase(self) -> Phase:
-        return self.handle.phase if self.handle else Phase.RUNNING
+    def state(self) -> HandleState:
+        return self.handle.state if self.handle else HandleState.RUNNING
 
     def stop(self, outcome: Outcome) -> None:
         """Signal the run once, though the daemon repeats the stop in every call."""
@@ -52,7 +52,7 @@ class WorkerRuns:
         self.by_token: dict[str, WorkerRun] = {}
         self.homes = store.state_folder / "homes"
         self.changed = asyncio.Event()
-        """Set, and replaced, when a run writes, changes its phase or ends."""
+        """Set, and replaced, when a run writes, changes its state or ends."""
         self._store = store
         self._clock = clock
         self._executor = LocalExecutor(store.jobs_folder, environ, clock, store.notes)

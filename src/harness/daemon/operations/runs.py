@@ -103,7 +103,7 @@ async def await_output(
     handle = engine.handle(name, run_id)
     if handle is None or handle.output.path != engine.store.folder(name).log(run_id):
         return {"live": False}
-    await handle.output.changed_from(size)
+    await handle.output.wait_for_change(size)
     return {"live": not handle.output.closed, "size": handle.output.size}
 
 
