@@ -5,12 +5,10 @@ from datetime import UTC, datetime
 
 from harness.daemon import views
 from harness.model.records import RunRecord
-from harness.protocol.messages import AgentUsage
 
 
 def test_a_record_reaches_clients_with_every_field_that_is_stored():
     now = datetime.now(UTC)
     values = {f.name: now if "datetime" in str(f.type) else f.name for f in fields(RunRecord)}
-    values["agent"] = {name: name for name in AgentUsage.__annotations__}
     record = RunRecord(**values)
     assert views.record(record) == record.to_json()

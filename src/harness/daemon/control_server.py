@@ -10,8 +10,8 @@ from harness import log
 from harness.clock import Clock
 from harness.config.problems import ConfigError
 from harness.daemon.connection import Connection
-from harness.daemon.control_socket import ControlSocket
 from harness.daemon.feed import Feed
+from harness.daemon.host import ControlSocket
 from harness.daemon.operations import QUERIES, Parts, perform
 from harness.daemon.roles import Role, local_user
 from harness.model.errors import CannotStart, HarnessError

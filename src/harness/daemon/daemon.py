@@ -16,8 +16,8 @@ from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
 from harness.daemon.shutdown import Shutdown
 from harness.daemon.status import StatusView
+from harness.engine.context import Workers
 from harness.engine.engine import Engine
-from harness.engine.workers import Workers
 from harness.protocol.messages import Status
 from harness.store.database import open_database
 from harness.store.store import Store

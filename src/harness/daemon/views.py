@@ -12,7 +12,7 @@ from harness.engine.history import BUSY_REASONS
 from harness.engine.queue import Waiting
 from harness.engine.resident import Resident
 from harness.model.firing import Firing
-from harness.model.records import Json, Outcome, RunRecord
+from harness.model.records import Outcome, RunRecord
 from harness.model.units import format_duration, rfc3339
 from harness.model.workers import WorkerStatus
 from harness.protocol import messages as m
@@ -23,46 +23,17 @@ MAX_HELD_LISTED = 1000
 
 
 def record(run: RunRecord) -> m.Record:
+    stored = run.to_json()
     view = m.Record(
-        run_id=run.run_id,
-        trigger=run.trigger,
-        outcome=run.outcome,
-        started_at=rfc3339(run.started_at),
+        run_id=run.run_id, trigger=run.trigger, outcome=run.outcome, started_at=stored["started_at"]
     )
-    if run.ended_at is not None:
-        view["ended_at"] = rfc3339(run.ended_at)
-    if run.exit_code is not None:
-        view["exit_code"] = run.exit_code
-    if run.signal is not None:
-        view["signal"] = run.signal
-    if run.error is not None:
-        view["error"] = run.error
-    if run.source is not None:
-        view["source"] = run.source
-    if run.event_id is not None:
-        view["event_id"] = run.event_id
-    if run.subject is not None:
-        view["subject"] = run.subject
-    if run.attempt is not None:
-        view["attempt"] = run.attempt
-    if run.reason is not None:
-        view["reason"] = run.reason
-    if run.coalesced is not None:
-        view["coalesced"] = run.coalesced
-    if run.first_window is not None:
-        view["first_window"] = rfc3339(run.first_window)
-    if run.last_window is not None:
-        view["last_window"] = rfc3339(run.last_window)
-    if run.windows is not None:
-        view["windows"] = run.windows
-    if run.agent is not None:
-        view["agent"] = _usage(run.agent)
-    if run.cost_unknown is not None:
-        view["cost_unknown"] = run.cost_unknown
-    if run.approved_by is not None:
-        view["approved_by"] = run.approved_by
-    if run.worker is not None:
-        view["worker"] = run.worker
+    for key in (
+        "ended_at", "exit_code", "signal", "error", "source", "event_id", "subject", "attempt",
+        "reason", "coalesced", "first_window", "last_window", "windows", "agent", "cost_unknown",
+        "approved_by", "worker",
+    ):  # fmt: skip
+        if key in stored:
+            view[key] = stored[key]
     return view
 
 
@@ -87,7 +58,7 @@ def queued(waiting: Waiting) -> m.Queued:
     return view
 
 
-def harnesses(engine: Engine) -> list[m.Harness]:
+def harnesses(engine: Engine, /) -> list[m.Harness]:
     return [describe(engine, name) for name in engine.tables()]
 
 
@@ -125,7 +96,7 @@ def describe(engine: Engine, name: str, max_held: int = MAX_HELD_LISTED) -> m.Ha
     return view
 
 
-def sources(engine: Engine) -> list[m.Source]:
+def sources(engine: Engine, /) -> list[m.Source]:
     return [source.view() for source in engine.sources.by_reference.values()]
 
 
@@ -137,7 +108,7 @@ def deliveries(engine: Engine, reference: str | None, limit: int) -> list[m.Deli
     return [delivery.view() for delivery in heapq.nlargest(limit, records)]
 
 
-def profiles(engine: Engine) -> list[m.Profile]:
+def profiles(engine: Engine, /) -> list[m.Profile]:
     active, views = engine.active_profile(), []
     for name, table in engine.config.profiles.items():
         view = m.Profile(
@@ -149,7 +120,7 @@ def profiles(engine: Engine) -> list[m.Profile]:
     return views
 
 
-def workers(engine: Engine) -> list[m.Worker]:
+def workers(engine: Engine, /) -> list[m.Worker]:
     return [_worker(engine, worker) for worker in engine.workers()]
 
 
@@ -203,7 +174,7 @@ def _add_settings(view: m.Harness, engine: Engine, harness: TriggeredHarness) ->
 
 def _add_work(view: m.Harness, engine: Engine, name: str, max_held: int) -> None:
     store = engine.store
-    recent = [run.record for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
+    recent = [record(run.record) for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
     view["running"] = [record(run.record) for run in engine.in_flight.live(name)]
     view["held"] = [_held(firing) for firing in store.firings.held(name, max_held)]
     view["held_count"] = store.firings.backlog(name).firings
@@ -211,8 +182,8 @@ def _add_work(view: m.Harness, engine: Engine, name: str, max_held: int) -> None
     view["recent"] = [_summary(run) for run in recent]
     view["consecutive_failures"] = store.runs.totals(name).consecutive_failures
     if recent:
-        not_skipped = (run for run in recent if run.outcome is not Outcome.SKIPPED)
-        view["last_run"] = record(next(not_skipped, recent[0]))
+        not_skipped = (run for run in recent if run["outcome"] != Outcome.SKIPPED)
+        view["last_run"] = next(not_skipped, recent[0])
 
 
 def _add_spending(view: m.Harness, engine: Engine, harness: TriggeredHarness) -> None:
@@ -234,18 +205,10 @@ def _add_spending(view: m.Harness, engine: Engine, harness: TriggeredHarness) ->
         view["limited_until"] = rfc3339(until)
 
 
-def _usage(stored: Json) -> m.AgentUsage:
-    view = m.AgentUsage()
-    for key in ("cost_usd", "turns", "input_tokens", "output_tokens", "denials", "session_id"):
-        if key in stored:
-            view[key] = stored[key]
-    return view
-
-
-def _summary(run: RunRecord) -> m.RunSummary:
-    view = m.RunSummary(outcome=run.outcome)
-    if run.agent is not None:
-        view["agent"] = _usage(run.agent)
+def _summary(run: m.Record) -> m.RunSummary:
+    view = m.RunSummary(outcome=run["outcome"])
+    if "agent" in run:
+        view["agent"] = run["agent"]
     return view
 
 

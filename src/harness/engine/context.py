@@ -1,21 +1,24 @@
 """What every part of the engine shares."""
 
 from collections import Counter
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
+from harness.config.workers_table import WorkersTable
 from harness.engine.in_flight import InFlight
-from harness.engine.workers import Workers
-from harness.execution.executor import Executor
+from harness.execution.executor import Executor, Handle, RunRef
+from harness.execution.plan import Plan
 from harness.model.firing import Firing
 from harness.model.retry import RetryPolicy
+from harness.model.workers import WorkerStatus
 from harness.store.store import Store
 from harness.tasks import Tasks
 
@@ -30,6 +33,29 @@ class TriggeredHarness(NamedTuple):
     def retry_policy(self) -> RetryPolicy:
         on_failure = self.table.restart_policy == "on-failure"
         return RetryPolicy(on_failure, self.table.durable, self.table.restart_delay)
+
+
+class Workers(Protocol):
+    def apply(self, table: WorkersTable | None) -> None: ...
+
+    def statuses(self) -> list[WorkerStatus]: ...
+
+    def slots(self, pool: str) -> dict[str, int]:
+        """The number of slots of each worker that takes runs now, by name."""
+
+    def is_awaited(self, worker: str) -> bool:
+        """Whether the worker may be alive, but has not had time to greet this daemon yet."""
+
+    def start(self, plan: Plan, worker: str, ready: Awaitable[object] | None) -> Handle:
+        """See `Executor.start`."""
+
+    def reattach(self, ref: RunRef) -> Handle | None:
+        """See `Executor.reattach`."""
+
+    async def probe(self) -> str | None:
+        """Why the workers cannot be reached just now, if so."""
+
+    async def close(self) -> None: ...
 
 
 @dataclass

@@ -1,9 +1,9 @@
 """The engine as the rest of the daemon sees it: one class, with a method for each operation."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 
 from harness import log
@@ -12,9 +12,8 @@ from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
 from harness.config.project import Project
-from harness.engine.cancellations import Cancellations
 from harness.engine.clock_jumps import ClockJumps
-from harness.engine.context import Context, TriggeredHarness
+from harness.engine.context import Context, TriggeredHarness, Workers
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
 from harness.engine.gate_watcher import GateWatcher
@@ -27,7 +26,6 @@ from harness.engine.resident import Resident
 from harness.engine.residents import Residents
 from harness.engine.states import States
 from harness.engine.supervisor import Supervisor
-from harness.engine.workers import Workers
 from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.local import LocalExecutor
 from harness.model.changes import FiringLeft, GatesChanged, HarnessChanged
@@ -39,8 +37,8 @@ from harness.model.errors import (
     UsageError,
     suggestion,
 )
-from harness.model.firing import Decision, Firing, Wait
-from harness.model.records import Outcome, Reason, RunRecord, State, Trigger
+from harness.model.firing import Decision, Firing
+from harness.model.records import Outcome, RunRecord, State, Trigger
 from harness.model.schedule import Windows
 from harness.model.workers import WorkerStatus
 from harness.payloads.envelope import Event
@@ -81,9 +79,8 @@ class Engine:
         self._states = States(context)
         self._gates = gates = Gates(context)
         self._history = history = History(context)
-        self._queue = Queue(context, gates, history)
         self._dispatcher = Dispatcher(context, gates, history, self._watch)
-        self._cancellations = Cancellations(context, history, self._dispatcher)
+        self._queue = Queue(context, gates, history, self._dispatcher)
         self._intake = Intake(context, gates, history, self._dispatcher)
         self._finisher = Finisher(context, gates, history, self._intake)
         self._supervisor = Supervisor(context, self._dispatcher, self._finisher)
@@ -97,6 +94,20 @@ class Engine:
         self.sources = Sources(for_sources)
         self._scheduler = Scheduler(for_sources, zone, self._record_missed)
         self.bus.on(FiringLeft, self._firing_left)
+
+        # Queries that one part answers by itself
+        self.find_triggered = context.find_triggered
+        self.within_hours = context.within_hours
+        self.closed_gates = gates.closed
+        self.is_paused = gates.is_paused
+        self.over_budget = gates.over_budget
+        self.limited_until = gates.limited_until
+        self.skip_count = history.skip_count
+        self.waiting = self._queue.waiting
+        self.detachable_runs = self._supervisor.detachable
+        self.next_run_at = self._scheduler.next_run_at
+        self.active_profile = self._residents.active_profile
+        self.unloaded_projects = self._residents.unloaded_projects
 
     # The daemon's life
 
@@ -121,8 +132,8 @@ class Engine:
         self._residents.apply()
         self._states.apply()
         with log.contained("cannot apply the config to the held firings"):
-            self._cancellations.mark_unbound()
-            self._cancellations.proceed()
+            self._queue.mark_unbound_for_cancel()
+            self._queue.cancel_marked()
             self._queue.require_approvals()
         self._dispatcher.dispatch()
         self._scheduler.apply(config.harnesses)
@@ -134,7 +145,7 @@ class Engine:
         self._residents.tick()
         self._supervisor.tick()
         with suppress(Unavailable):  # the next tick tries again
-            self._cancellations.proceed()
+            self._queue.cancel_marked()
             self._clock_jumps.tick()
             self._dispatcher.wake()
             self._gate_watcher.tick()
@@ -212,12 +223,12 @@ class Engine:
         for run in runs:
             run.stop(Outcome.CANCELLED)
         if run_id is None:
-            self._cancellations.mark_all(name)
+            self._queue.mark_for_cancel(name)
             self.store.runs.clear_failing(name)
-            self._cancellations.proceed()
+            self._queue.cancel_marked()
         self._context.announce(HarnessChanged(name))
         await _wait_briefly(run.handle for run in runs)
-        await self._cancellations.wait()
+        await self._queue.wait_for_cancels()
         return self.state_of(name)
 
     def pause(self, name: str | None) -> None:
@@ -283,9 +294,6 @@ class Engine:
     def find(self, name: str) -> TriggeredHarness | Resident | None:
         return self._residents.by_name.get(name) or self.find_triggered(name)
 
-    def find_triggered(self, name: str) -> TriggeredHarness | None:
-        return self._context.find_triggered(name)
-
     def harness(self, name: str) -> TriggeredHarness | Resident:
         """Raises UnknownHarness."""
         if found := self.find(name):
@@ -313,33 +321,6 @@ class Engine:
     def state_of(self, name: str) -> State:
         return resident.state if (resident := self.resident(name)) else self._states.of(name)
 
-    def next_run_at(self, name: str) -> datetime | None:
-        return self._scheduler.next_run_at(name)
-
-    def waiting(
-        self, name: str | None, words: Sequence[str], limit: int, offset: int
-    ) -> Iterator[Waiting]:
-        """Held firings in the order in which they will start, with what each waits for."""
-        return self._queue.waiting(name, words, limit, offset)
-
-    def skip_count(self, name: str, *reasons: Reason) -> int:
-        return self._history.skip_count(name, *reasons)
-
-    def closed_gates(self, harness: TriggeredHarness) -> list[Wait]:
-        return self._gates.closed(harness)
-
-    def is_paused(self, name: str | None = None) -> bool:
-        return self._gates.is_paused(name)
-
-    def within_hours(self, table: HarnessTable) -> bool:
-        return self._context.within_hours(table)
-
-    def over_budget(self, harness: TriggeredHarness, *, reserved: bool = True) -> bool:
-        return self._gates.over_budget(harness, reserved=reserved)
-
-    def limited_until(self, harness: TriggeredHarness) -> datetime | None:
-        return self._gates.limited_until(harness)
-
     def stuck_runs(self) -> set[str]:
         """The harnesses with a start or an ending that cannot be recorded."""
         return self._dispatcher.stuck | {run.name for run in self.in_flight if run.ending}
@@ -347,15 +328,6 @@ class Engine:
     def stuck_schedules(self) -> set[str]:
         """The harnesses with a window that is due, and cannot be recorded."""
         return self._scheduler.stuck
-
-    def detachable_runs(self) -> list[Run]:
-        return self._supervisor.detachable()
-
-    def active_profile(self) -> str | None:
-        return self._residents.active_profile()
-
-    def unloaded_projects(self) -> dict[str, str]:
-        return self._residents.unloaded_projects()
 
     def workers(self) -> list[WorkerStatus]:
         return self._context.workers.statuses() if self._context.workers else []

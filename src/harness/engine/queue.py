@@ -1,18 +1,25 @@
-"""Held firings: what each waits for, and letting one go ahead or dropping it."""
+"""Held firings: what each waits for, and approving or cancelling them."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
+from harness import log
 from harness.engine.context import Context
+from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.model.changes import FiringsInterrupted, HarnessChanged
 from harness.model.errors import UnknownFiring, UsageError
 from harness.model.firing import Firing, FiringState, Wait
 from harness.model.records import Outcome, RunRecord
+
+CANCEL_BATCH = 100
+BETWEEN_BATCHES = 0.002
+"""Seconds. Serving a request takes several turns of the loop, so `sleep(0)` is not enough."""
 
 
 class Waiting(NamedTuple):
@@ -22,15 +29,20 @@ class Waiting(NamedTuple):
 
 
 class Queue:
-    def __init__(self, context: Context, gates: Gates, history: History) -> None:
+    def __init__(
+        self, context: Context, gates: Gates, history: History, dispatcher: Dispatcher
+    ) -> None:
         self._context = context
         self._firings = context.store.firings
         self._gates = gates
         self._history = history
+        self._dispatcher = dispatcher
+        self._cancel_task: asyncio.Task[None] | None = None
 
     def waiting(
         self, name: str | None, words: Sequence[str], limit: int, offset: int
     ) -> Iterator[Waiting]:
+        """Held firings in the order in which they will start, with what each waits for."""
         gate_of = cache(self._holding_gate)
         for firing in self._firings.in_start_order(name, words, limit, offset):
             yield self._explain(firing, *gate_of(firing.harness, firing.is_manual))
@@ -49,6 +61,26 @@ class Queue:
         self._firings.update(firing)
         self._context.announce(HarnessChanged(firing.harness))
         return self._explain(firing, *self._holding_gate(firing.harness, firing.is_manual))
+
+    def mark_for_cancel(self, name: str) -> None:
+        self._mark(name, self._firings.sources(name))
+
+    def mark_unbound_for_cancel(self) -> None:
+        """Mark the firings whose harness has left the config, or no longer binds their source."""
+        for name in self._firings.backlogs():
+            sources = self._firings.sources(name)
+            self._mark(name, [s for s in sources if not self._context.binds(name, s)])
+
+    def cancel_marked(self) -> None:
+        """Cancel a batch now, and the rest in the background. Raises Unavailable."""
+        if not self._cancel_task or self._cancel_task.done():
+            self._cancel_batch()
+            if self._context.cancelling:
+                self._cancel_task = self._context.tasks.spawn("cancel", self._cancel_rest())
+
+    async def wait_for_cancels(self) -> None:
+        if self._cancel_task:
+            await asyncio.wait([self._cancel_task])
 
     def require_approvals(self) -> None:
         """When `approval` is turned on, the firings that are held already need it too."""
@@ -99,3 +131,32 @@ class Queue:
         else:
             wait = Wait.SLOT
         return Waiting(firing, wait, max(filter(None, (firing.not_before, opens_at)), default=None))
+
+    def _mark(self, name: str, sources: Collection[str | None]) -> None:
+        if sources:
+            ids = self._firings.held_from(name, sources)
+            self._context.cancelling.setdefault(name, []).extend(ids)
+
+    async def _cancel_rest(self) -> None:
+        while self._context.cancelling:
+            await asyncio.sleep(BETWEEN_BATCHES)
+            self._cancel_batch()
+        self._dispatcher.dispatch()
+
+    def _cancel_batch(self) -> None:
+        for name, ids in list(self._context.cancelling.items()):
+            with self._context.store.db.transaction():
+                for firing in filter(None, map(self._firings.get, ids[:CANCEL_BATCH])):
+                    self._cancel_one(firing)
+            del ids[:CANCEL_BATCH]
+            if not ids:
+                del self._context.cancelling[name]
+
+    def _cancel_one(self, firing: Firing) -> None:
+        harness = self._context.owner_of(firing)
+        # A retry's last try has a record already. In a durable queue, it may have been pruned.
+        if firing.attempt > 1 and harness and not harness.table.durable:
+            log.warning("a retry is dropped", harness=harness.name, event_id=firing.event_id)
+            self._history.dequeue(firing, None)
+        else:
+            self._history.drop(firing, Outcome.CANCELLED)

@@ -7,9 +7,8 @@ from harness.protocol import messages as m
 RunOrder = Literal["started", "name", "run_id", "subject", "outcome", "took", "cost"]
 
 
-class Queries(Protocol):
-    """These change nothing, so a read-only connection may use them."""
-
+class Operations(Protocol):
+    # Queries. They change nothing, so a read-only connection may use them.
     async def status(self) -> m.Status: ...
     async def jobs(self) -> list[m.Harness]: ...
     async def describe(self, *, name: str) -> m.Harness: ...
@@ -70,11 +69,7 @@ class Queries(Protocol):
         self, *, name: str, read_only: bool = False, run_id: int | None = None
     ) -> m.Attached: ...
 
-    # Last, as it hides the builtin from the annotations that follow it.
-    async def list(self) -> list[m.Harness]: ...
-
-
-class Commands(Protocol):
+    # Commands
     async def replay(self, *, name: str, run_id: int, wait: bool = False) -> m.Fired: ...
     async def start(self, *, name: str, seconds: float | None = None) -> m.HarnessState: ...
     async def stop(self, *, name: str, run_id: int | None = None) -> m.HarnessState: ...
@@ -110,6 +105,5 @@ class Commands(Protocol):
         create: bool = False,
     ) -> m.Saved: ...
 
-
-class Operations(Queries, Commands, Protocol):
-    pass
+    # A query. It is last, as it hides the builtin from the annotations that follow it.
+    async def list(self) -> list[m.Harness]: ...

@@ -50,11 +50,11 @@ class Firings:
         """Store a firing last in the queue, or else first, or in the place of another."""
         if first:
             query = "SELECT coalesce(min(position), 1) - 1 FROM firings WHERE harness = ?"
-            position = self._db.read(query, (firing.harness,)).fetchone()[0]
+            position = self._db.scalar(query, (firing.harness,))
         elif place_of:
             position = place_of.position
         else:
-            position = self._db.read("SELECT coalesce(max(id), 0) + 1 FROM firings").fetchone()[0]
+            position = self._db.scalar("SELECT coalesce(max(id), 0) + 1 FROM firings")
         # A manual firing waits for a run with its key, but not for a held firing with it.
         behind = bool(firing.key and not firing.is_manual and self._first_with_key(firing))
         row = _row(firing) | {"id": None, "position": position, "behind": behind}
@@ -143,7 +143,7 @@ class Firings:
 
     def unapproved(self) -> int:
         query = "SELECT count(*) FROM firings WHERE state = 'unapproved'"
-        return int(self._db.read(query).fetchone()[0])
+        return int(self._db.scalar(query))
 
     def running(self) -> list[Firing]:
         return list(self._all("WHERE state = 'running'", ()))
@@ -183,7 +183,7 @@ class Firings:
 
     def next_due(self) -> datetime | None:
         query = "SELECT min(not_before) FROM firings WHERE state = 'delayed'"
-        return _from_timestamp(self._db.read(query).fetchone()[0])
+        return _from_timestamp(self._db.scalar(query))
 
     def remove_stray_files(self) -> None:
         """A crash can leave the file of a firing that was never committed, or has ended."""
@@ -193,7 +193,7 @@ class Firings:
 
     def _first_with_key(self, firing: Firing) -> int | None:
         query = "SELECT min(id) FROM firings WHERE harness = ? AND key = ?"
-        number: int | None = self._db.read(query, (firing.harness, firing.key)).fetchone()[0]
+        number: int | None = self._db.scalar(query, (firing.harness, firing.key))
         return number
 
     def _one(self, clause: str, values: Values) -> Firing | None:

@@ -13,8 +13,7 @@ class Notes:
 
     def note(self, topic: str, subject: str) -> Any:
         query = "SELECT value FROM notes WHERE topic = ? AND subject = ?"
-        row = self._db.read(query, (topic, subject)).fetchone()
-        return json.loads(row[0]) if row else None
+        return json.loads(self._db.scalar(query, (topic, subject)) or "null")
 
     def notes(self, topic: str) -> Json:
         rows = self._db.read("SELECT subject, value FROM notes WHERE topic = ?", (topic,))

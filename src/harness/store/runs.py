@@ -194,7 +194,7 @@ class Runs:
 
     def count(self, search: Search) -> int:
         where, values = search.clause()
-        return int(self._db.read(f"SELECT count(*) FROM runs {where}", values).fetchone()[0])
+        return int(self._db.scalar(f"SELECT count(*) FROM runs {where}", values))
 
     def get(self, harness: str, run_id: int) -> StoredRun | None:
         found = self._select("WHERE harness = ? AND run_id = ?", (harness, run_id))

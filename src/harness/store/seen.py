@@ -13,7 +13,7 @@ class Seen:
 
     def has(self, source: str, identity: bytes, now: datetime) -> bool:
         query = "SELECT 1 FROM seen WHERE source = ? AND digest = ? AND expires_at > ?"
-        return bool(self._db.read(query, (source, _digest(identity), now.timestamp())).fetchone())
+        return bool(self._db.scalar(query, (source, _digest(identity), now.timestamp())))
 
     def add(
         self, source: str, identities: Iterable[bytes], until: datetime, at_most: int | None
@@ -21,7 +21,7 @@ class Seen:
         """Remember these IDs until then. Past `at_most` for the source, the oldest go."""
         with self._db.transaction():
             query = "SELECT coalesce(max(sequence), 0) FROM seen WHERE source = ?"
-            last = self._db.read(query, (source,)).fetchone()[0]
+            last = self._db.scalar(query, (source,))
             for identity in identities:
                 last += 1
                 row = (source, _digest(identity), last, until.timestamp())

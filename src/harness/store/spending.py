@@ -40,11 +40,11 @@ class Spending:
 
     def runs(self, harness: str, now: datetime) -> int:
         query = f"SELECT count(*) FROM starts WHERE harness = ? AND {_IN_DAY} AND counted"
-        return int(self._db.read(query, (harness, *_day(now))).fetchone()[0])
+        return int(self._db.scalar(query, (harness, *_day(now))))
 
     def unknown_costs(self, harness: str, now: datetime) -> int:
         query = f"SELECT count(*) FROM starts WHERE harness = ? AND {_IN_DAY} AND cost_unknown"
-        return int(self._db.read(query, (harness, *_day(now))).fetchone()[0])
+        return int(self._db.scalar(query, (harness, *_day(now))))
 
     def cost(self, harness: str | None, now: datetime) -> float:
         """The last 24 hours' cost of one harness, or of all."""
@@ -54,7 +54,7 @@ class Spending:
             f" WHERE {condition} {_IN_DAY} AND cost_usd IS NOT NULL"
         )
         # Ten runs at $0.10 have spent $1, though their floats sum to a hair less.
-        return round(float(self._db.read(query, (*names, *_day(now))).fetchone()[0]), 9)
+        return round(float(self._db.scalar(query, (*names, *_day(now)))), 9)
 
     def outcomes_by_hour(self, now: datetime) -> list[Counter[str]]:
         """The last 24 hours, oldest first."""

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from harness import log
 from harness.model.errors import Unavailable
@@ -26,6 +27,11 @@ class Database:
             return self.connection.execute(query, values)
         except sqlite3.Error as error:
             raise Unavailable(f"cannot read the database: {error}") from error
+
+    def scalar(self, query: str, values: Values = ()) -> Any:
+        """The first value of the first row, or None if there is no row."""
+        row = self.read(query, values).fetchone()
+        return row[0] if row else None
 
     def write(self, statement: str, values: Values = ()) -> sqlite3.Cursor:
         """Part of the open transaction, or else committed by itself. Raises Unavailable."""

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
+from harness.config.daemon_tables import ServerTable
 from harness.config.model import Config
 from harness.config.program_table import ProgramTable
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program
 from harness.execution.terminal import Command
 from harness.installation import resolve_harness
+from harness.model.errors import CannotStart
+from harness.model.units import is_loopback
+from harness.sources.webhook.server import tls_context
 
 
 def rejected(errors: list[str]) -> list[Finding]:
@@ -34,3 +38,31 @@ def check_source_programs(config: Config, environ: Mapping[str, str]) -> Iterato
             argv, folder, env = table.launch
             command = Command(resolve_harness(argv), folder, {**environ, **env})
             yield from check_program(reference, command, table.env_files)
+
+
+def check_server(server: ServerTable) -> Iterator[Finding]:
+    webhooks, metrics = server.webhook_listen, server.metrics_listen
+    if webhooks and not is_loopback(webhooks.host) and not server.webhook_tls_cert_file:
+        message = f"webhook_listen {webhooks} is not on loopback and has no TLS"
+        fix = "bind 127.0.0.1 behind a proxy, or set webhook_tls_cert_file and webhook_tls_key_file"
+        yield Finding("warning", "no_tls", "server", message, fix)
+    if metrics and not is_loopback(metrics.host) and not server.metrics_token_file:
+        message = f"metrics_listen {metrics} is not on loopback, so the daemon will not start"
+        yield Finding("error", "open_metrics", "server", message, "set metrics_token_file")
+    if server.enabled and not (server.key or server.authorized_keys_file):
+        fix = "add a [[server.key]] table, or set authorized_keys_file"
+        yield Finding("warning", "no_ssh_keys", "server", "SSH is on, but no key may log in", fix)
+
+
+def check_server_files(server: ServerTable) -> Iterator[Finding]:
+    certificate, key = server.webhook_tls_cert_file, server.webhook_tls_key_file
+    try:
+        if certificate and key:
+            tls_context(certificate, key)
+        if server.metrics_listen and server.metrics_token_file:
+            from harness.daemon.metrics import read_token
+
+            read_token(server)
+    except CannotStart as error:
+        fix = "create or fix that file, without which the daemon will not start"
+        yield Finding("error", "unreadable_file", "server", str(error), fix)

@@ -10,10 +10,15 @@ from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.daemon.doctor.agents import check_agent
-from harness.daemon.doctor.config import check_config, check_source_programs, rejected
+from harness.daemon.doctor.config import (
+    check_config,
+    check_server,
+    check_server_files,
+    check_source_programs,
+    rejected,
+)
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program, check_start
-from harness.daemon.doctor.server import check_server, check_server_files
 from harness.daemon.doctor.sources import check_listener, check_live_source, check_sources
 from harness.daemon.doctor.state import check_recording, check_strays, state_lost
 from harness.daemon.doctor.work import check_concurrency, check_work, check_workers

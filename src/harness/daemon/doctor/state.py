@@ -1,15 +1,20 @@
 """Checks of the state folder."""
 
+import asyncio
+import os
+import re
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.daemon.doctor.finding import Finding
 from harness.engine.engine import Engine
 from harness.model.units import MIB
-from harness.store.strays import find_strays
+from harness.store.store import Store
 
 LOW_DISK = 64 * MIB
 MAX_STRAYS_LISTED = 20
+_RUN_FILE = re.compile(r"([0-9]{1,18})\.")
 
 
 def state_lost(problem: str) -> Finding:
@@ -35,9 +40,30 @@ def check_recording(engine: Engine) -> Iterator[Finding]:
 
 
 async def check_strays(engine: Engine) -> list[Finding]:
-    strays = await find_strays(engine.store)
+    strays = await _find_strays(engine.store)
     messages = [f"{path} belongs to no recorded run" for path in strays[:MAX_STRAYS_LISTED]]
     if more := len(strays) - len(messages):
         messages.append(f"{more:,} more in {engine.store.state_folder} belong to no recorded run")
     fix = "nothing will prune it, so delete it if you do not need it"
     return [Finding("warning", "stray_file", "state", message, fix) for message in messages]
+
+
+async def _find_strays(store: Store) -> list[Path]:
+    """The files that no record accounts for."""
+    # List them before reading the records, so that a run which starts meanwhile has one.
+    listing = await asyncio.to_thread(_list_files, store.jobs_folder)
+    strays = store.trash.stuck()
+    for folder, names in listing.items():
+        harness = folder.name.replace("+", "/")
+        run_ids = store.runs.ids(harness)
+        homes = {store.folder(harness).home(key).name for key in store.sessions.keys(harness)}
+        for name in names:
+            run = _RUN_FILE.match(name)
+            has_no_record = run and int(run[1]) not in run_ids
+            if has_no_record or (name.endswith(".home") and name not in homes):
+                strays.append(folder / name)
+    return sorted(filter(os.path.lexists, strays))
+
+
+def _list_files(jobs: Path) -> dict[Path, list[str]]:
+    return {folder: [file.name for file in folder.glob("*")] for folder in jobs.glob("*/")}

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from harness.daemon import views
 from harness.daemon.connection import Connection
 from harness.daemon.operations import daemon, editing, firings, harnesses, runs, session
 from harness.daemon.shutdown import Shutdown
@@ -25,9 +26,9 @@ def _by_name(*operations: Operation) -> dict[str, Operation]:
     return {operation.__name__: operation for operation in operations}
 
 
-QUERIES = {"list": harnesses.list_harnesses} | _by_name(
-    daemon.status, daemon.doctor, daemon.triggers, daemon.deliveries, daemon.workers,
-    harnesses.jobs, harnesses.describe, harnesses.profiles,
+QUERIES = {"list": views.harnesses, "triggers": views.sources} | _by_name(
+    daemon.status, daemon.doctor, daemon.deliveries, views.workers,
+    harnesses.jobs, harnesses.describe, views.profiles,
     firings.queue, firings.await_firing,
     runs.runs, runs.run_page, runs.logs, runs.await_output,
     session.subscribe, session.attach, session.detach,

@@ -18,14 +18,6 @@ async def doctor(view: StatusView, /) -> list[m.Finding]:
     return [finding.view() for finding in await diagnose_running(view)]
 
 
-def triggers(engine: Engine, /) -> list[m.Source]:
-    return views.sources(engine)
-
-
-def workers(engine: Engine, /) -> list[m.Worker]:
-    return views.workers(engine)
-
-
 def deliveries(
     engine: Engine, /, source: str | None = None, limit: Limit = 100
 ) -> list[m.Delivery]:

@@ -14,10 +14,6 @@ from harness.model.units import MAX_DURATION
 from harness.protocol import messages as m
 
 
-def list_harnesses(engine: Engine, /) -> list[m.Harness]:
-    return views.harnesses(engine)
-
-
 def jobs(engine: Engine, /) -> list[m.Harness]:
     return [
         views.describe(engine, name) for name, table in engine.tables().items() if table.triggered
@@ -43,10 +39,6 @@ async def stop(engine: Engine, /, name: str, run_id: Number | None = None) -> m.
 
 def restart(engine: Engine, /, name: str) -> m.HarnessState:
     return _state_after(engine, name, engine.restart(name))
-
-
-def profiles(engine: Engine, /) -> list[m.Profile]:
-    return views.profiles(engine)
 
 
 def use_profile(engine: Engine, /, name: str) -> list[m.Profile]:
