@@ -6,11 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, field_validator
 
-from harness.config.fields import (
-    FilePath,
-    HeaderName,
-    load_context,
-)
+from harness.config.fields import FilePath, HeaderName, load_context
 from harness.config.keys import key
 from harness.config.program_table import ProgramTable
 from harness.config.raw_table import KeyProblems, keys_in
@@ -89,7 +85,7 @@ class ChannelTable(SourceTable):
 
     @property
     def endpoint(self) -> tuple[object, ...]:
-        """Equal for two spellings of one URL."""
+        """The URL in a normal form, to find two channels with the same server."""
         parts = urlsplit(self.url)
         port = parts.port or {"http": 80, "https": 443}[parts.scheme]
         return parts.scheme, parts.hostname, port, parts.path.removesuffix("/"), parts.query

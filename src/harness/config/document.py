@@ -64,15 +64,17 @@ class Document:
         """Refuse other top-level tables. `elsewhere` has a reason for those that are misplaced."""
         for section, content in self.data.items():
             if section in elsewhere:
-                is_named = section in (*SOURCE_KINDS, "profile") and isinstance(content, dict)
-                for where in [(section, name) for name in content] if is_named else [(section,)]:
-                    self.error(where, "", elsewhere[section])
+                if section in (*SOURCE_KINDS, "profile") and isinstance(content, dict):
+                    for name in content:
+                        self.error((section, name), "", elsewhere[section])
+                else:
+                    self.error((section,), "", elsewhere[section])
             elif section not in known:
                 what = "table" if isinstance(content, dict) else "key outside any table"
                 self.error((section,), "", f"unknown {what}{suggestion(section, known)}")
 
     def named_tables(self, section: str) -> Iterator[tuple[str, Json]]:
-        """Each well-named `[section.<name>]`."""
+        """Each `[section.<name>]`. One with a bad name gets an error instead."""
         tables = self.data.get(section, {})
         if not isinstance(tables, dict):
             self.error((section,), "", f"expected tables such as [{section}.<name>]")
@@ -136,9 +138,8 @@ class Document:
         if detail["type"] == "extra_forbidden":
             reason = f"unknown key{suggestion(key, model.model_fields)}"
         else:
-            reason = _REASONS.get(detail["type"]) or re.sub(
-                "^Input should be", "must be", detail["msg"].removeprefix("Value error, ")
-            )
+            message = detail["msg"].removeprefix("Value error, ")
+            reason = _REASONS.get(detail["type"]) or re.sub("^Input should be", "must be", message)
         self.error(where, key, reason, index)
 
     def _problem(self, where: KeyPath, key: str, reason: str, index: int) -> Problem:
@@ -159,7 +160,7 @@ def _syntax_error(path: Path, text: str, error: Exception) -> ConfigError:
     reason, _, position = str(error).partition(" (at ")
     match = re.match(r"line (\d+), column (\d+)", position)
     line, column = (int(match[1]), int(match[2])) if match else (text.count("\n") + 1, 0)
-    # What a word processor or a web page leaves behind is hard to see in an editor.
+    # Name the character: a pasted curly quote or no-break space is hard to see in an editor.
     found = text.split("\n")[line - 1][column - 1 : column]
     if found and not (found.isascii() and found.isprintable()):
         reason += f"; found the character U+{ord(found):04X}, so retype it in plain text"

@@ -15,7 +15,7 @@ from harness.model.units import MIB
 
 MAX_FILE = 4 * MIB
 MAX_BLANKS = 256
-"""In a row, in an env file: dotenv takes the square of their number to read them."""
+"""The most spaces in a row in an env file. dotenv needs quadratic time to read them."""
 _TOO_MANY_BLANKS = re.compile(rf"(?<![^\S\n])[^\S\n]{{{MAX_BLANKS + 1}}}")
 _MEANT_AS_TOML = re.compile(r"(?i)[^.].*\.toml(\.txt)?")
 
@@ -23,10 +23,10 @@ Fingerprint = tuple[object, ...] | None
 
 
 def read_text(path: Path) -> str:
-    """A file's text without its BOM. Raises ValueError with the cause, and none of the text."""
+    """A file's text without its BOM. Raises ValueError, whose message never quotes the file."""
     try:
         status = path.stat()
-        # Opening a FIFO would hang the daemon. /dev/null is a fair way to say "empty".
+        # Opening a FIFO would hang the daemon. /dev/null is allowed, as an empty file.
         if not stat.S_ISREG(status.st_mode) and str(path) != os.devnull:
             raise ValueError(f"{path} is not a regular file")
         if status.st_size > MAX_FILE:
@@ -66,7 +66,8 @@ def assignments(path: Path) -> Iterator[Assignment]:
         line = blanks.string.count("\n", 0, blanks.start()) + 1
         raise ValueError(f"{path}:{line} has over {MAX_BLANKS} spaces in a row; remove them")
     for key, value, (written, line), malformed in parse_stream(text):
-        line += written[: -len(written.lstrip())].count("\n")
+        leading_blanks = written.removesuffix(written.lstrip())
+        line += leading_blanks.count("\n")
         if malformed or (key and (value is None or "=" in key)):
             raise ValueError(f"{path}:{line} is not a KEY=VALUE line; check its quotes")
         if key:
@@ -75,19 +76,19 @@ def assignments(path: Path) -> Iterator[Assignment]:
 
 
 def drop_ins(folder: Path) -> list[Path]:
-    # Editors leave their lock files behind a dot.
+    # A name that starts with a dot may be an editor's lock file.
     names = (name for name in os.listdir(folder) if name.endswith(".toml") and name[0] != ".")
     return [folder / name for name in sorted(names)]
 
 
 def misnamed_drop_ins(folder: Path) -> list[Path]:
-    """Files such as `a.TOML` and `a.toml.txt`, which were surely meant to load."""
+    """Files such as `a.TOML` and `a.toml.txt`, which were probably meant as drop-ins."""
     meant = (path for path in folder.iterdir() if _MEANT_AS_TOML.fullmatch(path.name))
     return sorted(path for path in meant if path.suffix != ".toml")
 
 
 def fingerprint(path: Path) -> Fingerprint:
-    """Differs once the file behind `path`, or a drop-in in that folder, is touched in any way."""
+    """A value that changes whenever the file does. For a folder, whenever a drop-in in it does."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
@@ -98,10 +99,10 @@ def fingerprint(path: Path) -> Fingerprint:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file's contents at once, keeping its mode and any symlink that leads to it."""
+    """Replace a file's contents atomically, keeping its mode and any symlink that leads to it."""
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
         with open(descriptor, "wb") as file:
             if target.exists():
@@ -109,6 +110,6 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        os.replace(draft, target)
+        os.replace(temporary, target)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)

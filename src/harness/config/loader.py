@@ -23,7 +23,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import AnySource, Config
 from harness.config.poll_table import PollTable
 from harness.config.problems import ConfigError, Hints, Problem
-from harness.config.references import SOURCE_KINDS, References
+from harness.config.references import SOURCE_KINDS, TriggerReferences
 from harness.config.webhook_table import WebhookTable, webhook_errors
 from harness.config.workers_table import FILE_KEYS, WorkersTable, workers_errors
 from harness.model.records import Json
@@ -51,7 +51,7 @@ class _Declared(NamedTuple):
 
 
 class Loader:
-    """One reading of a config."""
+    """Loads a config once."""
 
     def __init__(
         self,
@@ -61,9 +61,9 @@ class Loader:
         drafts: Mapping[Path, str] = {},
         env_drafts: Mapping[Path, dict[str, str]] = {},
     ) -> None:
-        """Drafts stand in for what is on disk, so that a change is checked before it is saved."""
+        """Drafts are read in place of their files, to check a change before it is saved."""
         self.seen: dict[Path, Fingerprint] = {}
-        """Each file that the outcome depends on, as it was just before it was read."""
+        """The fingerprint of each file that the result depends on, from just before it was read."""
         self._required = required
         self._drafts = drafts
         self._env_files = dict(env_drafts)
@@ -89,7 +89,7 @@ class Loader:
         if errors or self._unreadable:
             raise ConfigError(self._unreadable + errors)
         config.problems = [p for document in self._documents for p in document.warnings]
-        config.problems += self._env_warnings.about_lines
+        config.problems += self._env_warnings.line_warnings
         return config
 
     def _open(self, path: Path) -> Document:
@@ -110,6 +110,11 @@ class Loader:
         if path not in self.seen:
             self.seen[path] = fingerprint(path)
 
+    def _watch_named_files(self, document: Document, table: Json, *keys: str) -> None:
+        for path in map(table.get, keys):
+            if isinstance(path, str) and "\0" not in path:
+                self._watch(anchor(document.path.parent, path))
+
     def _read_env(self, path: Path) -> dict[str, str]:
         self._watch(path)
         return read_env(path)
@@ -127,10 +132,9 @@ class Loader:
     def _read_workers(self, main: Document) -> None:
         if (table := main.data.get("workers")) is None:
             return
-        keys, where = table if isinstance(table, dict) else {}, ("workers",)
-        for path in map(keys.get, FILE_KEYS):
-            if isinstance(path, str) and "\0" not in path:
-                self._watch(anchor(main.path.parent, path))
+        keys = table if isinstance(table, dict) else {}
+        where = ("workers",)
+        self._watch_named_files(main, keys, *FILE_KEYS)
         self._config.workers = workers = main.validate(
             WorkersTable, where, table, workers_errors(keys)
         )
@@ -177,26 +181,28 @@ class Loader:
             reason = f"a config holds at most {MAX_TABLES:,} tables"
             raise ConfigError.in_file(document.path, reason)
 
-    def _of(self, *sections: str) -> dict[str, _Declared]:
+    def _declared_in(self, *sections: str) -> dict[str, _Declared]:
         return {ref: entry for ref, entry in self._declared.items() if entry.where[0] in sections}
 
     def _read_sources(self) -> None:
-        listeners: dict[object, str] = {}
-        for reference, (document, where, table) in self._of(*SOURCE_KINDS).items():
+        endpoints: dict[object, str] = {}
+        for reference, (document, where, table) in self._declared_in(*SOURCE_KINDS).items():
             if not (source := _validate_source(document, where, table)):
                 continue
             self._config.sources[reference] = source
             if isinstance(source, ChannelTable):
-                first = listeners.setdefault(source.endpoint, reference)
+                first = endpoints.setdefault(source.endpoint, reference)
                 if first != reference:
                     reason = "two sessions would swallow each other's notifications"
                     document.error(where, "url", f"is the same endpoint as {first}: {reason}")
             document.add_warnings(where, self._env_warnings.of_source(source))
 
     def _read_harnesses(self) -> None:
-        declared = self._of(*_ANYWHERE)
-        references = References({reference: entry.table for reference, entry in declared.items()})
-        for reference, (document, where, table) in self._of("harness").items():
+        declared = self._declared_in(*_ANYWHERE)
+        references = TriggerReferences(
+            {reference: entry.table for reference, entry in declared.items()}
+        )
+        for reference, (document, where, table) in self._declared_in("harness").items():
             errors = chain(rules.harness_errors(table), references.errors(reference))
             if harness := document.validate(HarnessTable, where, table, errors):
                 self._config.harnesses[where[1]] = harness
@@ -208,23 +214,22 @@ class Loader:
                 elif "workers" not in self._documents[0].data:
                     document.error(where, "runs_on", "needs a [workers] table in the main file")
                 continue
-            # So that fixing a prompt file is enough to fix the config.
-            for key in ("prompt_file", "prompt_template_file"):
-                if isinstance(path := table.get(key), str) and "\0" not in path:
-                    self._watch(anchor(document.path.parent, path))
+            # The error may be in a prompt file, so a change to that must cause a reload.
+            self._watch_named_files(document, table, "prompt_file", "prompt_template_file")
 
     def _read_profiles(self) -> None:
-        harnesses = {entry.where[1]: entry.table for entry in self._of("harness").values()}
+        harnesses = {entry.where[1]: entry.table for entry in self._declared_in("harness").values()}
         hints = Hints(harnesses)
-        autostarts: list[str] = []
-        for reference, (document, where, table) in self._of("profile").items():
+        autostarted = None
+        for reference, (document, where, table) in self._declared_in("profile").items():
             errors = rules.profile_errors(table, harnesses, hints)
             if profile := document.validate(ProfileTable, where, table, errors):
                 self._config.profiles[where[1]] = profile
-                if profile.autostart and autostarts:
-                    reason = f"is set on {autostarts[0]} too, and only one profile is active"
+                if profile.autostart and autostarted:
+                    reason = f"is set on {autostarted} too, and only one profile is active"
                     document.error(where, "autostart", reason)
-                autostarts += [reference] if profile.autostart else []
+                elif profile.autostart:
+                    autostarted = reference
 
 
 def _validate_source(document: Document, where: tuple[str, str], table: Json) -> AnySource | None:

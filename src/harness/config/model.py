@@ -27,7 +27,7 @@ class Config:
     """By reference, as in `webhook.gh`."""
     profiles: dict[str, ProfileTable] = field(default_factory=dict)
     origins: dict[str, Path] = field(default_factory=dict)
-    """The file that declares each named table, by its path, as in `harness.review`."""
+    """The file that declares each named table, by reference, as in `harness.review`."""
     drop_ins: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     """What is probably a mistake, but does not stop the config from loading."""

@@ -1,4 +1,4 @@
-"""Where each statement of a valid TOML document lies. No TOML library reports that."""
+"""The position of each statement in a valid TOML document. No TOML library reports that."""
 
 import re
 import tomllib
@@ -35,8 +35,8 @@ def outline(text: str) -> Iterator[Statement]:
         line += text.count("\n", end, start)
         equals, end = _scan(text, start)
         if equals is None:
-            section = _only_path(text[start:end])
-        key = () if equals is None else _only_path(text[start:equals] + "= 0")
+            section = _parse_path(text[start:end])
+        key = () if equals is None else _parse_path(text[start:equals] + "= 0")
         yield Statement(section, key, start, end, line)
         line += text.count("\n", start, end)
 
@@ -72,7 +72,7 @@ def _scan(text: str, start: int) -> tuple[int | None, int]:
     return equals, len(text)
 
 
-def _only_path(toml: str) -> KeyPath:
+def _parse_path(toml: str) -> KeyPath:
     path: list[str] = []
     node: Any = tomllib.loads(toml)
     while isinstance(node, dict) and node:

@@ -28,19 +28,19 @@ class Problem(NamedTuple):
 
 
 class Hints:
-    """Suggestions among a config's own names, for as many mistakes as is quick."""
+    """The "did you mean" for names in a config. It gives up before a large config becomes slow."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
         self._comparisons = 0
 
-    def near(self, word: str) -> str:
+    def suggest(self, word: str) -> str:
         self._comparisons += len(self._names)
         return suggestion(word, self._names) if self._comparisons <= MAX_COMPARISONS else ""
 
 
 class ConfigError(HarnessError):
-    """A config was refused. `errors` holds one `FILE:LINE: table: key: reason` for each fault."""
+    """A config was refused. `errors` holds one `FILE:LINE: table: key: reason` for each problem."""
 
     code = "invalid_config"
 

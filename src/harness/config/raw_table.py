@@ -1,4 +1,4 @@
-"""Looking at a table before it is validated, so that one bad value hides no other error."""
+"""Helpers for rules, which read a table as it was written, before pydantic validates it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from harness.model.records import Json
 
 KeyProblems = Iterator[tuple[str, str]]
-"""A key, and what is wrong with it."""
+"""Pairs of a key and what is wrong with it."""
 
 
 def is_triggered(table: Json) -> bool:
@@ -18,5 +18,11 @@ def keys_in(table: Json, *keys: str) -> list[str]:
 
 
 def strings(value: Any) -> list[str]:
-    """The strings of a list. The model reports whatever else is there."""
+    """The strings of a list. Validation reports any other item."""
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+def both_or_neither(table: Json, first: str, second: str) -> KeyProblems:
+    for given, other in ((first, second), (second, first)):
+        if given in table and other not in table:
+            yield other, f"is required with {given}"

@@ -12,7 +12,7 @@ _KINDS = (*SOURCE_KINDS, "harness")
 _FORMS = "harness.<name>, poll.<name>, channel.<name> or webhook.<name>"
 
 
-class References:
+class TriggerReferences:
     def __init__(self, tables: Mapping[str, Json]) -> None:
         """`tables` has each source and harness as written, by reference, as in `webhook.gh`."""
         self._tables = tables
@@ -25,27 +25,27 @@ class References:
         for reference in strings(self._tables[harness].get("triggers")):
             if reference in seen:
                 yield "triggers", f'"{reference}" is listed twice'
-            elif reason := self._refusal(reference):
+            elif reason := self._error(reference):
                 yield "triggers", reason
             seen.add(reference)
         if self._cycle and self._cycle[0] == harness:
             yield "triggers", f"makes a cycle that would never end: {' -> '.join(self._cycle)}"
 
-    def _refusal(self, reference: str) -> str | None:
+    def _error(self, reference: str) -> str | None:
         kind, _, name = reference.partition(".")
         if kind not in _KINDS or not name:
             meant = (full for kind in _KINDS if (full := f"{kind}.{reference}") in self._tables)
-            hint = self._hints.near(next(meant, f"webhook.{reference}"))
+            hint = self._hints.suggest(next(meant, f"webhook.{reference}"))
             return f'"{reference}" must be {_FORMS}{hint}'
         if reference not in self._tables:
-            return f"no [{reference}] is declared{self._hints.near(reference)}"
+            return f"no [{reference}] is declared{self._hints.suggest(reference)}"
         if kind == "harness" and not is_triggered(self._tables[reference]):
             return f"{reference} has no schedule or triggers, so it has no runs to follow"
         return None
 
 
 def _find_cycle(tables: Mapping[str, Json]) -> list[str]:
-    """Harnesses that would fire each other for ever, in firing order, or none."""
+    """The harnesses of a cycle of triggers, in firing order. Empty if there is no cycle."""
     followed = {
         reference: strings(table.get("triggers"))
         for reference, table in tables.items()

@@ -5,9 +5,9 @@ import re
 from harness.agents import AGENTS
 from harness.agents.base import Agent
 from harness.config.harness_table import HarnessTable
-from harness.config.keys import AGENT, RESIDENT, TRIGGERED, keys_of
+from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, keys_of
 from harness.config.problems import Hints
-from harness.config.raw_table import KeyProblems, is_triggered, keys_in, strings
+from harness.config.raw_table import KeyProblems, both_or_neither, is_triggered, keys_in, strings
 from harness.config.run_keys import WORKSPACE_KEYS
 from harness.config.source_table import FilterKeys
 from harness.model.records import Json
@@ -59,16 +59,13 @@ def harness_warnings(table: Json) -> KeyProblems:
 
 
 def server_errors(table: Json) -> KeyProblems:
-    pair = ("webhook_tls_cert_file", "webhook_tls_key_file")
-    for given, other in (pair, pair[::-1]):
-        if given in table and other not in table:
-            yield other, f"is required with {given}"
+    return both_or_neither(table, "webhook_tls_cert_file", "webhook_tls_key_file")
 
 
 def profile_errors(table: Json, harnesses: Json, hints: Hints) -> KeyProblems:
     for name in strings(table.get("harnesses")):
         if name not in harnesses:
-            yield "harnesses", f'no harness is named "{name}"{hints.near(name)}'
+            yield "harnesses", f'no harness is named "{name}"{hints.suggest(name)}'
         elif is_triggered(harnesses[name]):
             reason = "has a schedule or triggers, and a profile would start it with no event"
             yield "harnesses", f"harness.{name} {reason}"
@@ -76,20 +73,25 @@ def profile_errors(table: Json, harnesses: Json, hints: Hints) -> KeyProblems:
 
 def _declared_errors(table: Json) -> KeyProblems:
     """Violations of the `only` and `needs` in the keys' declarations."""
-    triggered = is_triggered(table)
+    triggered, kind = is_triggered(table), str(table.get("harness"))
     for name in keys_in(table, *_KEYS):
         key = _KEYS[name]
         if TRIGGERED in key.only and not triggered:
             yield name, "applies only to a harness with a schedule or triggers"
         elif RESIDENT in key.only and triggered:
             yield name, "applies only to a resident harness; timeout bounds a triggered run"
+        elif COMMAND in key.only and kind in AGENTS:
+            yield name, 'applies only to harness = "command"; an agent takes args'
+        elif AGENT in key.only and kind == "command" and name != "max_cost_per_day":
+            # That key is refused by `_trigger_errors`, which names its alternative.
+            yield name, "applies only to agents; a command takes its whole command line from argv"
         elif key.needs and key.needs not in table:
             is_flag = HarnessTable.model_fields[key.needs].annotation is bool
             yield name, f"needs {key.needs} = true" if is_flag else f"needs {key.needs}"
 
 
 def _program_errors(table: Json) -> KeyProblems:
-    kind, prompts = table.get("harness"), keys_in(table, *_PROMPTS)
+    kind, prompts = str(table.get("harness")), keys_in(table, *_PROMPTS)
     if "cmd" in table:
         reason = 'is not a key; use harness = "command" with argv = ["program", "argument"]'
         if is_triggered(table) and not prompts:
@@ -97,25 +99,15 @@ def _program_errors(table: Json) -> KeyProblems:
         yield "cmd", reason
     for key in prompts[1:]:
         yield key, f"cannot be combined with {prompts[0]}; keep one"
-    if kind == "command":
-        if "argv" not in table:
-            yield "argv", 'is required for a command, as in argv = ["make", "test"]'
-        for key in keys_in(table, *_KEYS):
-            if AGENT in _KEYS[key].only and key != "max_cost_per_day":  # it has its own rule
-                yield (
-                    key,
-                    "applies only to agents; a command takes its whole command line from argv",
-                )
-    elif str(kind) in AGENTS:
-        if "argv" in table:
-            yield "argv", 'applies only to harness = "command"; an agent takes args'
-        if not prompts:
-            for key in keys_in(table, *_AGENT_FLAGS):
-                yield key, "needs a prompt or prompt_file; give a resident agent its flags in args"
-            for key in keys_in(table, "schedule", "triggers"):
-                yield key, "needs a prompt or prompt_file, as a triggered agent is a one-shot"
-        if table.get("resume") is True:
-            yield from _resume_errors(table, AGENTS[str(kind)])
+    if kind == "command" and "argv" not in table:
+        yield "argv", 'is required for a command, as in argv = ["make", "test"]'
+    if kind in AGENTS and not prompts:
+        for key in keys_in(table, *_AGENT_FLAGS):
+            yield key, "needs a prompt or prompt_file; give a resident agent its flags in args"
+        for key in keys_in(table, "schedule", "triggers"):
+            yield key, "needs a prompt or prompt_file, as a triggered agent is a one-shot"
+    if kind in AGENTS and table.get("resume") is True:
+        yield from _resume_errors(table, AGENTS[kind])
 
 
 def _resume_errors(table: Json, agent: Agent) -> KeyProblems:

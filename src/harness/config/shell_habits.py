@@ -1,4 +1,4 @@
-"""What a shell would understand, written where no shell reads it."""
+"""Finding shell syntax in commands and env files, where no shell will interpret it."""
 
 import json
 import os
@@ -16,8 +16,8 @@ from harness.model.records import Json
 
 _COMMAND_KEYS = ("argv", "notify")
 _STEP_KEYS = ("before", "workspace_setup", "success_check", "after")
-_LONGEST_TO_UNQUOTE = 4096
-"""shlex takes the square of a word's length to read it."""
+_MAX_SHLEX_LENGTH = 4096
+"""shlex needs quadratic time to read a word."""
 _USUAL_VARIABLES = {"HOME", "PATH", "PWD", "USER", "TMPDIR"}
 _EXPANSION = re.compile(r"\$\{[A-Za-z_]|^\$\(|(?:^|:)~/|\$[A-Z_]+[/:]")
 
@@ -27,12 +27,12 @@ def unexpanded_values(env_file: Path) -> Iterator[Problem]:
     known = set(_USUAL_VARIABLES)
     for assignment in assignments(env_file):
         known.add(assignment.key)
-        if _expects_a_shell(assignment, known):
+        if _needs_expansion(assignment, known):
             reason = "$NAME and ~ are not expanded in an env file; write the value out in full"
             yield Problem(str(env_file), assignment.line, "", assignment.key, reason)
 
 
-def _expects_a_shell(assignment: Assignment, known: set[str]) -> bool:
+def _needs_expansion(assignment: Assignment, known: set[str]) -> bool:
     if assignment.key == "PATH":
         return bool(re.search(r"\$|(?:^|:)~", assignment.value))
     if assignment.single_quoted:
@@ -51,22 +51,24 @@ def unsplit_commands(table: Json, folder: Path) -> KeyProblems:
         if " " in program and not any(os.path.exists(anchor(f, program)) for f in folders):
             words = program.split()
             with suppress(ValueError):
-                words = shlex.split(program) if len(program) <= _LONGEST_TO_UNQUOTE else words
+                words = shlex.split(program) if len(program) <= _MAX_SHLEX_LENGTH else words
             split = json.dumps([*words, *arguments], ensure_ascii=False)
             yield key, f"its first item is taken whole as a program's name; split it: {split}"
 
 
 def why_not_found(program: str, env_files: Sequence[Path]) -> str | None:
-    """The habit that keeps `program` from being found, if one does, as "cause; fix"."""
+    """The likely reason that `program` was not found, as "cause; fix", or None."""
     if " " in program and not os.path.exists(program):
         return (
             "no shell splits a command at its spaces; "
             'split it into a program and its arguments, as in ["echo", "hello"]'
         )
+    if "/" in program:
+        return None
     with suppress(ValueError):
-        for env_file in reversed(env_files) if "/" not in program else ():
+        for env_file in reversed(env_files):
             lines = [found for found in assignments(env_file) if found.key == "PATH"]
-            if lines and _expects_a_shell(lines[-1], set()):
+            if lines and _needs_expansion(lines[-1], set()):
                 return (
                     f"{env_file}:{lines[-1].line} sets PATH, where $NAME and ~ are not expanded; "
                     "write the value out in full"

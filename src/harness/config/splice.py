@@ -48,7 +48,7 @@ def with_setting(text: str, section: str, key: str, value: object) -> str:
     """`text` with `key` set in `[section]`."""
     expected = tomllib.loads(text)
     expected.setdefault(section, {})[key] = value
-    if _siblings(text, (section,)):
+    if _statements_in(text, (section,)):
         text = _assign(text, (section, key), value)
     else:
         text = _append_table(text, (section,), {key: value}, {})
@@ -66,42 +66,45 @@ def _verified(text: str, expected: Json, table: KeyPath) -> str:
 
 
 def _same(old: object, new: object) -> bool:
+    """In Python True == 1, but not in TOML."""
     return old == new and isinstance(old, bool) == isinstance(new, bool)
 
 
 def _assign(text: str, path: KeyPath, value: object) -> str:
-    if holder := _holder(text, path):
+    if statement := _assignment_of(text, path):
         item = _item(value, _newline(text))
-        return _rewrite(text, holder, path, lambda parent: parent.update({path[-1]: item}))
+        return _rewrite(text, statement, path, lambda parent: parent.update({path[-1]: item}))
     text = _delete(text, path)
-    *_, last = _siblings(text, path[:-1])
+    *_, last = _statements_in(text, path[:-1])
     first_line = text[last.start : last.end]
     indent = first_line[: len(first_line) - len(first_line.lstrip(" \t"))]
     return _insert(text, last.end, indent + _assignment(path[len(last.section) :], value))
 
 
-def _siblings(text: str, table: KeyPath) -> list[Statement]:
-    """The statements after which a key of `table` may stand."""
+def _statements_in(text: str, table: KeyPath) -> list[Statement]:
+    """The statements after which a new key of `table` can be inserted."""
     return [s for s in outline(text) if _within(s.path, table) and _within(table, s.section)]
 
 
 def _delete(text: str, path: KeyPath) -> str:
-    holder = _holder(text, path)
-    if holder and holder.path != path:
-        return _rewrite(text, holder, path, lambda parent: parent.pop(path[-1], None))
+    statement = _assignment_of(text, path)
+    if statement and statement.path != path:
+        return _rewrite(text, statement, path, lambda parent: parent.pop(path[-1], None))
     kept, position, in_deleted_section = [], 0, False
     for statement in outline(text):
-        doomed = _within(statement.path, path)
+        deleted = _within(statement.path, path)
         # Comments between a deleted header's keys go with them. All others stay.
-        if not (doomed and in_deleted_section and statement.key):
-            kept.append(text[position : statement.start if doomed else statement.end])
+        if not (deleted and in_deleted_section and statement.key):
+            kept.append(text[position : statement.start if deleted else statement.end])
         position, in_deleted_section = statement.end, _within(statement.section, path)
     return "".join(kept) + text[position:]
 
 
 def _append_table(text: str, path: KeyPath, table: Json, comments: Mapping[str, str]) -> str:
-    if holder := _holder(text, path):
-        return _rewrite(text, holder, path, lambda parent: parent.update({path[-1]: _item(table)}))
+    if statement := _assignment_of(text, path):
+        return _rewrite(
+            text, statement, path, lambda parent: parent.update({path[-1]: _item(table)})
+        )
     lines = [*_comment(comments.get("", "")), f"[{_dotted(path)}]"]
     for key, value in table.items():
         lines += [*_comment(comments.get(key, "")), _wrapped_assignment(key, value)]
@@ -121,7 +124,7 @@ def _wrapped_assignment(key: str, value: object) -> str:
     return f"{_dotted((key,))} = [\n{items}]"
 
 
-def _holder(text: str, path: KeyPath) -> Statement | None:
+def _assignment_of(text: str, path: KeyPath) -> Statement | None:
     """The assignment that sets `path`, by itself or as part of an inline table."""
     return next((s for s in outline(text) if s.key and _within(path, s.path)), None)
 
@@ -154,7 +157,7 @@ def _assignment(key: KeyPath, value: object) -> str:
 
 def _item(value: Any, newline: str = "\n") -> Any:
     if isinstance(value, str) and "\n" in value:
-        return _paragraphs(value, newline)
+        return _multiline_string(value, newline)
     if isinstance(value, str):
         return tomlkit.value(f'"{_escaped(value)}"')
     if isinstance(value, list):
@@ -167,8 +170,8 @@ def _item(value: Any, newline: str = "\n") -> Any:
     return tomlkit.item(value)
 
 
-def _paragraphs(value: str, newline: str) -> Any:
-    """A prompt stays as readable in the file as it was in the form."""
+def _multiline_string(value: str, newline: str) -> Any:
+    """Line breaks stay unescaped, so that a prompt is readable in the file."""
     lines = (_escaped(line).replace('\\"', '"') for line in value.split("\n"))
     # Only a run of quotes, or one at the very end, could be taken for the closing three.
     body = re.sub(r'"(?="|\Z)', r'\\"', newline.join(lines))
