@@ -5,7 +5,7 @@ import pytest
 from tests.agents.streams import claude, codex
 from tests.support.tables import LISTEN, agent, webhook
 
-FLAGS = {"model": "m", "auto_accept": True, "max_turns": 5, "quiet": True, "args": ["--extra", "x"]}
+FLAGS = {"model": "m", "auto_accept": True, "max_turns": 5, "args": ["--extra", "x"]}
 CLAUDE = "claude -p --output-format stream-json --verbose"
 GEMINI = "gemini --output-format stream-json"
 REPORTED = {"turns": 2, "input_tokens": 100, "output_tokens": 25, "denials": 0, "session_id": "s-1"}
@@ -40,9 +40,20 @@ CODEX_REPORTED = {"turns": 1, "input_tokens": 100, "output_tokens": 25, "session
     ],
 )
 async def test_the_command_line(rig, home, kind, keys, argv):
-    await rig.start(LISTEN, webhook(), agent(harness=kind, **{"prompt": "go"} | keys))
-    await rig.fire()
+    await rig.start(agent(harness=kind, schedule="@yearly", **{"prompt": "go"} | keys))
+    await rig.call("trigger", name="review")
     assert (await home.seen("review", 1))["argv"] == argv.split()
+
+
+async def test_claude_gets_the_same_flags_for_its_event_whether_or_not_there_is_one(rig, home):
+    await rig.start(LISTEN, webhook(), agent(prompt="go"))
+    await rig.fire()
+    await rig.ended()
+    await rig.call("trigger", name="review")
+    fired, manual = [(await home.seen("review", run_id))["argv"] for run_id in (1, 2)]
+    assert fired == manual
+    assert fired[:7] == [*CLAUDE.split(), "--allowedTools", 'Bash(cat "$HARNESS_EVENT_FILE")']
+    assert (fired[7], fired[9:]) == ("--append-system-prompt", ["--", "go"])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The shape that each agent's module fills in."""
+"""The interface that each agent's module implements, and the types that it uses."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,17 +29,17 @@ class Options(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One step of a transcript. The final answer is the last message, and no result repeats it."""
+    """One item of a transcript. The last "message" entry is the agent's final answer."""
 
     role: Role
     text: str
     fragment: bool = False
-    """Part of a streamed message: fragments that follow each other join with nothing between."""
+    """Part of a streamed message. Consecutive fragments are joined without a separator."""
 
 
 @dataclass
 class Report:
-    """What an agent said about its own run. Of its own text, only `answer` holds any."""
+    """What an agent reported about its run. Only `answer` holds text that the agent wrote."""
 
     concluded: bool = False
     """It printed its result, and has not started work again since."""
@@ -58,13 +58,13 @@ class Report:
     open_tasks: int = 0
     """Background tasks that it reported and that have not ended."""
     session_lost: bool = False
-    """The session to resume is gone, so nothing was done. It may not have concluded."""
+    """The session to resume no longer exists. This can be set without `concluded`."""
 
     def conclude(self, failure: str | None) -> None:
         self.concluded, self.failure, self.limited = True, failure, failure == LIMITED
 
-    def carry_on(self) -> None:
-        """More work has begun, so any result before it was not the last word."""
+    def reopen(self) -> None:
+        """The agent has started work again, so its earlier result no longer counts."""
         self.concluded, self.failure, self.limited = False, None, False
 
     def add_to_answer(self, text: str) -> None:
@@ -109,9 +109,9 @@ class Agent(ABC):
     api_keys: ClassVar[tuple[str, ...]]
     """Variables from which it takes a provider's key."""
     nesting_markers: ClassVar[tuple[str, ...]] = ()
-    """Variables that it sets for its tools, by which another copy would think itself nested."""
+    """Variables that it sets for its tools. An agent that inherits them thinks it is nested."""
     asks_permission: ClassVar[bool] = True
-    """Without `auto_accept`, it holds back tools that could do harm."""
+    """Without `auto_accept`, it refuses tool calls that could do harm."""
     prints_json: ClassVar[bool] = True
     reports_cost: ClassVar[bool] = False
     can_resume: ClassVar[bool] = False
@@ -126,23 +126,23 @@ class Agent(ABC):
 
     @abstractmethod
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        """Where it finds its model when run with `env`, in the form of `sandbox_hosts`."""
+        """The hosts of its model's API when run with `env`, in the form of `sandbox_hosts`."""
 
     def objections(self, setting: Setting) -> Iterator[Objection]:
         yield from ()
 
     def observe(self, message: Json, report: Report) -> None:  # noqa: B027
-        """Note in `report` whatever one line of the JSON stream says about the run."""
+        """Update `report` from one message of the JSON stream."""
 
     def observe_text(self, line: str, report: Report) -> None:  # noqa: B027
-        """The same for any other line, which comes with no colour and no line end."""
+        """Update `report` from a line that is not JSON, given without colour or line end."""
 
     def describe(self, message: Json) -> list[Entry] | None:
-        """One line of the JSON stream as a transcript, or None if it is not understood."""
+        """One message of the JSON stream as transcript entries, or None if it is not understood."""
         return None
 
     def report_of(self, message: Json) -> Report:
-        """What this one line says."""
+        """A report from this message alone."""
         report = Report()
         self.observe(message, report)
         return report
@@ -155,7 +155,7 @@ def flag(name: str, value: object) -> list[str]:
     return [name] if value is True else [name, str(value)]
 
 
-def hosts(base_url: str | None, *defaults: str) -> list[str]:
+def hosts_of(base_url: str | None, *defaults: str) -> list[str]:
     """The host of `base_url`, with any port that it names, or `defaults` if it is not set."""
     if not base_url:
         return list(defaults)

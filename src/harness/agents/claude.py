@@ -1,6 +1,7 @@
 """Claude Code: `claude -p` with `--output-format stream-json`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from time import gmtime, strftime
 from typing import Any
 
@@ -16,20 +17,27 @@ from harness.agents.base import (
     Role,
     Setting,
     flag,
-    hosts,
+    hosts_of,
 )
-from harness.agents.steps import started, tool_call, verdict
-from harness.agents.values import amount, count, identifier, larger, member, total
+from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.values import as_amount, as_count, as_id, larger, lookup, total
 from harness.model.records import Json
 
 _SKIP_PERMISSIONS = "--dangerously-skip-permissions"
+_APPEND_PROMPT = "--append-system-prompt"
+# claude denies any command with a variable in it, unless a rule matches it letter for letter.
+_READ_EVENT = 'cat "$HARNESS_EVENT_FILE"'
+_HOW_TO_READ_EVENT = (
+    "If an event started this run, it is in the JSON file named by $HARNESS_EVENT_FILE. "
+    f"To read it, run exactly this Bash command, with nothing added: {_READ_EVENT}"
+)
 _FAILURES = {
     "error_max_turns": OUT_OF_TURNS,
     "error_max_budget_usd": "the agent reached its own spending limit",
 }
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _MODEL_INPUT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
-# Lines that keep a live display up to date, and say nothing that others do not.
+# Progress updates, which a transcript leaves out.
 _PROGRESS = (
     *("background_tasks_changed", "task_progress", "task_updated", "tool_progress"),
     *("hook_started", "hook_progress", "keep_alive", "session_state_changed", "status"),
@@ -60,11 +68,12 @@ class Claude(Agent):
             *flag("--max-budget-usd", options.max_cost),
             *flag("--resume", options.resume),
             *options.args,
+            *(_event_flags(options.args) if options.has_triggers else []),
             *([] if prompt is None else ["--", prompt]),
         ]
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        return hosts(env.get("ANTHROPIC_BASE_URL"), "api.anthropic.com")
+        return hosts_of(env.get("ANTHROPIC_BASE_URL"), "api.anthropic.com")
 
     def objections(self, setting: Setting) -> Iterator[Objection]:
         if setting.as_root and (setting.auto_accept or _SKIP_PERMISSIONS in setting.args):
@@ -74,16 +83,16 @@ class Claude(Agent):
     def observe(self, message: Json, report: Report) -> None:
         match message:
             case {"type": "system", "subtype": "init"}:
-                # Again after a result, when a background task's end wakes the model.
-                report.carry_on()
-                report.session_id = identifier(message.get("session_id"))
+                # Printed again after a result, if a background task ends and the model goes on.
+                report.reopen()
+                report.session_id = as_id(message.get("session_id"))
             case {"type": "system", "subtype": "task_started"}:
                 report.open_tasks += 1
             case {"type": "system", "subtype": "task_notification"}:
                 report.open_tasks = max(0, report.open_tasks - 1)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
                 rejected = limit.get("status") == "rejected"
-                report.resets_at = amount(limit.get("resetsAt")) if rejected else None
+                report.resets_at = as_amount(limit.get("resetsAt")) if rejected else None
             case {"type": "result"}:
                 _observe_result(message, report)
 
@@ -94,27 +103,41 @@ class Claude(Agent):
             case {"type": "system"}:
                 return _notice(message)
             case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
-                return _limit(limit)
-            case {"type": "assistant" | "user", "message": {"content": str() | list() as content}}:
-                # Only the main agent's own words are messages, so that the last is its answer.
-                aside = message["type"] == "user" or message.get("parent_tool_use_id")
-                blocks = (
-                    content if isinstance(content, list) else [{"type": "text", "text": content}]
-                )
-                steps = [_block(block, "output" if aside else "message") for block in blocks]
-                return [entry for step in steps for entry in step] if all(steps) else None
+                return _limit_notice(limit)
+            case {"type": "assistant" | "user", "message": {"content": str(text)}}:
+                return [Entry(_text_role(message), text)]
+            case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+                described = [_block(block, _text_role(message)) for block in blocks]
+                return list(chain.from_iterable(described)) if all(described) else None
             case {"type": "result", "errors": list(errors)}:
-                return [verdict(self.report_of(message), *errors)]
+                return [result_entry(self.report_of(message), *errors)]
             case {"type": "result"}:
-                return [verdict(self.report_of(message))]
+                return [result_entry(self.report_of(message))]
         return None
 
 
+def _event_flags(args: Sequence[str]) -> list[str]:
+    """Let claude read its event and nothing more, and tell it how."""
+    # claude keeps only the last appended prompt, so this one repeats the operator's.
+    appended = filter(None, [_last_value(args, _APPEND_PROMPT), _HOW_TO_READ_EVENT])
+    return ["--allowedTools", f"Bash({_READ_EVENT})", _APPEND_PROMPT, "\n\n".join(appended)]
+
+
+def _last_value(args: Sequence[str], option: str) -> str | None:
+    value = None
+    for previous, argument in pairwise(["", *args]):
+        if previous == option:
+            value = argument
+        elif argument.startswith(f"{option}="):
+            value = argument.removeprefix(f"{option}=")
+    return value
+
+
 def _observe_result(result: Json, report: Report) -> None:
-    """One run can print several results, and one for an error may have nothing but zeros."""
+    """A run can print several results, and an error's may be all zeros, so keep the largest."""
     report.conclude(_failure(result))
     read, written = _tokens(result)
-    report.cost_usd = larger(report.cost_usd, amount(result.get("total_cost_usd")))
+    report.cost_usd = larger(report.cost_usd, as_amount(result.get("total_cost_usd")))
     report.input_tokens = larger(report.input_tokens, read)
     report.output_tokens = larger(report.output_tokens, written)
     report.turns = total(report.turns, result.get("num_turns"))
@@ -124,16 +147,16 @@ def _observe_result(result: Json, report: Report) -> None:
         report.answer = answer or report.answer
     report.session_lost = "No conversation found" in str(result.get("errors"))
     if "session_id" in result and not report.session_lost:
-        report.session_id = identifier(result["session_id"])
+        report.session_id = as_id(result["session_id"])
 
 
 def _tokens(result: Json) -> tuple[int | None, int | None]:
-    """In and out. `usage` leaves out subagents, so it serves only if there is no `modelUsage`."""
+    """Input and output tokens. `modelUsage` is preferred, as `usage` leaves out subagents."""
     if isinstance(models := result.get("modelUsage"), dict):
-        read = (member(used, part) for used in models.values() for part in _MODEL_INPUT_TOKENS)
-        return total(*read), total(*(member(used, "outputTokens") for used in models.values()))
-    read = (member(result, "usage", part) for part in _INPUT_TOKENS)
-    return total(*read), count(member(result, "usage", "output_tokens"))
+        read = (lookup(used, part) for used in models.values() for part in _MODEL_INPUT_TOKENS)
+        return total(*read), total(*(lookup(used, "outputTokens") for used in models.values()))
+    read = (lookup(result, "usage", part) for part in _INPUT_TOKENS)
+    return total(*read), as_count(lookup(result, "usage", "output_tokens"))
 
 
 def _failure(result: Json) -> str | None:
@@ -147,7 +170,7 @@ def _failure(result: Json) -> str | None:
 def _notice(message: Json) -> list[Entry] | None:
     match message:
         case {"subtype": "init"}:
-            return [started(message.get("model"))]
+            return [start_entry(message.get("model"))]
         case {"subtype": "api_retry", "attempt": int(attempt)}:
             text = f"the API call failed; retry {attempt}"
         case {"subtype": "permission_denied", "tool_name": str(tool)}:
@@ -167,14 +190,20 @@ def _notice(message: Json) -> list[Entry] | None:
     return [Entry("note", text)]
 
 
-def _limit(limit: Json) -> list[Entry]:
+def _limit_notice(limit: Json) -> list[Entry]:
     if (status := limit.get("status")) not in ("rejected", "allowed_warning"):
         return []
     name = str(limit.get("rateLimitType") or "usage").replace("_", " ")
     text = f"{'reached' if status == 'rejected' else 'close to'} the {name} limit"
-    if (resets_at := amount(limit.get("resetsAt"))) and resets_at < _YEAR_3000:
+    if (resets_at := as_amount(limit.get("resetsAt"))) and resets_at < _YEAR_3000:
         text += strftime(", which resets at %Y-%m-%d %H:%M UTC", gmtime(resets_at))
     return [Entry("note", text)]
+
+
+def _text_role(message: Json) -> Role:
+    """A subagent's text is shown as output, so that the last message is the final answer."""
+    from_main_agent = message["type"] == "assistant" and not message.get("parent_tool_use_id")
+    return "message" if from_main_agent else "output"
 
 
 def _block(block: Any, text_role: Role) -> list[Entry]:

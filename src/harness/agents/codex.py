@@ -15,10 +15,10 @@ from harness.agents.base import (
     Report,
     Setting,
     flag,
-    hosts,
+    hosts_of,
 )
-from harness.agents.steps import started, verdict
-from harness.agents.values import count, identifier, member, total
+from harness.agents.entries import result_entry, start_entry
+from harness.agents.values import as_count, as_id, lookup, total
 from harness.model.records import Json
 
 _LIMIT = re.compile(r"usage limit|rate limit|429 Too Many Requests", re.IGNORECASE)
@@ -49,8 +49,8 @@ class Codex(Agent):
         ]
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        # Not one or the other, as newer versions ignore the variable.
-        return ["api.openai.com", *hosts(env.get("OPENAI_BASE_URL"))]
+        # Both, because newer versions ignore the variable.
+        return ["api.openai.com", *hosts_of(env.get("OPENAI_BASE_URL"))]
 
     def objections(self, setting: Setting) -> Iterator[Objection]:
         skips_check = "--skip-git-repo-check" in setting.args
@@ -60,19 +60,19 @@ class Codex(Agent):
             yield Objection("not_a_repository", message, fix)
 
     def observe(self, message: Json, report: Report) -> None:
-        # A bare "error" event is no verdict: codex prints one for each retry.
+        # An "error" message is not a failure: codex prints one for each retry.
         match message:
             case {"type": "thread.started", "thread_id": thread_id}:
-                report.session_id = identifier(thread_id)
-            case {"type": "item.completed", "item": {"status": "declined"}}:
+                report.session_id = as_id(thread_id)
+            case {"type": "item.completed", "item": item} if _was_denied(item):
                 report.denials = total(report.denials, 1)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 report.answer = text
             case {"type": "turn.completed"}:
                 report.conclude(None)
                 report.turns = total(report.turns, 1)
-                report.input_tokens = count(member(message, "usage", "input_tokens"))
-                report.output_tokens = count(member(message, "usage", "output_tokens"))
+                report.input_tokens = as_count(lookup(message, "usage", "input_tokens"))
+                report.output_tokens = as_count(lookup(message, "usage", "output_tokens"))
             case {"type": "turn.failed"}:
                 report.conclude(LIMITED if _LIMIT.search(str(message.get("error"))) else FAILED)
                 report.turns = total(report.turns, 1)
@@ -84,18 +84,31 @@ class Codex(Agent):
     def describe(self, message: Json) -> list[Entry] | None:
         match message:
             case {"type": "thread.started"}:
-                return [started()]
+                return [start_entry()]
             case {"type": "turn.started"}:
                 return []
             case {"type": "turn.completed" | "turn.failed"}:
                 report = self.report_of(message)
                 report.turns = None  # always one, however many times the model was called
-                return [verdict(report, member(message, "error", "message"))]
+                return [result_entry(report, lookup(message, "error", "message"))]
             case {"type": "error", "message": str(text)}:
                 return [Entry("error", text)]
-            case {"type": "item.started" | "item.updated" | "item.completed" as step, "item": item}:
-                return _item(item, done=step == "item.completed")
+            case {
+                "type": "item.started" | "item.updated" | "item.completed" as stage,
+                "item": item,
+            }:
+                return _item(item, done=stage == "item.completed")
         return None
+
+
+def _was_denied(item: Any) -> bool:
+    """With nobody to approve them, codex reports a refused command or edit as merely failed."""
+    match item:
+        case {"type": "command_execution", "status": "failed", "exit_code": None}:
+            return True
+        case {"type": "file_change", "status": "failed"} | {"status": "declined"}:
+            return True
+    return False
 
 
 def _item(item: Any, *, done: bool) -> list[Entry] | None:
@@ -112,22 +125,24 @@ def _item(item: Any, *, done: bool) -> list[Entry] | None:
                 return [Entry("error" if failed else "output", f"{tool} {item.get('status')}")]
             return [Entry("tool", f"{server}.{tool} {json.dumps(item.get('arguments', {}))}")]
         case {"type": "file_change", "changes": list(changes)}:
-            files = (f"{c.get('kind')} {c.get('path')}" for c in changes if isinstance(c, dict))
-            return [Entry("tool", ", ".join(files))] if done else []
+            files = ", ".join(f"{lookup(c, 'kind')} {lookup(c, 'path')}" for c in changes)
+            if _was_denied(item):
+                return [Entry("error", f"denied: {files}")]
+            return [Entry("tool", files)] if done else []
         case {"type": "web_search", "query": str(query)}:
             return [Entry("tool", f"search {query}")] if done else []
         case {"type": "todo_list", "items": list(items)}:
             steps = (step for step in items if isinstance(step, dict))
             lines = (f"[{'x' if s.get('completed') else ' '}] {s.get('text')}" for s in steps)
             return [Entry("note", "\n".join(lines))]
-        case {"type": "error", "message": str(text)}:  # as an item, only a warning
+        case {"type": "error", "message": str(text)}:  # an error item is only a warning
             return [Entry("note", text)]
     return None
 
 
 def _command_result(item: Json, command: str) -> Entry:
     output = str(item.get("aggregated_output") or "")
-    if item.get("status") == "declined":
+    if _was_denied(item):
         return Entry("error", f"denied: {command}")
     if item.get("exit_code"):
         return Entry("error", f"exit {item['exit_code']}\n{output}")

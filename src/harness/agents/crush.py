@@ -8,14 +8,14 @@ from harness.agents.providers import PROVIDER_KEYS, provider_hosts
 
 class Crush(Agent):
     program = "crush"
-    flags = frozenset({"model", "quiet"})
+    flags = frozenset({"model"})
     api_keys = PROVIDER_KEYS
     asks_permission = False
     prints_json = False
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:
         return [
-            # On a terminal its spinner would fill the log, and the answer with it.
+            # On a terminal its spinner would end up in the log and the answer.
             *(self.program, "run", "--quiet"),
             *flag("--model", options.model),
             *options.args,

@@ -12,10 +12,10 @@ from harness.agents.base import (
     Options,
     Report,
     flag,
-    hosts,
+    hosts_of,
 )
-from harness.agents.steps import started, tool_call, verdict
-from harness.agents.values import count, identifier
+from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.values import as_count, as_id, total
 from harness.model.records import Json
 
 _LIMIT = re.compile(r"quota|rate limit|RESOURCE_EXHAUSTED", re.IGNORECASE)
@@ -41,21 +41,23 @@ class Gemini(Agent):
         ]
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        return hosts(env.get("GOOGLE_GEMINI_BASE_URL"), "generativelanguage.googleapis.com")
+        return hosts_of(env.get("GOOGLE_GEMINI_BASE_URL"), "generativelanguage.googleapis.com")
 
     def observe(self, message: Json, report: Report) -> None:
         match message:
             case {"type": "init"}:
-                report.session_id = identifier(message.get("session_id"))
+                report.session_id = as_id(message.get("session_id"))
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 report.add_to_answer(text)
             case {"type": "tool_use"}:
                 report.answer = None
+            case {"type": "tool_result", "error": dict(error)} if _is_denial(error):
+                report.denials = total(report.denials, 1)
             case {"type": "result"}:
                 report.conclude(_failure(message))
                 if isinstance(stats := message.get("stats"), dict):
-                    report.input_tokens = count(stats.get("input_tokens"))
-                    report.output_tokens = count(stats.get("output_tokens"))
+                    report.input_tokens = as_count(stats.get("input_tokens"))
+                    report.output_tokens = as_count(stats.get("output_tokens"))
 
     def observe_text(self, line: str, report: Report) -> None:
         if report.session_id:
@@ -68,7 +70,7 @@ class Gemini(Agent):
     def describe(self, message: Json) -> list[Entry] | None:
         match message:
             case {"type": "init"}:
-                return [started(message.get("model"))]
+                return [start_entry(message.get("model"))]
             case {"type": "message", "role": "user"}:
                 return []
             case {"type": "message", "content": str(text)}:
@@ -82,10 +84,17 @@ class Gemini(Agent):
             case {"type": "error", "message": str(text)}:
                 return [Entry("note" if message.get("severity") == "warning" else "error", text)]
             case {"type": "result", "error": {"message": str(text)}}:
-                return [verdict(self.report_of(message), text)]
+                return [result_entry(self.report_of(message), text)]
             case {"type": "result"}:
-                return [verdict(self.report_of(message))]
+                return [result_entry(self.report_of(message))]
         return None
+
+
+def _is_denial(error: Json) -> bool:
+    # A headless gemini leaves out the tools that would need approval, so those are not found.
+    if error.get("type") in ("policy_violation", "tool_not_registered"):
+        return True
+    return str(error.get("message")).startswith("Path not in workspace")
 
 
 def _failure(result: Json) -> str | None:

@@ -1,8 +1,8 @@
-"""The model providers that an agent with none of its own is commonly used with."""
+"""The common model providers, for agents that work with any of them."""
 
 from collections.abc import Mapping
 
-from harness.agents.base import hosts
+from harness.agents.base import hosts_of
 
 _HOSTS = {
     "ANTHROPIC": "api.anthropic.com",
@@ -19,5 +19,5 @@ def provider_hosts(env: Mapping[str, str], base_url_suffix: str) -> list[str]:
         host
         for name, default in _HOSTS.items()
         if env.get(f"{name}_API_KEY")
-        for host in hosts(env.get(name + base_url_suffix), default)
+        for host in hosts_of(env.get(name + base_url_suffix), default)
     ]

@@ -15,7 +15,6 @@ HEAD_LINES = TAIL_LINES = 6
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
-
 # The mark that opens an entry, and its colour.
 _STYLES: dict[Role, tuple[str, str]] = {
     "note": ("·", "2"),
@@ -48,28 +47,28 @@ class ReportReader:
         return self.report
 
     def _read(self, line: bytes) -> None:
-        if self._agent.prints_json and (message := _split(line)[1]):
+        if self._agent.prints_json and (message := _parse_line(line)[1]):
             self._agent.observe(message, self.report)
         else:
-            self._agent.observe_text(_COLOUR.sub("", _as_it_is(line)), self.report)
+            self._agent.observe_text(_COLOUR.sub("", _plain_text(line)), self.report)
 
 
 def entries(kind: str, line: bytes) -> list[Entry] | None:
-    """One line of a log as steps of a transcript, or None if it is to be shown as it is.
+    """One line of a log as transcript entries, or None if it is to be shown as it is.
 
     Their text is the agent's own, and is not yet safe for a terminal.
     """
     agent = AGENTS.get(kind)
-    before, message = _split(line) if agent else (line, None)
-    steps = agent.describe(message) if agent and message else None
-    if steps is None:
+    before, message = _parse_line(line) if agent else (line, None)
+    described = agent.describe(message) if agent and message else None
+    if described is None:
         return None
-    stray = Entry("note", before.decode(errors="replace"))
-    return [step for step in (stray, *steps) if step.fragment or step.text.strip()]
+    stderr = Entry("note", before.decode(errors="replace"))
+    return [entry for entry in (stderr, *described) if entry.fragment or entry.text.strip()]
 
 
 def begins_turn(previous: Entry, entry: Entry) -> bool:
-    """Whether the model speaks again at `entry`, having been given what its tools returned."""
+    """Whether `entry` is the model's first output after a tool result."""
     return previous.role in ("output", "error") and entry.role in ("thought", "message", "tool")
 
 
@@ -81,16 +80,16 @@ class Transcript:
         self._fragments = ""
 
     def feed(self, line: bytes) -> list[str]:
-        """What one more line of the log shows. A message in fragments waits until it is whole."""
-        steps = entries(self._kind, line)
-        if steps is None:
-            return [*self.flush(), _as_it_is(line)]
+        """The rows to show for the next line of the log. Fragments are held until they end."""
+        described = entries(self._kind, line)
+        if described is None:
+            return [*self.flush(), _plain_text(line)]
         shown = []
-        for step in steps:
-            if step.fragment and len(self._fragments) < MAX_LINE:
-                self._fragments += step.text
+        for entry in described:
+            if entry.fragment and len(self._fragments) < MAX_LINE:
+                self._fragments += entry.text
             else:
-                shown += [*self.flush(), *_rows(step)]
+                shown += [*self.flush(), *_rows(entry)]
         return shown
 
     def flush(self) -> list[str]:
@@ -111,8 +110,8 @@ def _rows(entry: Entry) -> list[str]:
     ]
 
 
-def _split(line: bytes) -> tuple[bytes, Json | None]:
-    """A message, and what is in front of it: stderr shares the terminal, and may end no line."""
+def _parse_line(line: bytes) -> tuple[bytes, Json | None]:
+    """Any leading text, and the JSON message. stderr can leave an unfinished line before it."""
     before, brace, rest = line.partition(b"{")
     try:
         return before, strict_json.loads((brace + rest).decode()) if brace else None
@@ -120,5 +119,5 @@ def _split(line: bytes) -> tuple[bytes, Json | None]:
         return line, None
 
 
-def _as_it_is(line: bytes) -> str:
+def _plain_text(line: bytes) -> str:
     return safe_output(line.decode(errors="replace").removesuffix("\n"))

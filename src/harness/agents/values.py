@@ -1,4 +1,4 @@
-"""Taking figures out of what an agent prints, which may hold anything."""
+"""Reading values from an agent's output, which may hold anything. A bad value becomes None."""
 
 import math
 import re
@@ -7,28 +7,28 @@ from typing import TypeVar
 _Number = TypeVar("_Number", int, float)
 
 
-def count(value: object) -> int | None:
+def as_count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 2**53 else None
 
 
 def total(*values: object) -> int | None:
-    counts = [number for value in values if (number := count(value)) is not None]
+    counts = [number for value in values if (number := as_count(value)) is not None]
     return sum(counts) if counts else None
 
 
-def amount(value: object) -> float | None:
+def as_amount(value: object) -> float | None:
     if isinstance(value, float):
-        # Rounded, since a sum of prices comes as 0.042120000000000005.
+        # Rounded, because a sum of prices comes out as 0.042120000000000005.
         return round(value, 10) if math.isfinite(value) and 0 <= value < 2**53 else None
-    return count(value)
+    return as_count(value)
 
 
-def identifier(value: object) -> str | None:
-    """`value` if it looks like an ID, and so is neither a sentence nor, in argv, an option."""
+def as_id(value: object) -> str | None:
+    """`value` if it looks like an ID. It may go into argv, so it must not start with a dash."""
     return value if isinstance(value, str) and re.fullmatch(r"\w[\w.:-]{0,127}", value) else None
 
 
-def member(value: object, *path: str) -> object:
+def lookup(value: object, *path: str) -> object:
     """What `path` leads to in nested objects, or None."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None

@@ -1,4 +1,4 @@
-"""Steps of a transcript that read the same for every agent."""
+"""Transcript entries that are the same for every agent."""
 
 import json
 
@@ -7,16 +7,16 @@ from harness.model.records import Json
 from harness.model.text import plural
 
 _SUBJECTS = ("command", "file_path", "filePath", "url", "pattern", "query", "description")
-# Matching lines up takes quadratic time at worst, so a larger edit shows as a plain replacement.
-_MAX_MATCHED_LINES = 1000
+# A diff takes quadratic time at worst, so a larger edit is shown as a plain replacement.
+_MAX_DIFF_LINES = 1000
 
 
-def started(model: object = None) -> Entry:
+def start_entry(model: object = None) -> Entry:
     return Entry("note", f"started with {model}" if model else "started")
 
 
-def verdict(report: Report, *details: object) -> Entry:
-    """How the run ended and what it took, above the agent's own words for any error."""
+def result_entry(report: Report, *details: object) -> Entry:
+    """The outcome and usage on one line, followed by the agent's error messages."""
     facts = [report.failure or "done"]
     if report.turns:
         facts.append(plural(report.turns, "turn"))
@@ -46,12 +46,12 @@ def tool_call(name: str, arguments: Json) -> list[Entry]:
 
 
 def _diff(old: str, new: str) -> Entry:
-    """A unified diff's lines with no headers, as a call does not say where in its file it acts."""
-    from difflib import unified_diff  # Here, since a run's shim imports this and shows nothing.
+    """A unified diff without headers, because a tool call gives no line numbers."""
+    from difflib import unified_diff  # imported late to keep a run's shim small
 
     before, after = old.splitlines(), new.splitlines()
-    if len(before) + len(after) > _MAX_MATCHED_LINES:
+    if len(before) + len(after) > _MAX_DIFF_LINES:
         rows = [*(f"-{row}" for row in before), *(f"+{row}" for row in after)]
     else:
-        rows = list(unified_diff(before, after, n=_MAX_MATCHED_LINES))[3:]
+        rows = list(unified_diff(before, after, n=_MAX_DIFF_LINES))[3:]
     return Entry("diff", "\n".join(rows))
