@@ -1,16 +1,18 @@
-"""The manual's tutorial works as written, and its links lead somewhere."""
+"""The manual's tutorial works as written, its configs load, and its links lead somewhere."""
 
 import asyncio
 import re
 import shlex
 import sys
-from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 import pytest
+import tomlkit
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from harness.config.project import load_project
+from tests.support.examples import PAGES, ROOT, complete, config_examples, uncomment
+
+EXAMPLES = config_examples()
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -39,6 +41,26 @@ async def test_the_tutorial_prints_what_it_shows(home):
         assert home.event("review", 5)["replayed_at"]
     finally:
         await home.cli("daemon", "stop", "--all")
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_config_loads_without_a_warning(home, name):
+    if "[project]" in EXAMPLES[name]:
+        assert load_project(home.write("~/shop/harness.toml", EXAMPLES[name])).harnesses
+    else:
+        assert home.load(tomlkit.dumps(complete(home, EXAMPLES[name]))).warnings == []
+
+
+async def test_every_table_that_the_starter_suggests_loads_without_a_warning(home):
+    await home.cli("init")
+    config = home.config.read_text()
+    suggested = re.findall(r"(?m)^# \[(.+)\]$", config)
+    assert len(suggested) >= 2
+    for table in suggested:
+        config = uncomment(config, table)
+    loaded = home.load(config.replace("# events =", "events ="))
+    assert loaded.warnings == []
+    assert {f"harness.{name}" for name in loaded.harnesses} == {"harness.hello", *suggested}
 
 
 def prose(page):
