@@ -20,9 +20,3 @@ def keys_in(table: Json, *keys: str) -> list[str]:
 def strings(value: Any) -> list[str]:
     """The strings of a list. Validation reports any other item."""
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
-
-
-def both_or_neither(table: Json, first: str, second: str) -> KeyProblems:
-    for given, other in ((first, second), (second, first)):
-        if given in table and other not in table:
-            yield other, f"is required with {given}"

@@ -7,7 +7,7 @@ from harness.agents.base import Agent
 from harness.config.harness_table import HarnessTable
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, keys_of
 from harness.config.problems import Hints
-from harness.config.raw_table import KeyProblems, both_or_neither, is_triggered, keys_in, strings
+from harness.config.raw_table import KeyProblems, is_triggered, keys_in, strings
 from harness.config.run_keys import WORKSPACE_KEYS
 from harness.config.source_table import FilterKeys
 from harness.model.records import Json
@@ -59,7 +59,10 @@ def harness_warnings(table: Json) -> KeyProblems:
 
 
 def server_errors(table: Json) -> KeyProblems:
-    return both_or_neither(table, "webhook_tls_cert_file", "webhook_tls_key_file")
+    cert, key = "webhook_tls_cert_file", "webhook_tls_key_file"
+    for given, other in ((cert, key), (key, cert)):
+        if given in table and other not in table:
+            yield other, f"is required with {given}"
 
 
 def profile_errors(table: Json, harnesses: Json, hints: Hints) -> KeyProblems:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, field_validator
 from harness.config.fields import FilePath, Name, Text
 from harness.config.files import read_text
 from harness.config.keys import Table
-from harness.config.raw_table import KeyProblems, both_or_neither, keys_in
+from harness.config.raw_table import KeyProblems, keys_in
 from harness.model.records import Json
 from harness.model.units import parse_address
 
@@ -106,6 +106,8 @@ class WorkerFlags(WorkersTable):
 def workers_errors(table: Json) -> KeyProblems:
     if not find_spec("temporalio"):
         yield "", NO_SDK
-    yield from both_or_neither(table, "tls_cert_file", "tls_key_file")
+    if len(keys_in(table, "tls_cert_file", "tls_key_file")) == 1:
+        missing = "tls_key_file" if "tls_cert_file" in table else "tls_cert_file"
+        yield missing, "a client certificate and its key go together"
     if table.get("tls") is False and (keys := keys_in(table, *_TLS_KEYS)):
         yield "tls", f"cannot be false with {keys[0]}, which needs TLS"
