@@ -14,14 +14,14 @@ from harness.config.keymap import keymap
 from harness.protocol.events import CockpitSettings, Event
 from harness_tui import theme
 from harness_tui.background import spawn, spawn_action
+from harness_tui.connection import Connection
 from harness_tui.dialogs.questions import Confirm
-from harness_tui.link import Link
 from harness_tui.navigation import OpenEditor, OpenRun, ShowPane
 from harness_tui.screens.base import CockpitScreen
 from harness_tui.screens.dashboard import Dashboard
 from harness_tui.screens.run import load_log_screen
 from harness_tui.session import Session
-from harness_tui.views.leaving import quit_effects
+from harness_tui.views.quitting import quit_effects
 
 BATCH_DELAY = 0.005
 MIN_REDRAW_INTERVAL = 0.03
@@ -35,9 +35,9 @@ class Cockpit(App[str], inherit_bindings=False):
         Binding("ctrl+c,ctrl+q", "quit", priority=True, show=False)
     ]
 
-    def __init__(self, link: Link, clock: Clock | None = None) -> None:
+    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
         super().__init__()
-        self.session = session = Session(link, clock or Clock())
+        self.session = session = Session(connection, clock or Clock())
         self._dashboard = Dashboard(session)
         self._configured_theme = "dark"
         for colours in theme.own_themes(only_256=self.console.color_system == "256"):
@@ -78,7 +78,7 @@ class Cockpit(App[str], inherit_bindings=False):
     async def action_quit(self) -> None:
         screens = (screen for screen in self.screen_stack if isinstance(screen, CockpitScreen))
         losses = [screen.unsaved for screen in screens if screen.unsaved]
-        effects = quit_effects(self.session.state) if self.session.link.embedded else []
+        effects = quit_effects(self.session.state) if self.session.connection.embedded else []
         if not (losses or effects):
             self.exit()
         elif not self.screen.has_class("-quitting"):
@@ -103,12 +103,12 @@ class Cockpit(App[str], inherit_bindings=False):
         from harness_tui.editor.screen import Editor  # slow to import
 
         current = self.screen
-        opened = await self.session.link.ops.open_harness(name=name)
+        opened = await self.session.connection.ops.open_harness(name=name)
         if self.screen is current:
             self.push_screen(Editor(self.session, name, opened))
 
     async def _follow_daemon(self) -> None:
-        await self.session.link.follow(self._receive, self.session.changed)
+        await self.session.connection.follow(self._receive, self.session.changed)
         self.exit("the daemon has stopped", return_code=1)
 
     def _receive(self, event: Event) -> None:
@@ -116,7 +116,7 @@ class Cockpit(App[str], inherit_bindings=False):
         session.receive(event)
         if event["type"] == "snapshot":
             self._apply_settings(event["tui"])
-        if first and not session.state.has_config and session.permits("add"):
+        if first and not session.state.has_config and session.is_enabled("add"):
             self._dashboard.action_add()
 
     def _apply_settings(self, settings: CockpitSettings) -> None:

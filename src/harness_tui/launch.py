@@ -10,21 +10,21 @@ from types import FrameType
 from harness.model.errors import HarnessError
 from harness.paths import Paths
 from harness_tui.app import Cockpit
-from harness_tui.link import Embed, Link
+from harness_tui.connection import Connection, Embed
 from harness_tui.session import Session
-from harness_tui.views.leaving import left_running
+from harness_tui.views.quitting import left_running
 
 
 def run(paths: Paths, embed: Embed, ssh_socket: socket.socket | None = None) -> None:
     """Return once the operator has quit, and an embedded daemon has shut down."""
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual would take an empty value as set
-    link = Link(paths.socket, embed, ssh_socket)
-    cockpit = Cockpit(link)
+    connection = Connection(paths.socket, embed, ssh_socket)
+    cockpit = Cockpit(connection)
     try:
         asyncio.run(_run_app(cockpit))
     finally:
-        link.stop_embedded()
+        connection.stop_embedded()
     if cockpit.return_code:
         raise HarnessError(cockpit.return_value or "the cockpit failed")
 
@@ -36,7 +36,7 @@ async def _run_app(cockpit: Cockpit) -> None:
         if number == signal.SIGHUP:
             _redirect_to_devnull()
         # The daemon is told first, so that its shutdown never depends on a terminal.
-        cockpit.session.link.request_embedded_stop()
+        cockpit.session.connection.request_embedded_stop()
         if not loop.is_closed():
             loop.call_soon_threadsafe(cockpit.exit)
 
@@ -51,7 +51,7 @@ async def _run_app(cockpit: Cockpit) -> None:
 def _print_still_running(session: Session) -> None:
     if not session.has_state:
         return
-    embedded = session.link.embedded
+    embedded = session.connection.embedded
     if left := left_running(session.state, embedded=embedded):
         print(left, file=sys.stderr)
     if embedded and any(not view.get("durable") for view in session.state.busy()):

@@ -5,14 +5,15 @@ from datetime import datetime
 
 from harness.clock import Clock
 from harness.config.keymap import ACTIONS, keymap
+from harness.protocol import phrases
 from harness.protocol.events import Event
-from harness_tui.link import Link
+from harness_tui.connection import Connection
 from harness_tui.state import State
 
 
 class Session:
-    def __init__(self, link: Link, clock: Clock) -> None:
-        self.link = link
+    def __init__(self, connection: Connection, clock: Clock) -> None:
+        self.connection = connection
         self.keys = keymap({})
         self.stale = asyncio.Event()
         """Set when the screen needs a redraw."""
@@ -21,7 +22,7 @@ class Session:
 
     @property
     def has_state(self) -> bool:
-        return self._state is not None and self.link.phase != "failed"
+        return self._state is not None and self.connection.status != "failed"
 
     @property
     def state(self) -> State:
@@ -41,12 +42,19 @@ class Session:
     def now(self) -> datetime:
         return self._clock.now().astimezone(self._state.zone if self._state else None)
 
-    def allows(self, name: str) -> bool:
+    def relative(self, moment: str | None) -> str:
+        return phrases.relative(moment, self.now())
+
+    def is_allowed(self, name: str) -> bool:
         """Whether this login has the right to take the action."""
-        action, link = ACTIONS[name], self.link
-        forbidden = (action.changes and link.read_only) or (action.local and link.remote)
+        action, connection = ACTIONS[name], self.connection
+        forbidden = (action.changes and connection.read_only) or (
+            action.local and connection.remote
+        )
         return not forbidden
 
-    def permits(self, name: str) -> bool:
+    def is_enabled(self, name: str) -> bool:
         """Whether it is allowed, and the daemon is connected if it needs to be."""
-        return self.allows(name) and (self.link.phase == "live" or not ACTIONS[name].changes)
+        return self.is_allowed(name) and (
+            self.connection.status == "live" or not ACTIONS[name].changes
+        )

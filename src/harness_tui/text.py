@@ -8,7 +8,7 @@ from textual.content import Content
 from harness.model.text import one_line
 from harness.model.units import brief_duration
 from harness.protocol import phrases
-from harness_tui.theme import BAD, GOOD, KEY, QUIET
+from harness_tui.theme import BAD, GOOD, KEY, MUTED
 
 MAX_TEXT = 2000
 MAX_DIFF_LINES = 200
@@ -23,7 +23,7 @@ def text(value: object, style: str = "") -> Content:
 def joined(*parts: Content | str | None, by: str = " · ") -> Content:
     """Join the parts that are not empty."""
     contents = (part if isinstance(part, Content) else text(part) for part in parts if part)
-    return Content.styled(by, QUIET).join(contents)
+    return Content.styled(by, MUTED).join(contents)
 
 
 def lines(*parts: Content | str) -> Content:
@@ -65,5 +65,5 @@ def diff(unified: str) -> Content:
     shown = [text(line, GOOD if line[0] == "+" else BAD) for line in changed[:MAX_DIFF_LINES]]
     more = len(changed) - len(shown)
     if more:
-        shown.append(text(f"and {more:,} more lines", QUIET))
+        shown.append(text(f"and {more:,} more lines", MUTED))
     return lines(*shown)

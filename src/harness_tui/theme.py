@@ -1,16 +1,17 @@
 """The colours: our dark and light themes, and the variables that Textual's themes lack."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rich.terminal_theme import TerminalTheme
 from textual.color import Color
 from textual.theme import Theme
 
-GOOD, BAD, WARY = "$text-success", "$text-error", "$text-warning"
-LIVE, ACCENT, QUIET, FAINT = "$text-primary", "$text-accent", "$quiet", "$edge"
+GOOD, BAD, WARN = "$text-success", "$text-error", "$text-warning"
+LIVE, ACCENT, MUTED, FAINT = "$text-primary", "$text-accent", "$quiet", "$edge"
 KEY = f"bold {ACCENT}"
 CURRENT = "bold on $selected"
-FOUND = f"bold reverse {WARY}"
+MATCH = f"bold reverse {WARN}"
 
 # The columns are dark, light, dark in 256 colours, and light in 256 colours. Rounding the first two
 # to 256 colours would turn every tint into the same grey.
@@ -32,6 +33,7 @@ _PALETTES = {
     "removed": ("#351a22", "#fce4e7", "#5f0000", "#ffd7d7"),
 }
 _ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
+_OUR_ROLES = ("quiet", "edge", "selected", "added", "removed")
 
 
 def own_themes(*, only_256: bool) -> list[Theme]:
@@ -40,32 +42,18 @@ def own_themes(*, only_256: bool) -> list[Theme]:
 
 
 def _theme(name: str, column: int) -> Theme:
-    colour = {role: shades[column] for role, shades in _PALETTES.items()}
-    return Theme(
-        name,
-        primary=colour["primary"],
-        secondary=colour["secondary"],
-        accent=colour["accent"],
-        success=colour["success"],
-        warning=colour["warning"],
-        error=colour["error"],
-        foreground=colour["foreground"],
-        background=colour["background"],
-        surface=colour["surface"],
-        panel=colour["panel"],
-        dark=name == "dark",
-        variables={f"text-{role}": colour[role] for role in _ROLES}
-        | {role: colour[role] for role in ("quiet", "edge", "selected", "added", "removed")},
-    )
+    colours: dict[str, Any] = {role: shades[column] for role, shades in _PALETTES.items()}
+    variables = {role: colours.pop(role) for role in _OUR_ROLES}
+    variables |= {f"text-{role}": colours[role] for role in _ROLES}
+    return Theme(name, **colours, dark=name == "dark", variables=variables)
 
 
 def with_our_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Add the variables that only our themes define, by blending the theme's own colours."""
 
     def mixed(role: str, strength: float) -> str:
-        return (
-            Color.parse(variables["background"]).blend(Color.parse(variables[role]), strength).hex
-        )
+        background = Color.parse(variables["background"])
+        return background.blend(Color.parse(variables[role]), strength).hex
 
     ours = {
         "quiet": mixed("foreground", 0.62),

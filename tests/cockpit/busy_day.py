@@ -1,4 +1,4 @@
-"""A daemon with a day behind it and work in hand, for the tests that need something to show."""
+"""A daemon with a day of history and runs in flight, for the tests that need something to show."""
 
 import base64
 import random
@@ -36,16 +36,16 @@ def store_reviews(rig, endings):
 
 
 async def deliver(rig, body=None, headers=None, **details):
-    # No connection is kept, as the clock's leaps would have the listener cut it.
+    # No keep-alive: the listener would time the connection out when the test's clock jumps.
     await rig.deliver(body, headers={"Connection": "close"} | (headers or {}), **details)
 
 
-async def a_busy_day(rig, home, channel):
+async def start_busy_day(rig, home, channel):
     """`review` has runs 76 and 77 in flight, 75 has failed, and `fix` awaits an approval."""
     await rig.start(*_config(channel))
     await until(lambda: channel.streams)
-    dice, now = random.Random(3), rig.clock.now()
-    ages = sorted((dice.triangular(0.2, 23, 3) for _ in range(73)), reverse=True)
+    rng, now = random.Random(3), rig.clock.now()
+    ages = sorted((rng.triangular(0.2, 23, 3) for _ in range(73)), reverse=True)
     store_reviews(rig, [(now - timedelta(hours=age), n in (24, 69)) for n, age in enumerate(ages)])
 
     async def finish(name, run_id, seconds, code=0):

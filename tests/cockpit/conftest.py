@@ -6,7 +6,7 @@ from tests.channels.scripted import ScriptedServer
 
 
 @pytest.fixture(autouse=True)
-def operators_environment(monkeypatch, home):
+def clean_environment(monkeypatch, home):
     """Nothing of this machine's terminal or home folder reaches a cockpit."""
     for name in [name for name in os.environ if name.startswith(("TEXTUAL", "NO_COLOR"))]:
         monkeypatch.delenv(name)

@@ -32,7 +32,7 @@ class Terminal:
     def signal(self, number):
         os.kill(self.process.pid, number)
 
-    async def sees(self, phrase):
+    async def wait_for(self, phrase):
         try:
             await until(lambda: phrase in self.text)
         except AssertionError:
@@ -40,7 +40,7 @@ class Terminal:
 
 
 @asynccontextmanager
-async def on_a_terminal(home, *argv):
+async def run_in_terminal(home, *argv):
     """`terminal.ended` gives the exit code."""
     terminal, env = Terminal(), home.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"}
     command = Command([*map(str, argv)], home.path, env, interactive=True)

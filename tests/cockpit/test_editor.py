@@ -11,7 +11,7 @@ from harness.config.run_keys import Kind
 from harness.model.overlap import OnOverlap
 from harness_tui.editor.fields import TABS
 from harness_tui.forms.field import from_text, to_text
-from tests.cockpit.seat import seated
+from tests.cockpit.driver import open_cockpit
 from tests.support.tables import LISTEN, job, table, webhook
 
 FIELDS = {field.key: field for tab in TABS.values() for field in tab}
@@ -38,78 +38,78 @@ async def test_an_edit_changes_one_line_and_reloads(rig, home):
     )
     await rig.start(LISTEN, job(description="old", argv=None) + awkward, webhook())
     before = home.config.read_text()
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("e")
-        await seat.sees("next windows")
-        await seat.press(*"er")
-        await seat.sees('+description = "older"')
-        await seat.press("ctrl+s")
-        await seat.sees("about", "older")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("e")
+        await cockpit.wait_for("next windows")
+        await cockpit.press(*"er")
+        await cockpit.wait_for('+description = "older"')
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("about", "older")
     assert home.config.read_text() == before.replace('"old"', '"older"')
 
 
 async def test_a_new_harness_goes_in_a_drop_in_once_it_is_valid(rig, home):
     drop_in = home.write("more/jobs.toml", "# Jobs.\n")
     await rig.start(LISTEN + 'harness_d = "more"', webhook())
-    async with seated(rig) as seat:
-        await seat.sees("No harnesses yet")
-        await seat.press("c")
-        await seat.sees("Give it a name")
-        await seat.fill("name", "fresh")
-        seat.app.screen.query_one("#field-file Select").value = str(drop_in)
-        seat.app.screen.set_focus(await seat.field("triggers"))
-        await seat.press("space")
-        await seat.sees("✗ triggers: needs a prompt")
-        await seat.press("ctrl+s")
-        await seat.is_told("Fix the errors")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("No harnesses yet")
+        await cockpit.press("c")
+        await cockpit.wait_for("Give it a name")
+        await cockpit.fill("name", "fresh")
+        cockpit.app.screen.query_one("#field-file Select").value = str(drop_in)
+        cockpit.app.screen.set_focus(await cockpit.field("triggers"))
+        await cockpit.press("space")
+        await cockpit.wait_for("✗ triggers: needs a prompt")
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for_toast("Fix the errors")
         assert drop_in.read_text() == "# Jobs.\n"
-        await seat.fill("prompt", "Look.")
-        await seat.fill("max_turns", "5")
-        await seat.sees("+max_turns = 5")
-        await seat.press("ctrl+s")
-        await seat.sees("▌fresh", "armed")
+        await cockpit.fill("prompt", "Look.")
+        await cockpit.fill("max_turns", "5")
+        await cockpit.wait_for("+max_turns = 5")
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("▌fresh", "armed")
     expected = {"prompt": "Look.", "triggers": ["webhook.gh"], "max_turns": 5}
     assert saved(drop_in, "fresh") == {"harness": "claude-code", **expected}
 
 
 async def test_a_change_on_disk_is_not_overwritten_and_what_was_typed_is_kept(rig, home):
     await rig.serve()
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("e")
-        await seat.sees("Nothing has changed")
-        await seat.fill("description", "mine")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("e")
+        await cockpit.wait_for("Nothing has changed")
+        await cockpit.fill("description", "mine")
         theirs = home.configure(LISTEN, webhook(), job(timeout="5m")).read_text()
-        await seat.press("ctrl+s")
-        await seat.sees("changed on disk")
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("changed on disk")
         assert home.config.read_text() == theirs
-        await seat.press("ctrl+s")
-        await seat.sees("about", "mine")
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("about", "mine")
     assert saved(home.config)["timeout"] == "5m"
 
 
 async def test_ctrl_c_asks_before_it_loses_what_was_typed(rig):
     await rig.serve()
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("e")
-        await seat.sees("Nothing has changed")
-        await seat.press("q")
-        await seat.sees('+description = "q"')
-        await seat.press("ctrl+c")
-        await seat.sees("has not been saved")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("e")
+        await cockpit.wait_for("Nothing has changed")
+        await cockpit.press("q")
+        await cockpit.wait_for('+description = "q"')
+        await cockpit.press("ctrl+c")
+        await cockpit.wait_for("has not been saved")
 
 
 async def test_delete_asks_and_is_refused_for_a_harness_that_a_profile_names(rig, home):
     docs = table("harness", "docs", harness="command", argv=["worker"])
     await rig.start(docs, table("profile", "all", harnesses=["docs"]), webhook(), job())
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("D")
-        await seat.is_told("profile.all")
-        await seat.press("j", "D")
-        await seat.sees("-[harness.review]")
-        await seat.press("y")
-        await seat.is_told("Deleted review")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("D")
+        await cockpit.wait_for_toast("profile.all")
+        await cockpit.press("j", "D")
+        await cockpit.wait_for("-[harness.review]")
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("Deleted review")
     assert list(home.load(home.config.read_text()).harnesses) == ["docs"]

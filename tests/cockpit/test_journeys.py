@@ -5,7 +5,7 @@ from datetime import timedelta
 from harness.demo.demo_home import forge_event
 from harness.recipes.listener import DEFAULT_LISTENER
 from tests.cockpit.busy_day import NUMBER, store_reviews
-from tests.cockpit.seat import seated
+from tests.cockpit.driver import open_cockpit
 from tests.support.tables import LISTEN, job, webhook
 
 WITH_SUBJECTS = {"subject": "auto"}
@@ -14,48 +14,48 @@ WITH_SUBJECTS = {"subject": "auto"}
 async def test_from_an_empty_home_to_a_first_run(rig, home):
     home.config.with_name("hooks.env").unlink()
     home.config.parent.rmdir()
-    async with seated(rig) as seat:
-        await seat.sees("Welcome to Harness")
-        await seat.press(*"webhook", "enter")
-        await seat.fill("name", "first")
-        await seat.sees(DEFAULT_LISTENER)
-        await seat.fill("listen", "127.0.0.1:0")  # the usual port may be taken on this machine
-        await seat.press("ctrl+s")
-        await seat.sees("Added webhook.first")
-        await seat.press("escape")
-        await seat.sees("▌webhook.first", "listening")
-        address = await seat.sees("address", "http://127.0.0.1:")
-        await seat.press("y")
-        await seat.is_told("Copied the URL")
-        assert seat.app.clipboard.endswith("/hooks/first")
-        assert seat.app.clipboard in address
-        await seat.press("Y")
-        await seat.is_told("Copied the secret")
-        assert f"={seat.app.clipboard}\n" in home.config.with_name("hooks.env").read_text()
-        await seat.press("T")
-        await seat.sees("▌", "first run 1", "✓ success")
-        await seat.press("enter")
-        await seat.sees("esc back")
-        await seat.sees("run 1 ended: success")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("Welcome to Harness")
+        await cockpit.press(*"webhook", "enter")
+        await cockpit.fill("name", "first")
+        await cockpit.wait_for(DEFAULT_LISTENER)
+        await cockpit.fill("listen", "127.0.0.1:0")  # the usual port may be taken on this machine
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("Added webhook.first")
+        await cockpit.press("escape")
+        await cockpit.wait_for("▌webhook.first", "listening")
+        address = await cockpit.wait_for("address", "http://127.0.0.1:")
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("Copied the URL")
+        assert cockpit.app.clipboard.endswith("/hooks/first")
+        assert cockpit.app.clipboard in address
+        await cockpit.press("Y")
+        await cockpit.wait_for_toast("Copied the secret")
+        assert f"={cockpit.app.clipboard}\n" in home.config.with_name("hooks.env").read_text()
+        await cockpit.press("T")
+        await cockpit.wait_for("▌", "first run 1", "✓ success")
+        await cockpit.press("enter")
+        await cockpit.wait_for("esc back")
+        await cockpit.wait_for("run 1 ended: success")
     assert home.event("first", 1)["source"] == "webhook.first"
 
 
 async def test_a_recipe_is_appended_and_what_was_there_stays_as_it_was(rig, home):
     await rig.start(LISTEN, webhook() + "# Mine.\n", job())
     before = home.config.read_text()
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.choose("+", "triage")
-        await seat.fill("agent_key", "a-dummy-key")
-        assert "a-dummy-key" not in seat.text
-        seat.app.screen.query_one("Checkbox").value = False
-        await seat.press("ctrl+s")
-        await seat.sees("Add triage?")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.choose("+", "triage")
+        await cockpit.fill("agent_key", "a-dummy-key")
+        assert "a-dummy-key" not in cockpit.text
+        cockpit.app.screen.query_one("Checkbox").value = False
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for("Add triage?")
         assert home.config.read_text() == before
-        await seat.press("y")
-        await seat.sees("Added triage")
-        await seat.press("escape")
-        await seat.sees("▌triage", "armed")
+        await cockpit.press("y")
+        await cockpit.wait_for("Added triage")
+        await cockpit.press("escape")
+        await cockpit.wait_for("▌triage", "armed")
     assert home.config.read_text().startswith(before)
 
 
@@ -63,48 +63,48 @@ async def test_one_pull_requests_failure_is_found_among_5000_by_its_number(rig):
     await rig.serve(keep_runs=10_000)
     first = rig.clock.now() - timedelta(days=30)
     store_reviews(rig, [(first + timedelta(minutes=n), n % 50 == 11) for n in range(5000)])
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("3")
-        await seat.sees("1 of 5,000")
-        await seat.press("G")
-        await seat.sees("▌", "acme/shop#1 ")
-        await seat.press("o", "o", "o", "o")
-        await seat.sees("OUTCOME↑")
-        await seat.sees("▌", "#4962 ", "✗ failed")
-        await seat.press("/", *"#1262", "enter")
-        await seat.sees("▌", "#1262 Speed up", "✗ failed")
-        await seat.sees("1 of 1 ")
-        await seat.press("enter")
-        await seat.sees("review 1262 · acme/shop#1262")
-        await seat.sees("esc back")
-        await seat.press(":")
-        await seat.sees("type to narrow")
-        await seat.press(*"#312 ")
-        await seat.sees("review 312 ")
-        await seat.click("acme/shop#312 ")
-        await seat.sees("review 312 · acme/shop#312")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("3")
+        await cockpit.wait_for("1 of 5,000")
+        await cockpit.press("G")
+        await cockpit.wait_for("▌", "acme/shop#1 ")
+        await cockpit.press("o", "o", "o", "o")
+        await cockpit.wait_for("OUTCOME↑")
+        await cockpit.wait_for("▌", "#4962 ", "✗ failed")
+        await cockpit.press("/", *"#1262", "enter")
+        await cockpit.wait_for("▌", "#1262 Speed up", "✗ failed")
+        await cockpit.wait_for("1 of 1 ")
+        await cockpit.press("enter")
+        await cockpit.wait_for("review 1262 · acme/shop#1262")
+        await cockpit.wait_for("esc back")
+        await cockpit.press(":")
+        await cockpit.wait_for("type to narrow")
+        await cockpit.press(*"#312 ")
+        await cockpit.wait_for("review 312 ")
+        await cockpit.click("acme/shop#312 ")
+        await cockpit.wait_for("review 312 · acme/shop#312")
 
 
 async def test_a_firing_is_approved_and_another_cancelled(rig):
     await rig.serve(WITH_SUBJECTS, approval=True, queue_key=NUMBER)
     for number in (1, 2):
         await rig.deliver(forge_event(number))
-    async with seated(rig) as seat:
-        await seat.sees("2 to approve")
-        await seat.press("5")
-        await seat.sees("▌", "#1 Retry uploads", "◇ approval")
-        await seat.press("A")
-        await seat.sees("Approve this firing?")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("2 to approve")
+        await cockpit.press("5")
+        await cockpit.wait_for("▌", "#1 Retry uploads", "◇ approval")
+        await cockpit.press("A")
+        await cockpit.wait_for("Approve this firing?")
         assert await rig.runs() == []
-        await seat.press("y")
+        await cockpit.press("y")
         record = await rig.ended()
         assert (record["outcome"], "approved_by" in record) == ("success", True)
-        await seat.sees("▌", "#2 Speed up")
-        await seat.press("x")
-        await seat.sees("Cancel this firing?")
-        await seat.press("y")
-        await seat.sees("Nothing is held")
+        await cockpit.wait_for("▌", "#2 Speed up")
+        await cockpit.press("x")
+        await cockpit.wait_for("Cancel this firing?")
+        await cockpit.press("y")
+        await cockpit.wait_for("Nothing is held")
     assert await rig.outcomes() == ["success", "cancelled"]
 
 
@@ -113,21 +113,21 @@ async def test_a_queued_delivery_becomes_its_run_and_the_others_say_why_not(rig,
     await rig.serve(WITH_SUBJECTS, match={"action": ["opened", "synchronize"]})
     for event in (forge_event(1), forge_event(3, "closed"), forge_event(2), forge_event(4)):
         await rig.deliver(event)
-    async with seated(rig, (160, 40)) as seat:
-        await seat.sees("review")
-        await seat.press("4")
-        await seat.sees("#3 Round", 'action was "closed"; wants opened, synchronize')
-        await seat.sees("#4 Drop", "» skipped", "overlap")
-        await seat.press("j")
-        await seat.sees("▌", "#2 Speed up", "◇ queued")
-        await seat.press("enter")
-        await seat.sees("▌", "#2 Speed up", "◇ slot")
-        await seat.press("escape")
+    async with open_cockpit(rig, (160, 40)) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("4")
+        await cockpit.wait_for("#3 Round", 'action was "closed"; wants opened, synchronize')
+        await cockpit.wait_for("#4 Drop", "» skipped", "overlap")
+        await cockpit.press("j")
+        await cockpit.wait_for("▌", "#2 Speed up", "◇ queued")
+        await cockpit.press("enter")
+        await cockpit.wait_for("▌", "#2 Speed up", "◇ slot")
+        await cockpit.press("escape")
         home.release()
-        await seat.sees("▌", "#2 Speed up", "review run 3", "✓ success")
-        await seat.press("enter")
-        await seat.sees("review 3 · acme/shop#2")
-        await seat.sees("working on review.3")
+        await cockpit.wait_for("▌", "#2 Speed up", "review run 3", "✓ success")
+        await cockpit.press("enter")
+        await cockpit.wait_for("review 3 · acme/shop#2")
+        await cockpit.wait_for("working on review.3")
 
 
 async def test_a_burst_is_followed_from_the_top_row_and_not_from_below_it(rig):
@@ -136,15 +136,15 @@ async def test_a_burst_is_followed_from_the_top_row_and_not_from_below_it(rig):
     async def burst(numbers):
         for number in numbers:
             await rig.deliver(forge_event(number))
-        await seat.sees(f" of {numbers[-1]} ")
+        await cockpit.wait_for(f" of {numbers[-1]} ")
 
-    async with seated(rig) as seat:
-        await seat.sees("review")
-        await seat.press("3")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("3")
         await burst(range(1, 31))
-        await seat.sees("▌", "#30 ", "✓ success")
-        await seat.press("j")
+        await cockpit.wait_for("▌", "#30 ", "✓ success")
+        await cockpit.press("j")
         await burst(range(31, 41))
-        await seat.sees("▌", "#29 ")
-        await seat.press("g")
-        await seat.sees("▌", "#40 ")
+        await cockpit.wait_for("▌", "#29 ")
+        await cockpit.press("g")
+        await cockpit.wait_for("▌", "#40 ")

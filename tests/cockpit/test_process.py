@@ -1,11 +1,11 @@
-"""`harness tui` as a process on a terminal: its two ways in, and its ways out."""
+"""`harness tui` as a process on a terminal: attached or embedded, and each way to exit."""
 
 import signal
 import sys
 
 import pytest
 
-from tests.cockpit.terminal import LEAVES_THE_ALTERNATE_SCREEN, on_a_terminal
+from tests.cockpit.terminal import LEAVES_THE_ALTERNATE_SCREEN, run_in_terminal
 from tests.support.processes import is_alive
 from tests.support.tables import agent, job, table, webhook
 
@@ -16,16 +16,16 @@ HARNESS = (sys.executable, "-m", "harness")
 async def test_an_embedded_daemon_shuts_down_in_order(rig, home, ending):
     home.hold()
     home.configure(webhook(), job())
-    async with on_a_terminal(home, *HARNESS) as terminal:
-        await terminal.sees("● embedded")
+    async with run_in_terminal(home, *HARNESS) as terminal:
+        await terminal.wait_for("● embedded")
         terminal.type("r")
-        await terminal.sees("Run review now?")
+        await terminal.wait_for("Run review now?")
         terminal.type("y")
         worker = await home.seen("review", 1)
-        await terminal.sees("● running")
+        await terminal.wait_for("● running")
         if ending == "quit":
             terminal.type("q")
-            await terminal.sees("These will be interrupted")
+            await terminal.wait_for("These will be interrupted")
             terminal.type("y")
         else:
             terminal.signal(ending)
@@ -35,22 +35,22 @@ async def test_an_embedded_daemon_shuts_down_in_order(rig, home, ending):
     assert "run 1 ended: interrupted" in home.log("review", 1)
 
 
-async def test_an_attached_cockpit_stays_light_lends_its_terminal_and_leaves_all_running(rig, home):
+async def test_an_attached_cockpit_imports_little_can_attach_and_leaves_all_running(rig, home):
     script = 'echo ready; while read line; do echo "heard $line"; done'
     echo = table("harness", "echo", harness="command", argv=["sh", "-c", script], enabled=True)
     await rig.start(echo)
     pid = (await rig.reaches("running", "echo"))["pid"]
     report = "import atexit, sys; atexit.register(lambda: print('LOADED', *sys.modules))"
     program = f"{report}; from harness.cli import main; main()"
-    async with on_a_terminal(home, sys.executable, "-c", program) as terminal:
-        await terminal.sees("a attach")
+    async with run_in_terminal(home, sys.executable, "-c", program) as terminal:
+        await terminal.wait_for("a attach")
         terminal.type("a")
-        await terminal.sees("attached to echo")
-        await terminal.sees("] started")
+        await terminal.wait_for("attached to echo")
+        await terminal.wait_for("] started")
         terminal.type("hello\r")
-        await terminal.sees("heard hello")
+        await terminal.wait_for("heard hello")
         terminal.type("\x02d")
-        await terminal.sees("Detached")
+        await terminal.wait_for("Detached")
         terminal.type("q")
         assert await terminal.ended == 0
     assert LEAVES_THE_ALTERNATE_SCREEN in terminal.raw
@@ -59,13 +59,13 @@ async def test_an_attached_cockpit_stays_light_lends_its_terminal_and_leaves_all
     assert loaded & {"textual", "pydantic", "harness.daemon"} == {"textual"}
 
 
-async def test_sigterm_ends_a_cockpit_that_has_lent_its_terminal(rig, home):
+async def test_sigterm_ends_a_cockpit_that_is_suspended(rig, home):
     home.hold()
     await rig.start(table("harness", "docs", harness="command", argv=["worker"], enabled=True))
-    async with on_a_terminal(home, *HARNESS) as terminal:
-        await terminal.sees("a attach")
+    async with run_in_terminal(home, *HARNESS) as terminal:
+        await terminal.wait_for("a attach")
         terminal.type("a")
-        await terminal.sees("working on docs")
+        await terminal.wait_for("working on docs")
         terminal.signal(signal.SIGTERM)
         assert await terminal.ended == 0
     assert terminal.raw.rfind(LEAVES_THE_ALTERNATE_SCREEN) > terminal.raw.rfind("\x1b[?1049h")
@@ -75,22 +75,22 @@ async def test_a_prompt_is_written_in_the_operators_editor(rig, home):
     await rig.start(webhook(), agent())
     home.write("~/bin/my editor", '#!/bin/sh\necho "$1 Then test it." >> "$2"\n', mode=0o755)
     home.environ["EDITOR"] = "'my editor' ' '"
-    async with on_a_terminal(home, *HARNESS) as terminal:
-        await terminal.sees("e edit")
+    async with run_in_terminal(home, *HARNESS) as terminal:
+        await terminal.wait_for("e edit")
         terminal.type("e")
-        await terminal.sees("Nothing has changed")
+        await terminal.wait_for("Nothing has changed")
         terminal.type("\t")
-        await terminal.sees("$EDITOR")
+        await terminal.wait_for("$EDITOR")
         terminal.type("\x07")
-        await terminal.sees('+prompt = "Review it.  Then test it."')
+        await terminal.wait_for('+prompt = "Review it.  Then test it."')
 
 
 async def test_the_demo_opens_on_live_traffic_and_leaves_the_home_folder_alone(home):
-    async with on_a_terminal(home, *HARNESS, "demo") as terminal:
-        await terminal.sees("running 4/4")
-        await terminal.sees("no model is called")
+    async with run_in_terminal(home, *HARNESS, "demo") as terminal:
+        await terminal.wait_for("running 4/4")
+        await terminal.wait_for("no model is called")
         terminal.type("2")
-        await terminal.sees("◆ connected")
+        await terminal.wait_for("◆ connected")
         terminal.signal(signal.SIGTERM)
         assert await terminal.ended == 0
     assert "Traceback" not in terminal.text

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from harness_tui.transcript import log_file
 from harness_tui.transcript.log_file import LogFile
 from tests.agents.streams import claude
-from tests.cockpit.seat import seated
+from tests.cockpit.driver import open_cockpit
 from tests.support.home import until
 from tests.support.tables import LISTEN, agent, table, webhook
 
@@ -19,22 +19,22 @@ async def test_a_log_is_followed_until_the_operator_scrolls_away(rig, home):
     await rig.serve(argv=["cat", str(pipe)])
     with open(pipe, "r+b", buffering=0) as output:
         await rig.deliver()
-        async with seated(rig, (80, 24)) as seat:
-            await seat.sees("review", "running")
-            await seat.press("l")
-            await seat.sees("following")
+        async with open_cockpit(rig, (80, 24)) as cockpit:
+            await cockpit.wait_for("review", "running")
+            await cockpit.press("l")
+            await cockpit.wait_for("following")
             output.write(b"".join(b"line %d.\n" % n for n in range(100)))
-            await seat.sees("line 99.")
-            await seat.press("pageup")
-            await seat.misses("following")
-            held_still = seat.rows[3:-2]
+            await cockpit.wait_for("line 99.")
+            await cockpit.press("pageup")
+            await cockpit.wait_until_gone("following")
+            held_still = cockpit.rows[3:-2]
             output.write(b"the last line\n")
             await until(lambda: "the last line" in home.log("review", 1))
             output.close()
-            await seat.sees("✓ success")
-            assert seat.rows[3:-2] == held_still
-            await seat.press("G")
-            await seat.sees("run 1 ended: success")
+            await cockpit.wait_for("✓ success")
+            assert cockpit.rows[3:-2] == held_still
+            await cockpit.press("G")
+            await cockpit.wait_for("run 1 ended: success")
 
 
 async def test_a_log_of_100_mb_is_opened_unread_then_searched_and_copied(rig, home, monkeypatch):
@@ -46,19 +46,19 @@ async def test_a_log_of_100_mb_is_opened_unread_then_searched_and_copied(rig, ho
             log.write((b"x" * 63 + b"\n") * 16384 + b"Marker %d.\n" % number)
     offsets, real = [], os.pread
     monkeypatch.setattr(os, "pread", lambda *args: offsets.append(args[2]) or real(*args))
-    async with seated(rig, (80, 24)) as seat:
-        await seat.sees("review")
-        await seat.press("l")
-        await seat.sees("Marker 99.")
+    async with open_cockpit(rig, (80, 24)) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("l")
+        await cockpit.wait_for("Marker 99.")
         assert min(offsets) > 99 * 2**20
-        await seat.press("/", *"marker", "enter")
-        await seat.sees("/marker")
+        await cockpit.press("/", *"marker", "enter")
+        await cockpit.wait_for("/marker")
         for key, number in (("n", 0), ("n", 1), ("N", 0), ("N", 99)):
-            await seat.press(key)
-            await seat.sees(f"Marker {number}.")
-        await seat.press("y")
-        await seat.is_told("Copied")
-        assert seat.app.clipboard.endswith("x\nMarker 99.")
+            await cockpit.press(key)
+            await cockpit.wait_for(f"Marker {number}.")
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("Copied")
+        assert cockpit.app.clipboard.endswith("x\nMarker 99.")
 
 
 async def test_a_transcript_can_be_seen_raw_and_an_event_unfolded(rig, home):
@@ -66,29 +66,29 @@ async def test_a_transcript_can_be_seen_raw_and_an_event_unfolded(rig, home):
     await rig.start(LISTEN, webhook(), agent())
     await rig.deliver({"pull_request": {"title": "In sight", "user": {"login": "Folded away"}}})
     await rig.ended()
-    async with seated(rig, (100, 30)) as seat:
-        await seat.sees("review", "$0.25")
-        await seat.press("l")
-        await seat.sees("● AGENT TEXT")
-        await seat.press("v")
-        await seat.sees('{"type": "system"')
-        await seat.press("tab")
-        await seat.sees('title "In sight"')
-        assert "Folded away" not in seat.text
-        await seat.click("user {1 key}")
-        await seat.sees('login "Folded away"')
+    async with open_cockpit(rig, (100, 30)) as cockpit:
+        await cockpit.wait_for("review", "$0.25")
+        await cockpit.press("l")
+        await cockpit.wait_for("● AGENT TEXT")
+        await cockpit.press("v")
+        await cockpit.wait_for('{"type": "system"')
+        await cockpit.press("tab")
+        await cockpit.wait_for('title "In sight"')
+        assert "Folded away" not in cockpit.text
+        await cockpit.click("user {1 key}")
+        await cockpit.wait_for('login "Folded away"')
 
 
 async def test_a_residents_log_goes_on_across_a_restart(rig, home):
     home.hold()
     await rig.start(table("harness", "docs", harness="command", argv=["worker"], enabled=True))
-    async with seated(rig) as seat:
-        await seat.sees("docs", "running")
-        await seat.press("enter")
-        await seat.sees("working on docs")
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("docs", "running")
+        await cockpit.press("enter")
+        await cockpit.wait_for("working on docs")
         home.write("~/stdout", "second life\n")
         await rig.call("restart", name="docs")
-        await seat.sees("second life")
+        await cockpit.wait_for("second life")
 
 
 @pytest.mark.parametrize(
@@ -99,11 +99,11 @@ async def test_output_has_no_hold_on_the_terminal(rig, home, output):
     await rig.serve(description="[/oops] \u202e")
     await rig.deliver()
     await rig.ended()
-    async with seated(rig) as seat:
-        await seat.sees("[/oops] \\u202e")
-        await seat.press("l")
-        await seat.sees("run 1 ended")
-        assert seat.text.replace("\n", "").isprintable()
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("[/oops] \\u202e")
+        await cockpit.press("l")
+        await cockpit.wait_for("run 1 ended")
+        assert cockpit.text.replace("\n", "").isprintable()
 
 
 @given(st.lists(st.text("ab", max_size=9), min_size=1, max_size=12), st.booleans(), st.data())

@@ -12,8 +12,8 @@ from pytest_textual_snapshot import normalize_svg
 from harness.protocol import frames
 from harness_tui.navigation import OpenRun
 from tests.channels.scripted import response
-from tests.cockpit.busy_day import a_busy_day, deliver
-from tests.cockpit.seat import SSH, seated
+from tests.cockpit.busy_day import deliver, start_busy_day
+from tests.cockpit.driver import SSH, open_cockpit
 from tests.support.home import until
 from tests.support.tables import LISTEN, agent, job, table, webhook
 
@@ -34,66 +34,66 @@ def size(request):
 
 
 @pytest.fixture
-def shoot(request, size, monkeypatch, tmp_path):
+def check_snapshot(request, size, monkeypatch, tmp_path):
     monkeypatch.setenv("COLORTERM", "truecolor")
     decode = frames.decode
 
-    def steady(data):
-        if b'"op": ' not in data[:24]:  # what the daemon says, and not what it is asked
+    def normalized(data):
+        if b'"op": ' not in data[:24]:  # the daemon's replies and events, not requests
             for pattern, fixed in VARYING.items():
                 data = re.sub(pattern, fixed, data)
         return decode(data)
 
-    monkeypatch.setattr(frames, "decode", steady)
+    monkeypatch.setattr(frames, "decode", normalized)
 
-    async def shoot(seat, name, *once_it_shows, path=None):
+    async def check_snapshot(cockpit, name, *phrases, path=None):
         stored = ROOT / (path or f"snapshots/{name}-{size[0]}x{size[1]}.svg")
 
         def drawn():
-            svg = normalize_svg(seat.app.export_screenshot(simplify=True))
+            svg = normalize_svg(cockpit.app.export_screenshot(simplify=True))
             # For viewers that ignore textLength: Fira Code then fills each cell exactly.
             svg = svg.replace(
                 "font-size: 20px", "font-size: 19.825px; font-variant-ligatures: none"
             )
             return svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
 
-        await seat.sees(*once_it_shows)
+        await cockpit.wait_for(*phrases)
         if request.config.option.update_snapshots:
             earlier = None
             while earlier != (earlier := drawn()):
-                await seat.pilot.pause(0.5)
+                await cockpit.pilot.pause(0.5)
             stored.write_text(earlier, encoding="utf-8")
             return
         expected = stored.read_text(encoding="utf-8")
         with suppress(TimeoutError):
             async with asyncio.timeout(30):
                 while drawn() != expected:
-                    await seat.pilot.pause(0.1)
+                    await cockpit.pilot.pause(0.1)
                 return
         (tmp_path / stored.name).write_text(drawn(), encoding="utf-8")
-        pytest.fail(f"{stored.name} differs from {tmp_path / stored.name}:\n{seat.text}")
+        pytest.fail(f"{stored.name} differs from {tmp_path / stored.name}:\n{cockpit.text}")
 
-    return shoot
+    return check_snapshot
 
 
-async def leave(seat, *, for_one_that_shows="Harnesses"):
-    top = seat.app.screen
-    await seat.press("escape")
-    await until(lambda: seat.app.screen is not top)
-    await seat.sees(for_one_that_shows)
+async def go_back(cockpit):
+    top = cockpit.app.screen
+    await cockpit.press("escape")
+    await until(lambda: cockpit.app.screen is not top)
+    await cockpit.wait_for("Harnesses")
 
 
 @pytest.mark.parametrize("size", [(172, 42)])
-async def test_the_picture_in_the_docs(rig, home, channel, size, shoot):
-    await a_busy_day(rig, home, channel)
-    async with seated(rig, size) as seat:
-        await shoot(seat, "picture", "review", "running", path="docs/cockpit.svg")
+async def test_the_picture_in_the_docs(rig, home, channel, size, check_snapshot):
+    await start_busy_day(rig, home, channel)
+    async with open_cockpit(rig, size) as cockpit:
+        await check_snapshot(cockpit, "picture", "review", "running", path="docs/cockpit.svg")
 
 
-async def test_a_busy_dashboard(rig, home, channel, size, shoot):
-    await a_busy_day(rig, home, channel)
-    async with seated(rig, size) as seat:
-        await shoot(seat, "harnesses-busy", "review", "running")
+async def test_a_busy_dashboard(rig, home, channel, size, check_snapshot):
+    await start_busy_day(rig, home, channel)
+    async with open_cockpit(rig, size) as cockpit:
+        await check_snapshot(cockpit, "harnesses-busy", "review", "running")
         for key, name, phrase in (
             ("s", "choose-run", "Stop which run"),
             ("r", "confirm-run", "Run review now?"),
@@ -104,125 +104,125 @@ async def test_a_busy_dashboard(rig, home, channel, size, shoot):
             ("t", "themes", "Themes"),
             ("P", "profiles", "writing"),
         ):
-            await seat.press(key)
-            await shoot(seat, name, phrase)
-            await leave(seat)
+            await cockpit.press(key)
+            await check_snapshot(cockpit, name, phrase)
+            await go_back(cockpit)
         for opening, title, answer, name, phrase in (
             ("s", "Stop which run", ["enter"], "confirm-stop", "Stop review 76?"),
             ("P", "Profiles", ["enter"], "confirm-profile", "Switch to writing?"),
             (":", "Find a command", "re", "palette", "run "),
         ):
-            await seat.press(opening)
-            await seat.sees(title)
-            await seat.press(*answer)
-            await shoot(seat, name, phrase)
-            await leave(seat)
-        await seat.press("2")
-        await shoot(seat, "sources-busy", "LAST EVENT")
-        await seat.press("4")
-        await shoot(seat, "deliveries-busy", "WHAT BECAME")
-        await seat.press("5")
-        await shoot(seat, "queue-busy", "WAITS FOR")
-        await seat.press("x")
-        await shoot(seat, "confirm-cancel", "Cancel this firing?")
-        await leave(seat)
-        await seat.press("/", *"fix", "enter")
-        await seat.sees("A approve")
-        await seat.press("A")
-        await shoot(seat, "confirm-approve", "Approve this firing?")
-        await leave(seat)
-        await seat.press("3")
-        await shoot(seat, "runs-busy", "OUTCOME")
-        await seat.press("/", *"redis fail")
-        await shoot(seat, "runs-filtered", "/redis fail")
-        await seat.press("escape", "1", "j")
-        seat.app.theme = "light"
-        await shoot(seat, "harnesses-light", "▌fix")
+            await cockpit.press(opening)
+            await cockpit.wait_for(title)
+            await cockpit.press(*answer)
+            await check_snapshot(cockpit, name, phrase)
+            await go_back(cockpit)
+        await cockpit.press("2")
+        await check_snapshot(cockpit, "sources-busy", "LAST EVENT")
+        await cockpit.press("4")
+        await check_snapshot(cockpit, "deliveries-busy", "WHAT BECAME")
+        await cockpit.press("5")
+        await check_snapshot(cockpit, "queue-busy", "WAITS FOR")
+        await cockpit.press("x")
+        await check_snapshot(cockpit, "confirm-cancel", "Cancel this firing?")
+        await go_back(cockpit)
+        await cockpit.press("/", *"fix", "enter")
+        await cockpit.wait_for("A approve")
+        await cockpit.press("A")
+        await check_snapshot(cockpit, "confirm-approve", "Approve this firing?")
+        await go_back(cockpit)
+        await cockpit.press("3")
+        await check_snapshot(cockpit, "runs-busy", "OUTCOME")
+        await cockpit.press("/", *"redis fail")
+        await check_snapshot(cockpit, "runs-filtered", "/redis fail")
+        await cockpit.press("escape", "1", "j")
+        cockpit.app.theme = "light"
+        await check_snapshot(cockpit, "harnesses-light", "▌fix")
 
 
-async def test_runs_one_by_one(rig, home, channel, size, shoot):
-    await a_busy_day(rig, home, channel)
-    async with seated(rig, size) as seat:
+async def test_runs_one_by_one(rig, home, channel, size, check_snapshot):
+    await start_busy_day(rig, home, channel)
+    async with open_cockpit(rig, size) as cockpit:
         for name, run_id, picture, phrase in (
             ("review", 77, "run-live", "following"),
             ("review", 75, "run-failed", "run 75 ended"),
             ("review", 78, "run-skipped", "superseded"),
             ("fix", 1, "run-diff", "run 1 ended"),
         ):
-            seat.app.post_message(OpenRun(name, run_id, replace=picture != "run-live"))
-            await shoot(seat, picture, phrase)
-        await seat.press("-")
-        await shoot(seat, "run-folded", "⋯")
+            cockpit.app.post_message(OpenRun(name, run_id, replace=picture != "run-live"))
+            await check_snapshot(cockpit, picture, phrase)
+        await cockpit.press("-")
+        await check_snapshot(cockpit, "run-folded", "⋯")
         for name, phrase in (("event", "action"), ("prompt", "#71."), ("record", "approved")):
-            await seat.press("tab")
+            await cockpit.press("tab")
             if size[0] == 80:  # a wide terminal shows them all at once
-                await shoot(seat, f"run-{name}", phrase)
-        await seat.press("tab", "v", "/", *"pytest", "enter")
-        await shoot(seat, "run-raw-search", "/pytest")
-        await seat.press("p")
-        await shoot(seat, "confirm-replay", "Replay run 1?")
+                await check_snapshot(cockpit, f"run-{name}", phrase)
+        await cockpit.press("tab", "v", "/", *"pytest", "enter")
+        await check_snapshot(cockpit, "run-raw-search", "/pytest")
+        await cockpit.press("p")
+        await check_snapshot(cockpit, "confirm-replay", "Replay run 1?")
 
 
-async def test_the_editor(rig, home, size, shoot):
+async def test_the_editor(rig, home, size, check_snapshot):
     backup = job("backup", description="Copies the database", schedule="30 2 * * *")
     await rig.start(LISTEN, webhook(), backup, agent())
-    async with seated(rig, size) as seat:
-        await seat.sees("backup")
-        await seat.press("e")
-        await seat.sees("next windows")
-        await seat.fill("schedule", "0 9 * * 1-5")
-        await shoot(seat, "editor-changed", '+schedule = "0 9')
-        await seat.fill("schedule", "soon")
-        await shoot(seat, "editor-failing", "✗ schedule:")
-        await seat.press("escape")
-        await shoot(seat, "confirm-discard", "Discard your changes?")
-        await seat.press("y")
-        await seat.sees("Activity")
-        await seat.press("c")
-        await shoot(seat, "editor-new", "Give it a name")
+    async with open_cockpit(rig, size) as cockpit:
+        await cockpit.wait_for("backup")
+        await cockpit.press("e")
+        await cockpit.wait_for("next windows")
+        await cockpit.fill("schedule", "0 9 * * 1-5")
+        await check_snapshot(cockpit, "editor-changed", '+schedule = "0 9')
+        await cockpit.fill("schedule", "soon")
+        await check_snapshot(cockpit, "editor-failing", "✗ schedule:")
+        await cockpit.press("escape")
+        await check_snapshot(cockpit, "confirm-discard", "Discard your changes?")
+        await cockpit.press("y")
+        await cockpit.wait_for("Activity")
+        await cockpit.press("c")
+        await check_snapshot(cockpit, "editor-new", "Give it a name")
 
 
-async def test_with_no_config(rig, home, size, shoot):
-    async with seated(rig, size) as seat:
-        await shoot(seat, "welcome", "Welcome to Harness")
-        await seat.press("enter")
-        await shoot(seat, "add-recipe", "Add the review recipe")
-        await leave(seat)
-        await shoot(seat, "harnesses-no-config", "There is no config yet")
+async def test_with_no_config(rig, home, size, check_snapshot):
+    async with open_cockpit(rig, size) as cockpit:
+        await check_snapshot(cockpit, "welcome", "Welcome to Harness")
+        await cockpit.press("enter")
+        await check_snapshot(cockpit, "add-recipe", "Add the review recipe")
+        await go_back(cockpit)
+        await check_snapshot(cockpit, "harnesses-no-config", "There is no config yet")
         home.configure("# Nothing yet.")
-        await seat.press("ctrl+r")
-        await shoot(seat, "harnesses-empty", "No harnesses yet")
+        await cockpit.press("ctrl+r")
+        await check_snapshot(cockpit, "harnesses-empty", "No harnesses yet")
         for key, name, phrase in (
             ("2", "sources", "No sources"),
             ("3", "runs", "Nothing has run"),
             ("4", "deliveries", "No verified"),
             ("5", "queue", "Nothing is held"),
         ):
-            await seat.press(key)
-            await shoot(seat, f"{name}-empty", phrase)
-        await seat.press("q")
-        await shoot(seat, "confirm-quit", "Quit?")
+            await cockpit.press(key)
+            await check_snapshot(cockpit, f"{name}-empty", phrase)
+        await cockpit.press("q")
+        await check_snapshot(cockpit, "confirm-quit", "Quit?")
 
 
-async def test_adding(rig, home, size, shoot):
+async def test_adding(rig, home, size, check_snapshot):
     await rig.start(LISTEN)
-    async with seated(rig, size) as seat:
-        await seat.sees("No harnesses yet")
-        await seat.choose("+", "webhook")
-        await seat.fill("name", "github")
-        await shoot(seat, "add-webhook", "Add a webhook")
-        await seat.press("ctrl+s")
-        await shoot(seat, "added-webhook", "Added webhook.github")
-        await leave(seat)
-        await seat.choose("+", "triage")
-        await seat.fill("agent_key", "a-dummy-key")
-        seat.app.screen.query_one("Checkbox").value = False
-        await seat.press("ctrl+s")
-        await shoot(seat, "confirm-recipe", "Add triage?")
+    async with open_cockpit(rig, size) as cockpit:
+        await cockpit.wait_for("No harnesses yet")
+        await cockpit.choose("+", "webhook")
+        await cockpit.fill("name", "github")
+        await check_snapshot(cockpit, "add-webhook", "Add a webhook")
+        await cockpit.press("ctrl+s")
+        await check_snapshot(cockpit, "added-webhook", "Added webhook.github")
+        await go_back(cockpit)
+        await cockpit.choose("+", "triage")
+        await cockpit.fill("agent_key", "a-dummy-key")
+        cockpit.app.screen.query_one("Checkbox").value = False
+        await cockpit.press("ctrl+s")
+        await check_snapshot(cockpit, "confirm-recipe", "Add triage?")
 
 
-async def test_workers(rig, home, size, shoot):
-    """The workers are told to the cockpit as a daemon would, since real ones need Temporal."""
+async def test_workers(rig, home, size, check_snapshot):
+    """The test sends the event itself, since real workers need Temporal."""
     await rig.serve()
     heard = {"pool": "gpu", "slots": 2, "runs": [], "last_heard_at": "2030-01-07T11:59:58Z"}
     workers = [
@@ -230,21 +230,21 @@ async def test_workers(rig, home, size, shoot):
         heard | {"name": "rack-2", "state": "silent", "last_heard_at": "2030-01-07T11:52:00Z"},
         heard | {"name": "laptop", "state": "refused", "error": "it has another key", "slots": 0},
     ]
-    async with seated(rig, size) as seat:
-        await seat.sees("review")
-        assert "Workers" not in seat.text
-        seat.app.session.receive({"type": "workers_updated", "workers": workers})
-        await seat.press("6")
-        await shoot(seat, "workers", "rack-2", "silent")
+    async with open_cockpit(rig, size) as cockpit:
+        await cockpit.wait_for("review")
+        assert "Workers" not in cockpit.text
+        cockpit.app.session.receive({"type": "workers_updated", "workers": workers})
+        await cockpit.press("6")
+        await check_snapshot(cockpit, "workers", "rack-2", "silent")
 
 
-async def test_with_a_broken_config(rig, home, size, shoot):
+async def test_with_a_broken_config(rig, home, size, check_snapshot):
     home.configure(webhook(), job(triggers=["webhook.hg"], timeuot="1h"))
-    async with seated(rig, size) as seat:
-        await shoot(seat, "no-daemon", "unknown key")
+    async with open_cockpit(rig, size) as cockpit:
+        await check_snapshot(cockpit, "no-daemon", "unknown key")
 
 
-async def test_when_things_fail(rig, home, channel, size, shoot):
+async def test_when_things_fail(rig, home, channel, size, check_snapshot):
     channel.answers["initialize"] = response(503)
     config = (
         SSH,
@@ -260,25 +260,25 @@ async def test_when_things_fail(rig, home, channel, size, shoot):
     await deliver(rig, {HOSTILE: HOSTILE}, id="[b]id[/b]", event="[i]push")
     await rig.reaches("failed", "a-name-of-the-greatest-length-" + "x" * 34)
     await until(lambda: rig.daemon.engine.sources.by_reference["channel.todos"].last_error)
-    async with seated(rig, size, role="read_only") as seat:
-        await shoot(seat, "harnesses-read-only", "✗ failed")
-    async with seated(rig, size) as seat:
-        await seat.sees("✗ failed")
-        await seat.press("l")
-        await shoot(seat, "run-hostile", "ended: failed")
-        await leave(seat)
+    async with open_cockpit(rig, size, role="read_only") as cockpit:
+        await check_snapshot(cockpit, "harnesses-read-only", "✗ failed")
+    async with open_cockpit(rig, size) as cockpit:
+        await cockpit.wait_for("✗ failed")
+        await cockpit.press("l")
+        await check_snapshot(cockpit, "run-hostile", "ended: failed")
+        await go_back(cockpit)
         home.configure(*config, "[harness.half]")
-        await seat.press("ctrl+r")
-        await shoot(seat, "harnesses-failing", "Config rejected")
+        await cockpit.press("ctrl+r")
+        await check_snapshot(cockpit, "harnesses-failing", "Config rejected")
         for key, name, phrase in (
             ("2", "sources-failing", "last error"),
             ("3", "runs-failing", "OUTCOME"),
             ("4", "deliveries-failing", "[i]push"),
             ("!", "problems", "harness.half"),
         ):
-            await seat.press(key)
-            await shoot(seat, name, phrase)
-        await leave(seat)
-        await seat.press("1")
+            await cockpit.press(key)
+            await check_snapshot(cockpit, name, phrase)
+        await go_back(cockpit)
+        await cockpit.press("1")
         await rig.stop()
-        await shoot(seat, "daemon-gone", "Reconnecting")
+        await check_snapshot(cockpit, "daemon-gone", "Reconnecting")

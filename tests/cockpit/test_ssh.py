@@ -12,8 +12,8 @@ import pytest
 from harness.daemon.operations import COMMANDS
 from harness.model.errors import HarnessError
 from harness.protocol.client import Client
-from tests.cockpit.seat import SSH
-from tests.cockpit.terminal import LEAVES_THE_ALTERNATE_SCREEN, on_a_terminal
+from tests.cockpit.driver import SSH
+from tests.cockpit.terminal import LEAVES_THE_ALTERNATE_SCREEN, run_in_terminal
 from tests.support.tables import job, webhook
 
 CLIENT = shutil.which("ssh")
@@ -50,7 +50,7 @@ class Operators:
         ]
 
     def login(self, name):
-        return on_a_terminal(self.home, *self.argv(name))
+        return run_in_terminal(self.home, *self.argv(name))
 
     async def refusal(self, *args, **options):
         """What the client says, having failed."""
@@ -71,19 +71,19 @@ async def operators(rig):
 
 async def test_two_operators_share_a_daemon_and_only_one_can_act(rig, operators):
     async with operators.login("owner") as owner, operators.login("viewer") as viewer:
-        await owner.sees("● ssh")
-        await viewer.sees("● read-only")
+        await owner.wait_for("● ssh")
+        await viewer.wait_for("● read-only")
         viewer.type("r3")
-        await viewer.sees("Nothing has run yet")
+        await viewer.wait_for("Nothing has run yet")
         assert await rig.runs() == []
         owner.type("r")
-        await owner.sees("Run review now?")
+        await owner.wait_for("Run review now?")
         owner.type("y")
-        await viewer.sees("✓ success")
+        await viewer.wait_for("✓ success")
 
         assert "─" * 150 not in owner.text
         owner.process.terminal.resize(50, 200)
-        await owner.sees("─" * 150)
+        await owner.wait_for("─" * 150)
 
         owner.type("q")
         assert await owner.ended == 0
@@ -108,8 +108,8 @@ async def test_a_login_gets_the_cockpit_and_nothing_else(rig, home, operators):
         (["-N", "-R", f"127.0.0.1:0:{own_listener}"], [], "remote port forwarding failed"),
         (["-N", "-R", f"{marker}:{own_listener}"], [], "remote port forwarding failed"),
     )
-    for flags, command, complaint in requests:
-        assert complaint in await operators.refusal("owner", *flags, command=command)
+    for flags, command, failure in requests:
+        assert failure in await operators.refusal("owner", *flags, command=command)
     assert not marker.exists()
 
 
@@ -124,7 +124,7 @@ async def test_a_read_only_login_cannot_forward_its_way_to_the_control_socket(ri
 
 async def test_a_key_that_a_reload_removes_is_logged_out_and_stays_out(rig, operators):
     async with operators.login("owner") as owner:
-        await owner.sees("● ssh")
+        await owner.wait_for("● ssh")
         await rig.reload(*operators.config(full=()))
         assert await owner.ended == 1
     assert LEAVES_THE_ALTERNATE_SCREEN in owner.raw

@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 
 from tests.agents.streams import lines
-from tests.cockpit.seat import seated
+from tests.cockpit.driver import open_cockpit
 from tests.support.tables import LISTEN, agent, webhook
 
 
@@ -27,52 +27,52 @@ async def reading(rig, *messages, deliveries=1):
     for run_id in range(1, deliveries + 1):
         await rig.deliver()
         await rig.ended(run_id)
-    async with seated(rig, (80, 24)) as seat:
-        await seat.sees("review")
-        await seat.press("l")
-        await seat.sees("/ search")
-        await seat.sees("esc back")
-        yield seat
+    async with open_cockpit(rig, (80, 24)) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("l")
+        await cockpit.wait_for("/ search")
+        await cockpit.wait_for("esc back")
+        yield cockpit
 
 
 async def test_long_output_shows_its_ends_and_expands_in_place(rig):
     output = "\n".join(f"check {n}." for n in range(1, 15)) + "\n10%\r60%\rall passed"
     answer = {"type": "result", "subtype": "success", "result": "It is **fine**."}
-    async with reading(rig, *runs("make test", output), says(answer["result"]), answer) as seat:
-        await seat.sees("⋯ 8 more lines")
-        assert all(row in seat.text for row in ("check 1.", "check 14.", "│ all passed"))
-        assert ("check 7." in seat.text, "60%" in seat.text) == (False, False)
-        assert seat.text.count("It is fine.") == 1
-        await seat.press("enter")
-        await seat.sees("check 7.")
-        await seat.press("-")
-        await seat.sees("⋯ 15 lines")
+    async with reading(rig, *runs("make test", output), says(answer["result"]), answer) as cockpit:
+        await cockpit.wait_for("⋯ 8 more lines")
+        assert all(row in cockpit.text for row in ("check 1.", "check 14.", "│ all passed"))
+        assert ("check 7." in cockpit.text, "60%" in cockpit.text) == (False, False)
+        assert cockpit.text.count("It is fine.") == 1
+        await cockpit.press("enter")
+        await cockpit.wait_for("check 7.")
+        await cockpit.press("-")
+        await cockpit.wait_for("⋯ 15 lines")
 
 
 async def test_a_search_finds_text_as_it_is_shown_and_esc_ends_it_first(rig):
     hidden = "\n".join("a needle" if n == 20 else "hay" for n in range(40))
     filler = [says(f"Step {n}.") for n in range(40)]
-    async with reading(rig, says('The "retry" **logic**'), *runs("ls", hidden), *filler) as seat:
+    async with reading(rig, says('The "retry" **logic**'), *runs("ls", hidden), *filler) as cockpit:
         for words, row in (('"retry" logic', 'The "retry" logic'), ("A NEEDLE", "a needle")):
-            await seat.press("/", *words, "enter")
-            await seat.sees("▌", row)
-        await seat.press("escape")
-        await seat.misses("/A NEEDLE")
-        await seat.sees("a needle")
-        await seat.press("escape")
-        await seat.sees("Activity")
+            await cockpit.press("/", *words, "enter")
+            await cockpit.wait_for("▌", row)
+        await cockpit.press("escape")
+        await cockpit.wait_until_gone("/A NEEDLE")
+        await cockpit.wait_for("a needle")
+        await cockpit.press("escape")
+        await cockpit.wait_for("Activity")
 
 
 async def test_keys_jump_to_an_error_a_turn_and_a_run(rig):
     steps = [step for n in range(20) for step in runs(f"step-{n}.", f"out-{n}.", failed=n == 3)]
-    async with reading(rig, *steps, deliveries=2) as seat:
-        await seat.press("f")
-        await seat.sees("▌", "✗ out-3.")
+    async with reading(rig, *steps, deliveries=2) as cockpit:
+        await cockpit.press("f")
+        await cockpit.wait_for("▌", "✗ out-3.")
         for key, number in (("]", 4), ("]", 5), ("[", 4)):
-            await seat.press(key)
-            await seat.sees("▌", f"step-{number}.")
+            await cockpit.press(key)
+            await cockpit.wait_for("▌", f"step-{number}.")
         for key, run_id in (("<", 1), (">", 2)):
-            await seat.press(key)
-            await seat.sees(f"run {run_id} ended")
-        await seat.press(">")
-        await seat.is_told("review has no run 3")
+            await cockpit.press(key)
+            await cockpit.wait_for(f"run {run_id} ended")
+        await cockpit.press(">")
+        await cockpit.wait_for_toast("review has no run 3")

@@ -16,7 +16,7 @@ from harness.model.text import one_line, plural
 from harness.model.units import KIB
 from harness.protocol.operations import Operations
 from harness_tui.background import spawn_action
-from harness_tui.dialogs.questions import Choice, Choose, Confirm, T
+from harness_tui.dialogs.questions import Choice, Confirm, Picker, T
 from harness_tui.session import Session
 from harness_tui.state import State
 from harness_tui.text import MAX_TEXT
@@ -38,7 +38,7 @@ class Actions(DOMNode):
 
     @property
     def ops(self) -> Operations:
-        return self.session.link.ops
+        return self.session.connection.ops
 
     @property
     def state(self) -> State:
@@ -47,7 +47,7 @@ class Actions(DOMNode):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action not in ACTIONS:  # one of Textual's own, such as scrolling
             return True
-        return self.session.permits(action) and self.applies(action)
+        return self.session.is_enabled(action) and self.applies(action)
 
     def applies(self, action: str) -> bool:
         condition = getattr(self, f"can_{action}", None)
@@ -61,7 +61,7 @@ class Actions(DOMNode):
         return bool(await self.app.push_screen_wait(Confirm(question, *details, yes=yes)))
 
     async def choose(self, title: str, choices: Sequence[Choice[T]], about: str = "") -> T | None:
-        return await self.app.push_screen_wait(Choose(title, choices, about))
+        return await self.app.push_screen_wait(Picker(title, choices, about))
 
     def toast(self, message: str) -> None:
         self.app.notify(one_line(message, MAX_TEXT), markup=False, timeout=4)

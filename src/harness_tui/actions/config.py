@@ -10,11 +10,11 @@ from functools import partial
 from harness.model.text import plural
 from harness.protocol.messages import Profile
 from harness_tui.actions.base import Actions, async_action
-from harness_tui.dialogs.lists import Notice
+from harness_tui.dialogs.notices import Notice
 from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenEditor, ShowPane
 from harness_tui.text import joined, key_hint, text, tilde
-from harness_tui.theme import GOOD, WARY
+from harness_tui.theme import GOOD, WARN
 
 DAEMON_ACTIONS = ("add", "new", "init", "pause_all", "profile", "reload")
 
@@ -142,7 +142,7 @@ class DaemonActions(Actions):
         changes = [
             text(f"{change.action:7}", GOOD) + text(tilde(change.what)) for change in plan.changes
         ]
-        warnings = [text(f"▲ {warning}", WARY) for warning in plan.warnings]
+        warnings = [text(f"▲ {warning}", WARN) for warning in plan.warnings]
         if await self.confirm(f"Add {name}?", *changes, *warnings, yes="Add"):
             await asyncio.to_thread(plan.apply)
             await self._apply_config()
@@ -152,10 +152,10 @@ class DaemonActions(Actions):
 
     async def _apply_config(self) -> None:
         """Reload. A daemon opens its ports only at start, so an idle embedded one is restarted."""
-        link, status = self.session.link, await self.ops.reload()
+        connection, status = self.session.connection, await self.ops.reload()
         idle = not (self.state.busy() or self.state.overview["held"])
-        if status["restart_needed"] and link.embedded and idle:
-            await asyncio.to_thread(link.restart_embedded)
+        if status["restart_needed"] and connection.embedded and idle:
+            await asyncio.to_thread(connection.restart_embedded)
 
 
 def _profile_choice(profile: Profile) -> Choice[Profile]:

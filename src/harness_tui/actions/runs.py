@@ -12,12 +12,12 @@ from harness.protocol.attach import attach
 from harness.protocol.messages import Harness, NamedRecord, Record
 from harness_tui.actions.base import Actions, RowActions, row_action
 from harness_tui.dialogs.questions import Choice
-from harness_tui.lending import terminal_lent
 from harness_tui.navigation import OpenEditor
 from harness_tui.state import has_process
+from harness_tui.suspend import suspended
 from harness_tui.text import diff, joined, text, tilde
-from harness_tui.theme import QUIET
-from harness_tui.views import story
+from harness_tui.theme import MUTED
+from harness_tui.views import describe
 
 HARNESS_ACTIONS = ("run", "stop", "pause", "attach", "edit", "restart", "delete")
 RUN_ACTIONS = ("stop", "attach", "replay")
@@ -138,7 +138,9 @@ class RunActions(RowActions[NamedRecord]):
     async def action_replay(self, run: NamedRecord) -> None:
         name, run_id = run["name"], run["run_id"]
         about = f"{name} gets this event again, and may repeat what it did."
-        if await self.confirm(f"Replay run {run_id}?", story.subject(run), "", about, yes="Replay"):
+        if await self.confirm(
+            f"Replay run {run_id}?", describe.subject(run), "", about, yes="Replay"
+        ):
             answer = await self.ops.replay(name=name, run_id=run_id)
             self.toast(f"{name} {phrases.decision(answer)}.")
 
@@ -165,8 +167,8 @@ async def _stop_run(owner: Actions, name: str, run: Record) -> None:
 
 
 async def _attach(owner: Actions, name: str, run_id: int | None) -> None:
-    client, what = owner.session.link.client, f"{name} {run_id}" if run_id else name
-    with terminal_lent(owner):
+    client, what = owner.session.connection.client, f"{name} {run_id}" if run_id else name
+    with suspended(owner):
         print(f"\x1b[2J\x1b[H[attached to {what}; Ctrl-b d returns]", flush=True)
         detached = await attach(client, name, run_id=run_id)
     owner.toast(f"Detached; {what} runs on." if detached else f"{what} has ended.")
@@ -188,7 +190,7 @@ def _run_choices(running: Sequence[Record]) -> list[Choice[int]]:
 
 
 def _run_line(run: Record) -> Content:
-    return joined(text(f"run {run['run_id']}", QUIET), story.subject(run), by="  ")
+    return joined(text(f"run {run['run_id']}", MUTED), describe.subject(run), by="  ")
 
 
 def _signal_effects(running: Sequence[Record]) -> list[Content | str]:

@@ -7,7 +7,7 @@ from harness.config.installer import Installer
 from harness.recipes.registry import RECIPES, plan_recipe
 from harness.recipes.request import REPOS, Input, MissingInput, RecipeRequest
 from harness_tui.forms.dialog import FieldError, Values
-from harness_tui.forms.field import Field, Shape
+from harness_tui.forms.field import Field, InputType
 
 _SANDBOX = Field(
     "sandbox", "flag", "Without it, the agent can read the forge's token.", label="Sandbox"
@@ -42,10 +42,12 @@ def plan(recipe: str, config: Path, values: Values) -> Installer:
 
 
 def _field(asked: Input) -> Field:
-    shape: Shape = "secret" if asked.secret else "words" if asked is REPOS else "text"
+    kind: InputType = "words" if asked is REPOS else "text"
     if asked.choices:
-        shape = "choice"
+        kind = "choice"
+    elif asked.secret:
+        kind = "secret"
     required = bool(asked.choices)
     return Field(
-        asked.field, shape, asked.help, choices=asked.choices, required=required, label=asked.label
+        asked.field, kind, asked.help, choices=asked.choices, required=required, label=asked.label
     )

@@ -27,7 +27,7 @@ class AddedWebhook(NamedTuple):
 def fields(harnesses: Sequence[str], *, listening: bool) -> list[Field]:
     senders = tuple(name for name, scheme in SCHEMES.items() if not scheme.required_keys)
     listener = "Where deliveries arrive. To reach it from outside, put a proxy with TLS in front."
-    return [
+    form = [
         Field("name", "text", "Its URL ends in /hooks/NAME.", example="github", required=True),
         Field(
             "verify", "choice", "Who sends, and so how it signs.", choices=senders, required=True
@@ -36,8 +36,10 @@ def fields(harnesses: Sequence[str], *, listening: bool) -> list[Field]:
         Field(
             "fires", "choice", "What it starts.", choices=(NEW_HARNESS, *harnesses), required=True
         ),
-        *([] if listening else [Field("listen", "text", listener, default=DEFAULT_LISTENER)]),
     ]
+    if not listening:
+        form.append(Field("listen", "text", listener, default=DEFAULT_LISTENER))
+    return form
 
 
 def add(config: Path, values: Values, *, listening: bool) -> AddedWebhook:

@@ -10,18 +10,18 @@ from harness.config.keymap import ACTIONS, THEMES
 from harness.model.errors import HarnessError
 from harness.protocol.messages import Harness, NamedRecord
 from harness_tui.background import spawn
-from harness_tui.dialogs.questions import MENU_ROWS, Choice, Choose
+from harness_tui.dialogs.questions import MENU_ROWS, Choice, Picker
 from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.session import Session
 from harness_tui.text import joined, key_name, text
-from harness_tui.theme import KEY, QUIET
-from harness_tui.views import marks, story
+from harness_tui.theme import KEY, MUTED
+from harness_tui.views import describe, symbols
 
 Command = str | ShowPane | OpenRun
 """An action's name, or where to go."""
 
 
-class Palette(Choose[Command]):
+class Palette(Picker[Command]):
     """Textual's own palette reads keys through an Input, which misses those typed as it opens."""
 
     def __init__(self, session: Session, actions: Iterable[str]) -> None:
@@ -42,7 +42,7 @@ class Palette(Choose[Command]):
     async def _find_runs(self) -> None:
         if words := self.words.split():
             with suppress(HarnessError):  # with no daemon, there are none to find
-                page = await self._session.link.ops.run_page(words=words, limit=MENU_ROWS)
+                page = await self._session.connection.ops.run_page(words=words, limit=MENU_ROWS)
                 self.add_choices([_run(run) for run in page["runs"]])
 
 
@@ -52,17 +52,17 @@ def _command(name: str, key: str) -> Content:
 
 def _harness(view: Harness) -> Choice[Command]:
     name = view["name"]
-    shown = text("harness  ", QUIET) + text(f"{name:15} ", "bold") + marks.harness_state(view)
+    shown = text("harness  ", MUTED) + text(f"{name:15} ", "bold") + symbols.harness_state(view)
     return Choice(shown, ShowPane("harnesses", select=name), name)
 
 
 def _run(run: NamedRecord) -> Choice[Command]:
     name = text(f"{run['name']} {run['run_id']}".ljust(15) + " ")
-    about = joined(marks.outcome_strip([run]), story.subject(run), by=" ")
-    return Choice(text("run      ", QUIET) + name + about, OpenRun(run["name"], run["run_id"]))
+    about = joined(symbols.outcome_strip([run]), describe.subject(run), by=" ")
+    return Choice(text("run      ", MUTED) + name + about, OpenRun(run["name"], run["run_id"]))
 
 
-class Themes(Choose[str]):
+class Themes(Picker[str]):
     """Previews each theme as it is highlighted."""
 
     def __init__(self, current: str) -> None:

@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Button, OptionList, Static
 
 from harness_tui.text import lines, text
-from harness_tui.theme import KEY, QUIET
+from harness_tui.theme import KEY, MUTED
 from harness_tui.widgets.search_box import MAX_SEARCH_LENGTH
 
 MENU_ROWS = 14
@@ -75,7 +75,7 @@ class Menu(OptionList, can_focus=False):
             event.prevent_default()  # the list has shrunk since it was drawn
 
 
-class Choose(Dialog[T]):
+class Picker(Dialog[T]):
     """A list that typing filters. It reads keys itself, so that none is lost while it opens."""
 
     def __init__(self, title: str, choices: Sequence[Choice[T]], about: str = "") -> None:
@@ -120,7 +120,7 @@ class Choose(Dialog[T]):
 
     def set_filter(self, words: str) -> None:
         self.words, wanted = words, words.lower().split()
-        self._typed.update(text("> ", KEY) + (text(words) or text("type to narrow", QUIET)))
+        self._typed.update(text("> ", KEY) + (text(words) or text("type to narrow", MUTED)))
         found = [c for c in self._choices if all(word in c.shown.plain.lower() for word in wanted)]
         self._found = []
         self.menu.clear_options()

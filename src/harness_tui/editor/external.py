@@ -8,7 +8,7 @@ from pathlib import Path
 from textual.dom import DOMNode
 
 from harness.model.errors import HarnessError
-from harness_tui.lending import terminal_lent
+from harness_tui.suspend import suspended
 
 
 async def edit_prompt(node: DOMNode, prompt: str) -> str:
@@ -16,7 +16,7 @@ async def edit_prompt(node: DOMNode, prompt: str) -> str:
     with tempfile.TemporaryDirectory(prefix="harness-") as folder:
         path = Path(folder, "prompt.md")
         path.write_text(prompt, encoding="utf-8")
-        with terminal_lent(node):
+        with suspended(node):
             # Through a shell, as git does, since the variable may hold arguments.
             process = await asyncio.create_subprocess_exec(
                 "/bin/sh", "-c", f'{editor} "$1"', "sh", path

@@ -6,9 +6,9 @@ from harness.config.harness_table import HarnessTable
 from harness.config.keys import AGENT, COMMAND, HarnessGroup, Key, keys_of
 from harness.config.schema import json_schema
 from harness.model.records import Json
-from harness_tui.forms.field import Field, Shape, to_text
+from harness_tui.forms.field import Field, InputType, to_text
 
-_HOW_TO_TYPE: dict[Shape, str] = {
+_HOW_TO_TYPE: dict[InputType, str] = {
     "words": "Quote them as in a shell.",
     "commands": "One on each line, quoted as in a shell.",
     "table": "One on each line, as in TOML.",
@@ -16,7 +16,7 @@ _HOW_TO_TYPE: dict[Shape, str] = {
 }
 
 
-def _shape(name: str, key: Key, schema: Json) -> Shape:
+def _shape(name: str, key: Key, schema: Json) -> InputType:
     match schema:
         case _ if name == "triggers":
             return "sources"
@@ -38,16 +38,16 @@ def _shape(name: str, key: Key, schema: Json) -> Shape:
 
 
 def _field(name: str, key: Key, schema: Json) -> Field:
-    shape = _shape(name, key, schema)
+    input_type = _shape(name, key, schema)
     only_for: Literal["agent", "command"] | None = None
     if key.only & (AGENT | COMMAND):
         only_for = "agent" if AGENT in key.only else "command"
     return Field(
         name,
-        shape,
-        f"{schema['description']} {_HOW_TO_TYPE.get(shape, '')}".strip(),
+        input_type,
+        f"{schema['description']} {_HOW_TO_TYPE.get(input_type, '')}".strip(),
         default=str(schema.get("default", key.unset)),
-        example=to_text(shape, schema["examples"][0]) if "examples" in schema else "",
+        example=to_text(input_type, schema["examples"][0]) if "examples" in schema else "",
         choices=tuple(schema.get("enum", ())),
         required=HarnessTable.model_fields[name].is_required(),
         only_for=only_for,

@@ -8,7 +8,7 @@ from textual.containers import VerticalScroll
 
 from harness.protocol.messages import TomlTable, TomlValue
 from harness_tui.editor.fields import TABS
-from harness_tui.forms.rows import Row, row_for
+from harness_tui.forms.rows import FieldRow, row_for
 
 TAB_OF = {field.key: title for title, fields in TABS.items() for field in fields}
 
@@ -21,12 +21,14 @@ class Edits(NamedTuple):
 
 
 class KeysForm(VerticalScroll, can_focus=False):
-    def __init__(self, table: TomlTable, sources: Sequence[str], top_rows: Sequence[Row]) -> None:
+    def __init__(
+        self, table: TomlTable, sources: Sequence[str], top_rows: Sequence[FieldRow]
+    ) -> None:
         """`top_rows` go above the keys of the first tab."""
         super().__init__(id="form")
         self.base = table
         self.tab = next(iter(TABS))
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, FieldRow] = {}
         self._original = table
         self._sources = sources
         self._top_rows = top_rows
@@ -70,7 +72,7 @@ class KeysForm(VerticalScroll, can_focus=False):
         for row in self._top_rows:
             row.display = self.tab == next(iter(TABS))
 
-    def _new_rows(self) -> list[Row]:
+    def _new_rows(self) -> list[FieldRow]:
         fields = [field for field in TABS[self.tab] if field.key not in self.rows]
         rows = [row_for(field, self._original.get(field.key), self._sources) for field in fields]
         self.rows |= {row.field.key: row for row in rows}

@@ -7,7 +7,7 @@ from textual.content import Content
 from harness.protocol.messages import Preview, TomlTable
 from harness_tui.forms.field import as_toml
 from harness_tui.text import clock_time, diff, joined, lines, text, tilde
-from harness_tui.theme import ACCENT, BAD, LIVE, QUIET, WARY
+from harness_tui.theme import ACCENT, BAD, LIVE, MUTED, WARN
 
 _REBASED = (
     "▲ The file changed on disk, so nothing was written. "
@@ -18,17 +18,17 @@ _REBASED = (
 def preview_text(
     preview: Preview | None, errors: list[str], now: datetime, *, rebased: bool
 ) -> Content:
-    shown = [text(_REBASED, WARY)] if rebased else []
+    shown = [text(_REBASED, WARN)] if rebased else []
     shown += [text(f"✗ {tilde(error)}", BAD) for error in errors]
     if not preview:
         return lines(*shown)
-    shown += [text(f"▲ {warning.split(': ', 2)[-1]}", WARY) for warning in preview["warnings"]]
+    shown += [text(f"▲ {warning.split(': ', 2)[-1]}", WARN) for warning in preview["warnings"]]
     if windows := preview["next_windows"]:
-        shown.append(text("next windows  ", QUIET) + joined(*(clock_time(w, now) for w in windows)))
+        shown.append(text("next windows  ", MUTED) + joined(*(clock_time(w, now) for w in windows)))
     if preview["diff"]:
         shown.append(diff(preview["diff"]))
     elif not errors:
-        shown.append(text("Nothing has changed.", QUIET))
+        shown.append(text("Nothing has changed.", MUTED))
     return lines(*shown)
 
 

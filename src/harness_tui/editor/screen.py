@@ -24,7 +24,7 @@ from harness_tui.screens.base import CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import text
 from harness_tui.theme import BAD
-from harness_tui.widgets.bar import Piece
+from harness_tui.widgets.bar import BarItem
 
 TYPING_PAUSE = 0.15
 
@@ -68,7 +68,7 @@ class Editor(CockpitScreen):
         with Container(id="workbench"):
             yield self._form
             with Vertical(id="outcome"):
-                with VerticalScroll(self._preview_text, id="verdict") as box:
+                with VerticalScroll(self._preview_text, id="preview") as box:
                     box.border_title = "If saved"
                 yield self._toml
 
@@ -76,9 +76,9 @@ class Editor(CockpitScreen):
         self._form.show_what_applies()
         self._form_changed()
 
-    def heading(self) -> list[Piece]:
+    def heading(self) -> list[BarItem]:
         title = f"Edit {self._harness[:40]}" if self._harness else "New harness"
-        return [Piece(text(title, "bold"))]
+        return [BarItem(text(title, "bold"))]
 
     def applies(self, action: str) -> bool:
         menu_is_open = bool(self.query("Select.-expanded"))
@@ -111,7 +111,7 @@ class Editor(CockpitScreen):
 
     def can_compose(self) -> bool:
         rows = self._form.rows.values()
-        return any(row.field.shape == "prose" and row.control is self.focused for row in rows)
+        return any(row.field.input_type == "prose" and row.control is self.focused for row in rows)
 
     @async_action
     async def action_compose(self) -> None:
@@ -175,7 +175,7 @@ class Editor(CockpitScreen):
 
     def _mark_errors(self, field_errors: Mapping[str, str]) -> None:
         for key, row in self._form.rows.items():
-            row.blame(field_errors.get(key))
+            row.show_error(field_errors.get(key))
         wrong = {TAB_OF[key] for key in field_errors}
         in_use = {TAB_OF.get(key) for key in self._form.keys_that_apply()}
         for title, tab in self._tabs.items():

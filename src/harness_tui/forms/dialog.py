@@ -16,7 +16,7 @@ from harness_tui.dialogs.questions import Dialog, T
 from harness_tui.forms.field import Field
 from harness_tui.forms.rows import row_for
 from harness_tui.text import lines, text, tilde
-from harness_tui.theme import BAD, QUIET
+from harness_tui.theme import BAD, MUTED
 
 MAX_ERROR_LINES = 4
 
@@ -78,13 +78,13 @@ class Form(Dialog[T], inherit_bindings=False):
 
     async def _submit(self) -> None:
         for row in self._rows.values():
-            row.blame(None)
-        self._status.update(text("◐ Checking…", QUIET))
+            row.show_error(None)
+        self._status.update(text("◐ Checking…", MUTED))
         try:
             self.dismiss(await asyncio.to_thread(self._accept, self._values()))
         except FieldError as error:
             self._status.update("")
-            self._rows[error.key].blame(str(error))
+            self._rows[error.key].show_error(str(error))
             self._rows[error.key].control.focus()
         except HarnessError as error:
             reasons = tilde(str(error)).split("\n")[:MAX_ERROR_LINES]

@@ -13,7 +13,7 @@ import tomlkit
 from harness.model.text import one_line
 from harness.protocol.messages import TomlValue
 
-Shape = Literal[
+InputType = Literal[
     "text",
     "secret",
     "prose",
@@ -30,7 +30,7 @@ Shape = Literal[
 
 class Field(NamedTuple):
     key: str
-    shape: Shape
+    input_type: InputType
     about: str
     default: str = ""
     example: str = ""
@@ -47,22 +47,22 @@ class Field(NamedTuple):
         return self.default and f"default: {self.default}"
 
 
-def to_text(shape: Shape, value: TomlValue | None) -> str:
+def to_text(input_type: InputType, value: TomlValue | None) -> str:
     """`value` as it is typed, with control characters spelled out."""
     if value is None:
         return ""
-    if shape == "commands" and isinstance(value, list):
+    if input_type == "commands" and isinstance(value, list):
         typed = "\n".join(_quoted(command) for command in value)
-    elif shape == "table" and isinstance(value, dict):
+    elif input_type == "table" and isinstance(value, dict):
         typed = as_toml(value)
     else:
-        typed = _quoted(value) if shape in ("words", "paths") else str(value)
+        typed = _quoted(value) if input_type in ("words", "paths") else str(value)
     return re.sub(r"[^\n\t]+", lambda match: one_line(match[0]), typed)
 
 
-def from_text(shape: Shape, typed: str) -> TomlValue | None:
+def from_text(input_type: InputType, typed: str) -> TomlValue | None:
     """None leaves the key out. Raises ValueError with what is wrong."""
-    return _PARSERS[shape](typed) if typed.strip() else None
+    return _PARSERS[input_type](typed) if typed.strip() else None
 
 
 def as_toml(table: dict[str, TomlValue]) -> str:
@@ -117,7 +117,7 @@ def _table(typed: str) -> TomlValue:
     return table
 
 
-_PARSERS: dict[Shape, Callable[[str], TomlValue]] = {
+_PARSERS: dict[InputType, Callable[[str], TomlValue]] = {
     "text": str.strip,
     "secret": str.strip,
     "prose": str,

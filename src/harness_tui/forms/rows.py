@@ -13,10 +13,10 @@ from textual.widgets import Checkbox, Input, Label, Select, SelectionList, TextA
 from harness.protocol.messages import TomlValue
 from harness_tui.forms.field import Field, from_text, to_text
 from harness_tui.text import joined, text, tilde
-from harness_tui.theme import BAD, GOOD, QUIET
+from harness_tui.theme import BAD, GOOD, MUTED
 
 
-class Row(Vertical):
+class FieldRow(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "app.focus_previous"),
         Binding("down", "app.focus_next"),
@@ -28,7 +28,7 @@ class Row(Vertical):
         super().__init__(id=f"field-{field.key}")
         self.field, self.original = field, original
         self._about = Label(text(field.about), classes="about")
-        self._fault: str | None = None
+        self._error: str | None = None
 
     @property
     def value(self) -> TomlValue | None:
@@ -40,24 +40,24 @@ class Row(Vertical):
         yield self.control
         yield self._about
 
-    def blame(self, reason: str | None) -> None:
+    def show_error(self, reason: str | None) -> None:
         """What is wrong takes the place of the explanation."""
-        if reason != self._fault:
-            self._fault = reason
+        if reason != self._error:
+            self._error = reason
             self.set_class(bool(reason), "-wrong")
             self._about.update(
                 text(f"✗ {tilde(reason)}", BAD) if reason else text(self.field.about)
             )
 
 
-class TextRow(Row):
+class TextRow(FieldRow):
     control: Input | TextArea
 
     def __init__(self, field: Field, original: TomlValue | None) -> None:
         super().__init__(field, original)
-        self._shown = shown = to_text(field.shape, original)
-        hint, secret = field.placeholder, field.shape == "secret"
-        if field.shape in ("prose", "commands", "table") or "\n" in shown or "\t" in shown:
+        self._shown = shown = to_text(field.input_type, original)
+        hint, secret = field.placeholder, field.input_type == "secret"
+        if field.input_type in ("prose", "commands", "table") or "\n" in shown or "\t" in shown:
             self.control = TextArea(
                 shown, compact=True, placeholder=hint, highlight_cursor_line=False
             )
@@ -69,10 +69,10 @@ class TextRow(Row):
     def value(self) -> TomlValue | None:
         typed = self.control.value if isinstance(self.control, Input) else self.control.text
         # Not every value survives being shown as text, so one that is untouched is not read back.
-        return self.original if typed == self._shown else from_text(self.field.shape, typed)
+        return self.original if typed == self._shown else from_text(self.field.input_type, typed)
 
 
-class FlagRow(Row):
+class FlagRow(FieldRow):
     control: Checkbox
 
     def __init__(self, field: Field, original: TomlValue | None) -> None:
@@ -89,7 +89,7 @@ class FlagRow(Row):
         self.control.label = "yes" if event.value else "no"
 
 
-class ChoiceRow(Row):
+class ChoiceRow(FieldRow):
     control: Select[str]
 
     def __init__(self, field: Field, original: TomlValue | None) -> None:
@@ -107,7 +107,7 @@ class ChoiceRow(Row):
         return self.control.selection if self.control.is_mounted else self.original
 
 
-class SourcesRow(Row):
+class SourcesRow(FieldRow):
     control: SelectionList[str] | Label
 
     def __init__(self, field: Field, original: TomlValue | None, declared: Sequence[str]) -> None:
@@ -115,7 +115,7 @@ class SourcesRow(Row):
         self._bound = [str(source) for source in original] if isinstance(original, list) else []
         sources = dict.fromkeys([*self._bound, *declared])
         options = [(self._caption(s, s in self._bound), s, s in self._bound) for s in sources]
-        none = text("no source is declared", QUIET)
+        none = text("no source is declared", MUTED)
         self.control = SelectionList(*options, compact=True) if options else Label(none)
 
     @property
@@ -135,8 +135,8 @@ class SourcesRow(Row):
         return joined(source, text("fires it", GOOD) if bound else None)
 
 
-def row_for(field: Field, original: TomlValue | None, sources: Sequence[str] = ()) -> Row:
-    match field.shape:
+def row_for(field: Field, original: TomlValue | None, sources: Sequence[str] = ()) -> FieldRow:
+    match field.input_type:
         case "flag":
             return FlagRow(field, original)
         case "choice":

@@ -6,18 +6,19 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 from textual.content import Content
+from textual.widget import Widget
 
 from harness.protocol.messages import NamedRecord
 from harness_tui.actions.base import RowActions
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, lines, text
-from harness_tui.theme import QUIET
+from harness_tui.theme import MUTED
 from harness_tui.views import columns
 from harness_tui.views.column_layout import Row
 from harness_tui.widgets.fact_sheet import FactSheet
+from harness_tui.widgets.run_log import PreviewGrid
 from harness_tui.widgets.table import Page, Table, single_page
-from harness_tui.widgets.tiles import Tiles
-from harness_tui.widgets.titles import retitle
+from harness_tui.widgets.titles import set_titles
 
 FRAME_ROWS = 3
 """Taken by a table's two borders and its column titles."""
@@ -32,16 +33,14 @@ class Pane(Vertical, RowActions[Row]):
         self.words = ""
         self.scope: str | None = None
         """The harness or source that the rows are filtered by."""
-        self._details = Container(classes="details")
+        self.details: list[Widget] = []
+        """The widgets beneath the table. Each pane sets its own."""
 
     def page(self) -> Page[Row] | None:
         """The rows to show, or None while they are being fetched."""
         raise NotImplementedError
 
     def empty_message(self) -> Content:
-        raise NotImplementedError
-
-    def compose_details(self) -> ComposeResult:
         raise NotImplementedError
 
     def show_details(self, row: Row) -> None:
@@ -53,8 +52,7 @@ class Pane(Vertical, RowActions[Row]):
 
     def compose(self) -> ComposeResult:
         yield self.table
-        with self._details:
-            yield from self.compose_details()
+        yield Container(*self.details, classes="details")
 
     def set_filter(self, scope: str | None, words: str = "") -> None:
         if (scope, words) != (self.scope, self.words):
@@ -62,7 +60,7 @@ class Pane(Vertical, RowActions[Row]):
             self.table.go_to_top()
 
     def redraw(self) -> None:
-        retitle(self.table, joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
+        set_titles(self.table, joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
         page = self.page()
         if page is None:
             page, empty = single_page([]), Content()
@@ -72,7 +70,7 @@ class Pane(Vertical, RowActions[Row]):
             empty = self.empty_message()
         self.table.styles.height = page.total + FRAME_ROWS if page.total else "1fr"
         self.table.show(page, empty)
-        self._details.display = bool(page.total)
+        self.query_one(".details").display = bool(page.total)
         if row := self.selected:
             self.show_details(row)
 
@@ -85,9 +83,9 @@ class Pane(Vertical, RowActions[Row]):
         steps = [
             key_hint(keys[action], label)
             for action, label in next_steps.items()
-            if keys[action] and self.session.permits(action)
+            if keys[action] and self.session.is_enabled(action)
         ]
-        about = [text(line, QUIET) for line in more]
+        about = [text(line, MUTED) for line in more]
         message = lines(text(title, "bold"), *about)
         return lines(message, "", *steps) if steps else message
 
@@ -97,14 +95,11 @@ class InFlightPane(Pane[Row]):
 
     def __init__(self, session: Session, table: Table[Row]) -> None:
         super().__init__(session, table)
-        self._tiles, self._in_flight = Tiles(session), Table(columns.in_flight(session))
+        self._previews, self._in_flight = PreviewGrid(session), Table(columns.in_flight(session))
         self._in_flight.border_title = "In flight"
-
-    def compose_details(self) -> ComposeResult:
-        yield Container(self.sheet, self._in_flight, classes="side")
-        yield self._tiles
+        self.details = [Container(self.sheet, self._in_flight, classes="side"), self._previews]
 
     def show_in_flight(self, runs: list[NamedRecord]) -> None:
         self._in_flight.show(single_page(runs), self.placeholder("Nothing is running."))
-        self._tiles.display = bool(runs) and not self.screen.has_class("-narrow")
-        self._tiles.show(runs if self._tiles.display else [])
+        self._previews.display = bool(runs) and not self.screen.has_class("-narrow")
+        self._previews.show(runs if self._previews.display else [])

@@ -1,6 +1,5 @@
 """Each verified delivery or notification, and what became of it."""
 
-from textual.app import ComposeResult
 from textual.content import Content
 
 from harness.protocol.messages import Delivery
@@ -9,7 +8,7 @@ from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import Pane
 from harness_tui.session import Session
 from harness_tui.text import joined, lines, text
-from harness_tui.views import columns, facts, marks, story
+from harness_tui.views import columns, describe, facts, symbols
 from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
@@ -22,10 +21,7 @@ class DeliveriesPane(Pane[Delivery]):
         table = Table(columns.deliveries(session), lambda d: d["sequence"], failed=was_refused)
         super().__init__(session, table)
         self._preview = LogPreview(session).add_class("related")
-
-    def compose_details(self) -> ComposeResult:
-        yield self.sheet
-        yield self._preview
+        self.details = [self.sheet, self._preview]
 
     def page(self) -> Page[Delivery]:
         return self.filtered(self.state.deliveries_of(self.scope))
@@ -44,12 +40,12 @@ class DeliveriesPane(Pane[Delivery]):
     def show_details(self, row: Delivery) -> None:
         state = self.state
         self.sheet.show(row["source"], facts.of_delivery(row, state, self.session.now()))
-        if run := story.run_of(row):
+        if run := describe.run_of(row):
             self._preview.show_named(run)
         else:
-            queued = story.delivery_state(row) == "queued"
+            queued = describe.delivery_state(row) == "queued"
             title = text("It has not run yet." if queued else "It led to no run.", "bold")
-            self._preview.show_placeholder("Its run", lines(title, *story.firings(row, state)))
+            self._preview.show_placeholder("Its run", lines(title, *describe.firings(row, state)))
 
     def can_open(self, delivery: Delivery) -> bool:
         return _destination(delivery) is not None
@@ -62,7 +58,7 @@ class DeliveriesPane(Pane[Delivery]):
 
 def _destination(delivery: Delivery) -> OpenRun | ShowPane | None:
     """Its run, or else its place in the queue."""
-    if run := story.run_of(delivery):
+    if run := describe.run_of(delivery):
         return OpenRun(run["name"], run["run_id"])
     for firing in delivery.get("firings", []):
         if "firing_id" in firing and "became" not in firing:
@@ -71,7 +67,7 @@ def _destination(delivery: Delivery) -> OpenRun | ShowPane | None:
 
 
 def was_refused(delivery: Delivery) -> bool:
-    return marks.is_failure(story.delivery_state(delivery))
+    return symbols.is_failure(describe.delivery_state(delivery))
 
 
 def how_to_send(source: str) -> str:

@@ -1,6 +1,5 @@
 """The first screen: the harnesses, what the selected one is doing, and what just happened."""
 
-from textual.app import ComposeResult
 from textual.containers import Container
 from textual.content import Content
 
@@ -14,9 +13,9 @@ from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import Pane
 from harness_tui.session import Session
 from harness_tui.state import named
-from harness_tui.views import activity, columns, facts, marks
+from harness_tui.views import activity, columns, facts, symbols
+from harness_tui.widgets.run_log import PreviewGrid
 from harness_tui.widgets.table import Page, Table, single_page
-from harness_tui.widgets.tiles import Tiles
 
 
 class HarnessesPane(Pane[Harness], HarnessActions):
@@ -26,13 +25,11 @@ class HarnessesPane(Pane[Harness], HarnessActions):
     def __init__(self, session: Session) -> None:
         table = Table(columns.harnesses(session), lambda view: view["name"], failed=_is_failing)
         super().__init__(session, table)
-        self._tiles = Tiles(session)
+        self._previews = PreviewGrid(session)
         self._feed = Table(activity.columns(session), failed=lambda item: item.failed, titles=False)
         self._feed.border_title = "Activity"
-
-    def compose_details(self) -> ComposeResult:
-        yield self._tiles
-        yield Container(self.sheet, self._feed.add_class("feed"), classes="side")
+        side = Container(self.sheet, self._feed, classes="side")
+        self.details = [self._previews, side]
 
     def page(self) -> Page[Harness]:
         return self.filtered(list(self.state.harnesses.values()))
@@ -52,14 +49,14 @@ class HarnessesPane(Pane[Harness], HarnessActions):
         items = activity.latest(state, self._feed.rows_in_view)
         self._feed.show(single_page(items), self.placeholder("Nothing has happened yet."))
         if not row["triggered"]:
-            self._tiles.single().show_resident(name, running="pid" in row)
+            self._previews.single().show_resident(name, running="pid" in row)
         elif running := row.get("running"):
-            self._tiles.show([named(name, run) for run in running])
+            self._previews.show([named(name, run) for run in running])
         elif "last_run" in row:
-            self._tiles.show([named(name, row["last_run"])])
+            self._previews.show([named(name, row["last_run"])])
         else:
             placeholder = self.placeholder("It has not run yet.", run="runs it now")
-            self._tiles.single().show_placeholder(name, placeholder)
+            self._previews.single().show_placeholder(name, placeholder)
 
     @row_action
     async def action_open(self, harness: Harness) -> None:
@@ -72,4 +69,4 @@ class HarnessesPane(Pane[Harness], HarnessActions):
 
 
 def _is_failing(view: Harness) -> bool:
-    return marks.harness_status(view) == "failed"
+    return symbols.harness_status(view) == "failed"

@@ -12,8 +12,8 @@ from harness_tui.panes.base import InFlightPane
 from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.text import text
-from harness_tui.theme import QUIET
-from harness_tui.views import columns, facts, story
+from harness_tui.theme import MUTED
+from harness_tui.views import columns, describe, facts
 from harness_tui.widgets.table import Page, Table
 
 
@@ -49,14 +49,14 @@ class QueuePane(InFlightPane[Queued]):
         effect = f"{firing['harness']} starts on it as soon as it can."
         if await self.confirm("Approve this firing?", *_about(firing), effect, yes="Approve"):
             await self.ops.approve(firing_id=firing["firing_id"])
-            self.toast(f"Approved {story.subject(firing).plain}.")
+            self.toast(f"Approved {describe.subject(firing).plain}.")
 
     @row_action
     async def action_cancel(self, firing: Queued) -> None:
         effect = "It leaves the queue. Its record can still be replayed."
         if await self.confirm("Cancel this firing?", *_about(firing), effect, yes="Cancel it"):
             await self.ops.cancel(firing_id=firing["firing_id"])
-            self.toast(f"Cancelled {story.subject(firing).plain}.")
+            self.toast(f"Cancelled {describe.subject(firing).plain}.")
 
     def can_pause(self, firing: Queued) -> bool:
         return firing["harness"] in self.state.harnesses
@@ -79,7 +79,7 @@ class QueuePane(InFlightPane[Queued]):
 
 def _about(firing: Queued) -> list[Content | str]:
     return [
-        story.subject(firing),
-        text(f"{firing['harness']} · {story.fired_by(firing)}", QUIET),
+        describe.subject(firing),
+        text(f"{firing['harness']} · {describe.fired_by(firing)}", MUTED),
         "",
     ]

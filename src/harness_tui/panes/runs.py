@@ -1,6 +1,5 @@
 """All history, a page at a time."""
 
-from textual.app import ComposeResult
 from textual.content import Content
 
 from harness.protocol.messages import NamedRecord
@@ -12,7 +11,7 @@ from harness_tui.panes.base import Pane
 from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.state import run_key
-from harness_tui.views import columns, facts, marks
+from harness_tui.views import columns, facts, symbols
 from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
@@ -34,14 +33,11 @@ class RunsPane(Pane[NamedRecord], RunActions):
     BINDINGS = bindings("open", *RUN_ACTIONS, "sort", "reverse")
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, Table(columns.runs(session), run_key, failed=marks.failed))
+        super().__init__(session, Table(columns.runs(session), run_key, failed=symbols.failed))
         self._preview = LogPreview(session).add_class("related")
         self._pager = Pager(session, self.table, self._fetch)
         self._sort_column, self._descending = self.table.sorted_by = "STARTED", True
-
-    def compose_details(self) -> ComposeResult:
-        yield self.sheet
-        yield self._preview
+        self.details = [self.sheet, self._preview]
 
     def page(self) -> Page[NamedRecord] | None:
         revision = self.state.runs_revision

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from textual.app import ComposeResult
 from textual.content import Content
 
 from harness.model.errors import HarnessError
@@ -30,10 +29,7 @@ class SourcesPane(Pane[Source]):
         shown = [column for column in columns.deliveries(session) if column.title != "SOURCE"]
         self._deliveries = Table(shown, failed=was_refused).add_class("related")
         self._deliveries.border_title = "Its latest deliveries"
-
-    def compose_details(self) -> ComposeResult:
-        yield self.sheet
-        yield self._deliveries
+        self.details = [self.sheet, self._deliveries]
 
     def page(self) -> Page[Source]:
         return self.filtered(list(self.state.sources.values()))

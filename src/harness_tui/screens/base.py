@@ -7,12 +7,12 @@ from textual.screen import Screen
 from harness.config.keymap import ACTIONS
 from harness.model.text import plural
 from harness_tui.actions.base import Actions
-from harness_tui.dialogs.lists import Help, problems
+from harness_tui.dialogs.notices import Help, problems
 from harness_tui.dialogs.palette import Command, Palette, Themes
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, text
-from harness_tui.theme import BAD, GOOD, LIVE, QUIET, WARY
-from harness_tui.widgets.bar import Bar, Piece
+from harness_tui.theme import BAD, GOOD, LIVE, MUTED, WARN
+from harness_tui.widgets.bar import Bar, BarItem
 
 MAX_HOST = 24
 
@@ -46,7 +46,7 @@ class CockpitScreen(Screen[None], Actions):
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def heading(self) -> list[Piece]:
+    def heading(self) -> list[BarItem]:
         raise NotImplementedError
 
     def action_owners(self) -> list[Actions]:
@@ -85,10 +85,10 @@ class CockpitScreen(Screen[None], Actions):
             await self.app.run_action(name, owner)
 
     def can_embed(self) -> bool:
-        return self.session.link.phase == "lost"
+        return self.session.connection.status == "lost"
 
     def action_embed(self) -> None:
-        self.session.link.embed()
+        self.session.connection.embed()
 
     def can_problems(self) -> bool:
         if not self.session.has_state:
@@ -123,7 +123,7 @@ class CockpitScreen(Screen[None], Actions):
         if not (self.is_mounted and self.app.is_running and self in self.app.screen_stack):
             return
         self.redraw_body()
-        name = [] if self.has_class("-narrow") else [Piece(text("harness", f"bold {LIVE}"))]
+        name = [] if self.has_class("-narrow") else [BarItem(text("harness", f"bold {LIVE}"))]
         heading = [*name, *self.heading()]
         room = self.size.width - sum(item.width for item in heading)
         self._header.show(heading, [self._connection_status(room)])
@@ -142,51 +142,55 @@ class CockpitScreen(Screen[None], Actions):
         keys, available = self.session.keys, self.available_actions()
         has_palette = "palette" in available and keys["palette"]
         labels = {owner: owner.labels() for owner in self.action_owners()}
-        left: list[Piece] = []
-        right: list[Piece] = []
+        left: list[BarItem] = []
+        right: list[BarItem] = []
         for name, owner in available.items():
             # An action that has lost its key is listed only if a click is the one way to reach it.
             if name in _NOT_IN_THE_KEY_BAR or (has_palette and not keys[name]):
                 continue
             label = labels[owner].get(name, ACTIONS[name].label)
             side = right if name in _ALWAYS_IN_THE_KEY_BAR else left
-            side.append(Piece(key_hint(keys[name], label), name))
+            side.append(BarItem(key_hint(keys[name], label), name))
         self._key_bar.show(left, right)
 
-    def _connection_status(self, room: int) -> Piece:
-        link = self.session.link
-        if link.phase == "connecting":
-            return Piece(text("◐ connecting", QUIET))
-        if link.phase != "live":
-            return Piece(text("✗ no daemon", BAD))
-        mode = "ssh" if link.remote else "embedded" if link.embedded else "attached"
-        status = text("● read-only", WARY) if link.read_only else text(f"● {mode}", GOOD)
+    def _connection_status(self, room: int) -> BarItem:
+        connection = self.session.connection
+        if connection.status == "connecting":
+            return BarItem(text("◐ connecting", MUTED))
+        if connection.status != "live":
+            return BarItem(text("✗ no daemon", BAD))
+        mode = "ssh" if connection.remote else "embedded" if connection.embedded else "attached"
+        status = text("● read-only", WARN) if connection.read_only else text(f"● {mode}", GOOD)
         room = min(MAX_HOST, room - status.cell_length - 3)
         host = text(self.session.state.daemon["host"]).truncate(max(1, room), ellipsis=True)
-        return Piece(joined(host if room > 3 else None, status, by=" "))
+        return BarItem(joined(host if room > 3 else None, status, by=" "))
 
-    def _banner_items(self) -> list[Piece]:
+    def _banner_items(self) -> list[BarItem]:
         session = self.session
-        if session.link.phase == "lost":
-            return [Piece(text("✗ The daemon has gone, so this view is stale. Reconnecting…", BAD))]
-        if session.link.phase != "live":
+        if session.connection.status == "lost":
+            return [
+                BarItem(text("✗ The daemon has gone, so this view is stale. Reconnecting…", BAD))
+            ]
+        if session.connection.status != "live":
             return []
         daemon, overview = session.state.daemon, session.state.overview
         if errors := daemon["config_errors"]:
             message = f"Config rejected ({plural(len(errors), 'error')}); the last good one stands."
             return self._clickable_banner("problems", f"✗ {message}", BAD)
         if overview["draining"]:
-            return [Piece(text("◐ Draining: the daemon exits when its runs have ended.", WARY))]
+            return [BarItem(text("◐ Draining: the daemon exits when its runs have ended.", WARN))]
         if overview["paused"]:
             message = "‖ Every harness is paused. Events are accepted, and nothing new starts."
-            return [Piece(text(message, WARY))]
+            return [BarItem(text(message, WARN))]
         if keys := daemon["restart_needed"]:
-            return [Piece(text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARY))]
+            return [
+                BarItem(text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARN))
+            ]
         if warnings := daemon["config_warnings"]:
             message = f"▲ The config has {plural(len(warnings), 'warning')}."
-            return self._clickable_banner("problems", message, WARY)
+            return self._clickable_banner("problems", message, WARN)
         return []
 
-    def _clickable_banner(self, action: str, message: str, style: str) -> list[Piece]:
+    def _clickable_banner(self, action: str, message: str, style: str) -> list[BarItem]:
         hint = key_hint(self.session.keys[action], ACTIONS[action].label)
-        return [Piece(text(message, style), action), Piece(hint, action)]
+        return [BarItem(text(message, style), action), BarItem(hint, action)]

@@ -1,5 +1,6 @@
 """The main screen: the header's gauges, above one of the panes."""
 
+from functools import partialmethod
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ from textual.widgets import DataTable, Input, Static
 
 from harness_tui.actions.base import Actions, bindings
 from harness_tui.actions.config import DAEMON_ACTIONS, DaemonActions
-from harness_tui.dialogs.lists import Details
+from harness_tui.dialogs.notices import Details
 from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import DeliveriesPane
 from harness_tui.panes.harnesses import HarnessesPane
@@ -20,9 +21,9 @@ from harness_tui.panes.workers import WorkersPane
 from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import key_hint, lines, text, tilde
-from harness_tui.theme import BAD, QUIET
+from harness_tui.theme import BAD, MUTED
 from harness_tui.views import gauges
-from harness_tui.widgets.bar import Piece, tab
+from harness_tui.widgets.bar import BarItem, tab
 from harness_tui.widgets.search_box import SearchBox
 
 MAX_ERRORS = 50
@@ -63,7 +64,7 @@ class Dashboard(CockpitScreen, DaemonActions):
         yield from self._panes.values()
         yield self._filter
 
-    def heading(self) -> list[Piece]:
+    def heading(self) -> list[BarItem]:
         keys = self.session.keys
         return [
             tab(key_hint(keys[name], self._panes[name].TITLE), name, current=name == self._current)
@@ -99,26 +100,8 @@ class Dashboard(CockpitScreen, DaemonActions):
     def action_search(self) -> None:
         self._filter.open(self._pane.words)
 
-    def action_harnesses(self) -> None:
-        self.show_pane("harnesses")
-
-    def action_sources(self) -> None:
-        self.show_pane("sources")
-
-    def action_runs(self) -> None:
-        self.show_pane("runs")
-
-    def action_deliveries(self) -> None:
-        self.show_pane("deliveries")
-
-    def action_queue(self) -> None:
-        self.show_pane("queue")
-
     def can_workers(self) -> bool:
         return "workers" in self._tabs()
-
-    def action_workers(self) -> None:
-        self.show_pane("workers")
 
     def action_next_pane(self) -> None:
         tabs = self._tabs()
@@ -133,14 +116,21 @@ class Dashboard(CockpitScreen, DaemonActions):
             self._pane.table.select(select)
         self.redraw()
 
+    action_harnesses = partialmethod(show_pane, "harnesses")
+    action_sources = partialmethod(show_pane, "sources")
+    action_runs = partialmethod(show_pane, "runs")
+    action_deliveries = partialmethod(show_pane, "deliveries")
+    action_queue = partialmethod(show_pane, "queue")
+    action_workers = partialmethod(show_pane, "workers")
+
     def redraw_body(self) -> None:
-        session, link = self.session, self.session.link
+        session, connection = self.session, self.session.connection
         for pane in self._panes.values():
             pane.display = pane is self._pane and session.has_state
-        self._failure.display = link.phase == "failed"
-        if link.failure:
+        self._failure.display = connection.status == "failed"
+        if connection.failure:
             self._failure.border_title = "No daemon"
-            self._failure.update(_failure_message(str(link.failure)))
+            self._failure.update(_failure_message(str(connection.failure)))
         self._gauges.display = session.has_state
         if session.has_state:
             self._redraw_gauges()
@@ -185,5 +175,5 @@ def _failure_message(failure: str) -> Content:
         "",
         *(text(f"✗ {error}", BAD) for error in errors[:MAX_ERRORS]),
         "",
-        text("`harness check` lists every error; `harness init` writes a missing config.", QUIET),
+        text("`harness check` lists every error; `harness init` writes a missing config.", MUTED),
     )

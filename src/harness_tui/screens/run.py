@@ -22,10 +22,10 @@ from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
 from harness_tui.state import named, run_key
 from harness_tui.text import joined, text, tilde
-from harness_tui.theme import QUIET
+from harness_tui.theme import MUTED
 from harness_tui.transcript import search
-from harness_tui.views import facts, marks, story
-from harness_tui.widgets.bar import Bar, Piece, tab
+from harness_tui.views import describe, facts, symbols
+from harness_tui.widgets.bar import Bar, BarItem, tab
 from harness_tui.widgets.event_tree import EventTree, read_event
 from harness_tui.widgets.fact_sheet import FactSheet
 from harness_tui.widgets.log_view import LogView
@@ -180,7 +180,7 @@ class LogScreen(CockpitScreen):
         tabs = [
             tab(text(p.border_title), "next_pane", current=p is self._part) for p in self._parts
         ]
-        self._summary.show([Piece(summary)], tabs)
+        self._summary.show([BarItem(summary)], tabs)
         self._log.follow_if(running=running)
 
     def _show_part(self, current: Part) -> None:
@@ -231,14 +231,14 @@ class RunScreen(LogScreen, RunActions):
     def selected(self) -> NamedRecord:
         return self._run
 
-    def heading(self) -> list[Piece]:
-        return [Piece(story.run_title(self._harness[:40], self._run))]
+    def heading(self) -> list[BarItem]:
+        return [BarItem(describe.run_title(self._harness[:40], self._run))]
 
     def redraw_body(self) -> None:
         run = self._run = self.state.runs.get(run_key(self._run), self._run)
         now = self.session.now()
-        figures = (story.took(run, now), phrases.cost(run), phrases.detail(run))
-        summary = joined(marks.outcome(run), *figures)
+        figures = (describe.took(run, now), phrases.cost(run), phrases.detail(run))
+        summary = joined(symbols.outcome(run), *figures)
         self._show("Record", summary, facts.of_run(run, now), running=run["outcome"] == "running")
 
     def action_next_run(self) -> None:
@@ -255,21 +255,21 @@ class ResidentScreen(LogScreen, HarnessActions):
     def selected(self) -> Harness | None:
         return self.state.harnesses.get(self._harness)
 
-    def heading(self) -> list[Piece]:
-        return [Piece(text(self._harness[:40], "bold"))]
+    def heading(self) -> list[BarItem]:
+        return [BarItem(text(self._harness[:40], "bold"))]
 
     def redraw_body(self) -> None:
         if harness := self.selected:
             known = facts.of_harness(harness, self.session.now())
-            self._show("Harness", marks.harness_state(harness), known, running="pid" in harness)
+            self._show("Harness", symbols.harness_state(harness), known, running="pid" in harness)
         else:
-            self._show("Harness", text("no longer in the config", QUIET), iter(()), running=False)
+            self._show("Harness", text("no longer in the config", MUTED), iter(()), running=False)
 
 
 async def load_log_screen(session: Session, name: str, run_id: int | None) -> LogScreen:
     """With no `run_id`, for the harness's latest log."""
     try:
-        location = await session.link.ops.logs(name=name, run_id=run_id)
+        location = await session.connection.ops.logs(name=name, run_id=run_id)
     except Refused:
         if run_id is None:
             raise
@@ -281,7 +281,7 @@ async def load_log_screen(session: Session, name: str, run_id: int | None) -> Lo
 
 
 async def _find_record(session: Session, name: str, run_id: int) -> NamedRecord:
-    ops, words = session.link.ops, [str(run_id)]
+    ops, words = session.connection.ops, [str(run_id)]
     page = await ops.run_page(name=name, words=words, order="run_id", descending=False)
     for record in page["runs"]:
         if record["run_id"] == run_id:

@@ -9,7 +9,7 @@ from harness.agents import AGENTS
 from harness.agents.base import Entry
 from harness.agents.stream import begins_turn, entries
 from harness_tui.transcript import layout
-from harness_tui.transcript.layout import Detail, Row
+from harness_tui.transcript.layout import Detail, LogRow
 from harness_tui.transcript.log_file import LogFile
 
 MAX_FRAGMENTS = 2000
@@ -17,7 +17,7 @@ LOOK_BACK = 8
 """How many lines that show nothing may lie between two steps of one turn."""
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A step's byte offset, and a row within it. A step can have several rows, or none."""
 
     offset: int
@@ -61,7 +61,7 @@ class Document:
         message = "".join(e.text for part in parts for e in part.content if isinstance(e, Entry))
         return Step(parts[0].start, parts[-1].end, (Entry("message", message),))
 
-    def rows(self, step: Step, detail: Detail | None = None) -> list[Row]:
+    def rows(self, step: Step, detail: Detail | None = None) -> list[LogRow]:
         usual: Detail = "folded" if self.folded else "brief"
         detail = detail or ("whole" if step.start in self.expanded else usual)
         rows = self._laid_out(step.content, self.width, detail, self.raw)
@@ -83,23 +83,23 @@ class Document:
                 return stands_apart or begins_turn(previous, entry)
         return False
 
-    def after(self, place: Place) -> Iterator[tuple[Place, Row]]:
-        """The row at `place`, and each one below it."""
-        offset, skip = place
+    def after(self, position: Position) -> Iterator[tuple[Position, LogRow]]:
+        """The row at `position`, and each one below it."""
+        offset, skip = position
         while offset < self.file.size:
             step = self.step_at(offset)
             rows = self.rows(step)
-            yield from ((Place(step.start, n), rows[n]) for n in range(skip, len(rows)))
+            yield from ((Position(step.start, n), rows[n]) for n in range(skip, len(rows)))
             offset, skip = max(step.end, offset + 1), 0
 
-    def before(self, place: Place) -> Iterator[tuple[Place, Row]]:
-        """Each row above `place`, nearest first."""
-        if place.row:
-            rows = self.rows(self.step_at(place.offset))[: place.row]
-            yield from ((Place(place.offset, n), rows[n]) for n in reversed(range(len(rows))))
-        for step in self._steps_before(place.offset):
+    def before(self, position: Position) -> Iterator[tuple[Position, LogRow]]:
+        """Each row above `position`, nearest first."""
+        if position.row:
+            rows = self.rows(self.step_at(position.offset))[: position.row]
+            yield from ((Position(position.offset, n), rows[n]) for n in reversed(range(len(rows))))
+        for step in self._steps_before(position.offset):
             rows = self.rows(step)
-            yield from ((Place(step.start, n), rows[n]) for n in reversed(range(len(rows))))
+            yield from ((Position(step.start, n), rows[n]) for n in reversed(range(len(rows))))
 
     def _steps_before(self, offset: int) -> Iterator[Step]:
         while offset > 0:
@@ -131,7 +131,7 @@ def _is_fragment(step: Step) -> bool:
 
 def _lay_out(
     content: tuple[Entry, ...] | bytes, width: int, detail: Detail, raw: bool
-) -> list[Row]:
+) -> list[LogRow]:
     if isinstance(content, bytes):
         return layout.of_line(content, width, raw=raw)
     return [row for entry in content for row in layout.of_entry(entry, width, detail)]

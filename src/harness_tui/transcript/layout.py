@@ -10,7 +10,7 @@ from textual.content import Content
 from harness.agents.base import Entry, Role
 from harness.model.text import plural, safe_output
 from harness_tui.text import text
-from harness_tui.theme import BAD, FAINT, GOOD, LIVE, QUIET
+from harness_tui.theme import BAD, FAINT, GOOD, LIVE, MUTED
 
 MAX_CHARACTERS = 20_000
 """The most characters that are shown of one line or one message."""
@@ -21,7 +21,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _HARNESS_PREFIX = re.compile(r"\[harness [^\]]*\] ")
 
 
-class Row(NamedTuple):
+class LogRow(NamedTuple):
     margin: Content
     body: Content
     """What a search looks at."""
@@ -40,19 +40,19 @@ class _Format(NamedTuple):
 _RULE, _INDENT = text("  │ ", FAINT), text("  ")
 _FORMATS: dict[Role, _Format] = {
     "message": _Format(text("● "), _INDENT),
-    "note": _Format(text("· ", QUIET), _INDENT, QUIET),
-    "thought": _Format(text("∴ ", QUIET), _INDENT, f"italic {QUIET}", (2, 0)),
+    "note": _Format(text("· ", MUTED), _INDENT, MUTED),
+    "thought": _Format(text("∴ ", MUTED), _INDENT, f"italic {MUTED}", (2, 0)),
     "tool": _Format(text("▸ ", LIVE), _INDENT, head_and_tail=(3, 0)),
-    "output": _Format(_RULE, _RULE, QUIET),
+    "output": _Format(_RULE, _RULE, MUTED),
     "diff": _Format(_RULE, _RULE, head_and_tail=(10, 4)),
     "error": _Format(text("  ✗ ", BAD), text("  │ ", BAD), head_and_tail=(3, 6)),
     "result": _Format(text("✓ ", GOOD), _INDENT, GOOD),
 }
 _WHOLE = (1000, 1000)
-GAP = Row(Content(), Content())
+GAP = LogRow(Content(), Content())
 
 
-def of_entry(entry: Entry, width: int, detail: Detail) -> list[Row]:
+def of_entry(entry: Entry, width: int, detail: Detail) -> list[LogRow]:
     form = _FORMATS[entry.role]
     room = max(10, width - form.first_margin.cell_length)
     if entry.role == "message":
@@ -63,15 +63,15 @@ def of_entry(entry: Entry, width: int, detail: Detail) -> list[Row]:
         bodies = [(body, False) for body in markdown(source, room)]
     else:
         bodies = _bodies(entry, form, room, detail)
-    return [Row(form.margin if n else form.first_margin, *body) for n, body in enumerate(bodies)]
+    return [LogRow(form.margin if n else form.first_margin, *body) for n, body in enumerate(bodies)]
 
 
-def of_line(line: bytes, width: int, *, raw: bool) -> list[Row]:
+def of_line(line: bytes, width: int, *, raw: bool) -> list[LogRow]:
     """A line that is not from an agent: a command's output, or a note from Harness."""
     content = line.decode(errors="replace").removesuffix("\n")
     if not raw and (prefix := _HARNESS_PREFIX.match(content)):
         return of_entry(Entry("note", content[prefix.end() :]), width, "whole")
-    return [Row(Content(), part) for part in _coloured(content, raw=raw).fold(width)]
+    return [LogRow(Content(), part) for part in _coloured(content, raw=raw).fold(width)]
 
 
 def without_colour(content: str) -> str:
@@ -115,7 +115,7 @@ def _wrap_words(line: Content, room: int) -> list[Content]:
 def _wrap_diff_line(line: Content, room: int) -> list[Content]:
     sign = line.plain[:1]
     if sign not in ("+", "-"):
-        return line.stylize_before(QUIET).fold(room)
+        return line.stylize_before(MUTED).fold(room)
     colour, tint = (GOOD, "on $added") if sign == "+" else (BAD, "on $removed")
     parts = line.stylize(f"bold {colour}", 0, 1).fold(room)
     return [part.truncate(room, pad=True).stylize_before(tint) for part in parts]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
-from harness_tui.transcript.document import Document, Place, Step
-from harness_tui.transcript.layout import Row, without_colour
+from harness_tui.transcript.document import Document, Position, Step
+from harness_tui.transcript.layout import LogRow, without_colour
 
 _FAILURE = re.compile(r"\b(error|failed|fatal|panic|traceback|timed.out)\b")
 
@@ -37,7 +37,7 @@ def words(typed: str) -> Target:
     return Target(may_match, rows)
 
 
-def matches(typed: str, rows: Sequence[Row]) -> Iterator[list[tuple[int, int, int]]]:
+def matches(typed: str, rows: Sequence[LogRow]) -> Iterator[list[tuple[int, int, int]]]:
     """Each match, as the row, start and end of each of its pieces."""
     pattern = r"\s+".join("\n?".join(map(re.escape, word)) for word in typed.split())
     shown = "\n".join(row.body.plain for row in rows)
@@ -50,7 +50,7 @@ def matches(typed: str, rows: Sequence[Row]) -> Iterator[list[tuple[int, int, in
         yield pieces
 
 
-def _starts(typed: str, rows: Sequence[Row]) -> list[int]:
+def _starts(typed: str, rows: Sequence[LogRow]) -> list[int]:
     return [pieces[0][0] for pieces in matches(typed, rows)]
 
 
@@ -69,8 +69,8 @@ TURN = Target(lambda content: False, _turn)  # only JSON lines can match, and `s
 
 
 async def seek(
-    document: Document, target: Target, origin: Place, *, backwards: bool = False
-) -> Place | None:
+    document: Document, target: Target, origin: Position, *, backwards: bool = False
+) -> Position | None:
     """The nearest match after `origin`, wrapping around at the end."""
 
     def may_match(content: bytes) -> bool:
@@ -79,7 +79,7 @@ async def seek(
     step = document.step_at(origin.offset)
     rows = target.rows(document, step)
     if nearer := [row for row in rows if (row < origin.row if backwards else row > origin.row)]:
-        return Place(step.start, nearer[-1 if backwards else 0])
+        return Position(step.start, nearer[-1 if backwards else 0])
     lines = document.file.scan(
         step.start if backwards else step.end, may_match, backwards=backwards
     )
@@ -89,7 +89,7 @@ async def seek(
             if offset not in checked:
                 step = document.step_at(offset)
                 if rows := target.rows(document, step):
-                    return Place(step.start, rows[-1 if backwards else 0])
+                    return Position(step.start, rows[-1 if backwards else 0])
                 checked = range(step.start, step.end)
     return None
 

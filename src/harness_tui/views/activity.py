@@ -12,8 +12,8 @@ from harness.protocol.messages import Delivery, NamedRecord
 from harness_tui.session import Session
 from harness_tui.state import Change, State
 from harness_tui.text import clock_time, joined, text
-from harness_tui.theme import QUIET
-from harness_tui.views import marks, story
+from harness_tui.theme import MUTED
+from harness_tui.views import describe, symbols
 from harness_tui.views.column_layout import OPTIONAL, Column
 
 
@@ -28,11 +28,11 @@ class FeedItem(NamedTuple):
 
 def columns(session: Session) -> list[Column[FeedItem]]:
     return [
-        Column("", lambda item: text(clock_time(item.at, session.now()), QUIET)),
+        Column("", lambda item: clock_time(item.at, session.now()), MUTED),
         Column("", lambda item: item.status, min_width=12),
-        Column("", lambda item: text(item.name), min_width=10),
+        Column("", lambda item: item.name, min_width=10),
         Column("", lambda item: item.about, min_width=20),
-        Column("", lambda item: text(item.detail, QUIET), min_width=12, drop_order=OPTIONAL),
+        Column("", lambda item: item.detail, MUTED, min_width=12, drop=OPTIONAL),
     ]
 
 
@@ -48,7 +48,7 @@ def latest(state: State, count: int) -> list[FeedItem]:
 
 
 def _deliveries_without_a_run(state: State) -> Iterator[Delivery]:
-    return (entry for entry in reversed(state.deliveries.values()) if not story.run_of(entry))
+    return (entry for entry in reversed(state.deliveries.values()) if not describe.run_of(entry))
 
 
 def _last_change(run: NamedRecord) -> str:
@@ -56,18 +56,18 @@ def _last_change(run: NamedRecord) -> str:
 
 
 def _of_run(run: NamedRecord) -> FeedItem:
-    about, detail = story.subject(run), phrases.detail(run) or phrases.cost(run)
+    about, detail = describe.subject(run), phrases.detail(run) or phrases.cost(run)
     word = "started" if run["outcome"] == "running" else run["outcome"]
-    status = joined(marks.outcome_strip([run]), marks.status(word)[2:], by=" ")
-    return FeedItem(_last_change(run), run["name"], status, about, detail, marks.failed(run))
+    status = joined(symbols.outcome_strip([run]), symbols.status(word)[2:], by=" ")
+    return FeedItem(_last_change(run), run["name"], status, about, detail, symbols.failed(run))
 
 
 def _of_delivery(delivery: Delivery) -> FeedItem:
-    name = story.first_accepting_harness(delivery) or delivery["source"].partition(".")[2]
-    status, about = story.delivery_status(delivery), story.delivery_subject(delivery)
+    name = describe.first_accepting_harness(delivery) or delivery["source"].partition(".")[2]
+    status, about = describe.delivery_status(delivery), describe.delivery_subject(delivery)
     return FeedItem(delivery["received_at"], name, status, about, delivery.get("message", ""))
 
 
 def _of_change(change: Change) -> FeedItem:
-    status = marks.status(change.state)
-    return FeedItem(change.at, change.what, status, text(change.detail, QUIET))
+    status = symbols.status(change.state)
+    return FeedItem(change.at, change.what, status, text(change.detail, MUTED))

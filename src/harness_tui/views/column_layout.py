@@ -6,25 +6,34 @@ from typing import Generic, TypeVar
 
 from textual.content import Content
 
+from harness_tui.text import text
+
 Row = TypeVar("Row")
 
 GAP, WIDEST_GAP = 2, 4
 NARROWEST, COMFORTABLE = 6, 56
 OPTIONAL = 4
-"""From this `drop_order` up, a column is dropped to keep the permanent ones COMFORTABLE wide."""
+"""From this `drop` up, a column is dropped to keep the permanent ones COMFORTABLE wide."""
 
 
 @dataclass(frozen=True, eq=False)
 class Column(Generic[Row]):
     title: str
-    cell: Callable[[Row], Content]
+    value: Callable[[Row], Content | str | int | None]
+    style: str = ""
+    """For a value that is not styled already."""
     min_width: int | None = None
     """The width that it may be truncated to. With None, it is never truncated."""
-    drop_order: int = 0
+    drop: int = 0
     """When the columns do not fit, the highest number is dropped first. 0 is permanent."""
-    align_right: bool = False
+    right: bool = False
+    """Whether it is aligned to the right."""
     searched: bool = False
     """Whether filters match on it. Such a column must be permanent, so that matches show."""
+
+    def cell(self, row: Row) -> Content:
+        value = self.value(row)
+        return value if isinstance(value, Content) else text(value, self.style)
 
 
 def fit(
@@ -40,14 +49,14 @@ def fit(
     }
 
     shortfall = sum(
-        max(0, min(full_widths[c], COMFORTABLE) - widths[c]) for c in widths if not c.drop_order
+        max(0, min(full_widths[c], COMFORTABLE) - widths[c]) for c in widths if not c.drop
     )
 
     def left_over() -> int:
         return room - sum(widths.values()) - GAP * (len(widths) - 1)
 
-    for column in sorted(widths, key=lambda column: -column.drop_order):
-        if column.drop_order and left_over() < (shortfall if column.drop_order >= OPTIONAL else 0):
+    for column in sorted(widths, key=lambda column: -column.drop):
+        if column.drop and left_over() < (shortfall if column.drop >= OPTIONAL else 0):
             del widths[column]
     while left_over() < 0 and (
         wide := [c for c in widths if c.min_width and widths[c] > NARROWEST]
@@ -56,5 +65,5 @@ def fit(
     for _ in range(left_over()):
         if cut := [column for column in widths if widths[column] < full_widths[column]]:
             # Widen the permanent columns first.
-            widths[min(cut, key=lambda column: (bool(column.drop_order), widths[column]))] += 1
+            widths[min(cut, key=lambda column: (bool(column.drop), widths[column]))] += 1
     return widths, min(WIDEST_GAP, GAP + max(0, left_over()) // max(1, len(widths)))

@@ -13,8 +13,8 @@ from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Queued, Record, Source, Worker
 from harness_tui.state import State
 from harness_tui.text import clock_time, joined, since, text, tilde, time_and_age
-from harness_tui.theme import ACCENT, BAD, QUIET, WARY
-from harness_tui.views import marks, story
+from harness_tui.theme import ACCENT, BAD, MUTED, WARN
+from harness_tui.views import describe, symbols
 
 MAX_LISTED = 20
 MAX_DESCRIPTION = 160
@@ -28,15 +28,17 @@ def of_harness(view: Harness, now: datetime) -> Facts:
     yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
     yield "error", text(view.get("error"), BAD)
     yield from _blockers(view, now)
-    running = [joined(story.subject(run), story.took(run, now)) for run in view.get("running", [])]
+    running = [
+        joined(describe.subject(run), describe.took(run, now)) for run in view.get("running", [])
+    ]
     yield from listed("running", running, limit=5)
     if not running and (run := view.get("last_run")):
         ago = phrases.relative(run["started_at"], now)
-        yield "last run", joined(marks.outcome(run), phrases.detail(run), ago)
-    held = [text(f"◇ {story.subject(firing).plain}", ACCENT) for firing in view.get("held", [])]
+        yield "last run", joined(symbols.outcome(run), phrases.detail(run), ago)
+    held = [text(f"◇ {describe.subject(firing).plain}", ACCENT) for firing in view.get("held", [])]
     yield from listed("held", held, limit=3, total=view.get("held_count"))
     if skipped := view.get("skipped"):
-        yield "skipped", text(f"{plural(skipped, 'firing')} during this run", WARY)
+        yield "skipped", text(f"{plural(skipped, 'firing')} during this run", WARN)
     yield "runs", tilde(shlex.join(view["command"]))
     yield "runs on", view.get("runs_on")
     yield "fired by", phrases.fired_by(view)
@@ -53,14 +55,14 @@ def of_harness(view: Harness, now: datetime) -> Facts:
 
 def _blockers(view: Harness, now: datetime) -> Facts:
     if view.get("paused"):
-        yield "paused", text("nothing new starts until it is resumed", WARY)
+        yield "paused", text("nothing new starts until it is resumed", WARN)
     if gate := phrases.closed_gate(view):
         label = "holding" if view.get("durable") else "skipping"
-        yield label, text(f"{gate}; only a run by hand can start", WARY)
+        yield label, text(f"{gate}; only a run by hand can start", WARN)
     if "limited_until" in view:
         yield (
             "limited",
-            text(f"the agent's usage, until {time_and_age(view['limited_until'], now)}", WARY),
+            text(f"the agent's usage, until {time_and_age(view['limited_until'], now)}", WARN),
         )
     if view.get("consecutive_failures", 0) > 1:
         yield "failing", text(f"{view['consecutive_failures']} runs in a row", BAD)
@@ -78,7 +80,7 @@ def _policy(view: Harness) -> Content:
 
 def of_source(view: Source, now: datetime, url: str | None) -> Facts:
     yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
-    yield "to fix", text(_SOURCE_FIXES.get(view["state"]), WARY)
+    yield "to fix", text(_SOURCE_FIXES.get(view["state"]), WARN)
     yield "last error", text(view.get("last_error"), BAD)
     yield from listed("refused", refusal_hints(view))
     if lost := view["unrecorded"]:
@@ -90,7 +92,7 @@ def of_source(view: Source, now: datetime, url: str | None) -> Facts:
     yield from listed("filters", [text(line) for line in view.get("filters", [])])
     yield "fires", ", ".join(view["harnesses"])
     yield "counted", joined(*(f"{n:,} {kind}" for kind, n in view["counters"].items() if n))
-    yield "last 30m", marks.sparkline(story.events_by_minute(view, now, ACTIVITY_MINUTES))
+    yield "last 30m", symbols.sparkline(describe.events_by_minute(view, now, ACTIVITY_MINUTES))
     yield "last event", time_and_age(view.get("last_event_at"), now)
     yield "down since", time_and_age(view.get("down_since"), now)
     yield "reconnects", str(view.get("reconnects") or "")
@@ -99,16 +101,16 @@ def of_source(view: Source, now: datetime, url: str | None) -> Facts:
 def refusal_hints(source: Source) -> list[Content]:
     """Why requests were refused. Unverified ones are only counted, so they appear nowhere else."""
     refusals = (f"{n:,} with {hint}" for n, hint in explained(source.get("refusals", {})))
-    return [text(hint, WARY) for hint in (*refusals, *source.get("hints", []))]
+    return [text(hint, WARN) for hint in (*refusals, *source.get("hints", []))]
 
 
 def of_run(run: Record, now: datetime) -> Facts:
     yield "subject", text(run.get("subject"), "bold")
-    yield "outcome", joined(marks.outcome(run), phrases.detail(run))
+    yield "outcome", joined(symbols.outcome(run), phrases.detail(run))
     yield "why", _RUN_EXPLANATIONS.get(run.get("reason") or run["outcome"])
     yield "started", time_and_age(run["started_at"], now)
-    yield "took", story.took(run, now)
-    yield "fired by", story.fired_by(run)
+    yield "took", describe.took(run, now)
+    yield "fired by", describe.fired_by(run)
     yield "event ID", run.get("event_id")
     yield "worker", run.get("worker")
     if "windows" in run:
@@ -124,25 +126,25 @@ def of_run(run: Record, now: datetime) -> Facts:
 
 def of_firing(firing: Queued, now: datetime) -> Facts:
     yield "subject", text(firing.get("subject"), "bold")
-    yield "waits for", story.waiting_for(firing)
-    yield "", story.why_waiting(firing)
+    yield "waits for", describe.waiting_for(firing)
+    yield "", describe.why_waiting(firing)
     yield "until", time_and_age(firing.get("not_before"), now)
     yield "held", f"since {clock_time(firing['held_at'], now)} ({since(firing['held_at'], now)})"
     yield "try", str(firing.get("attempt", ""))
-    yield "fired by", story.fired_by(firing)
+    yield "fired by", describe.fired_by(firing)
     yield "event ID", firing.get("event_id")
 
 
 def of_delivery(delivery: Delivery, state: State, now: datetime) -> Facts:
     yield "subject", text(delivery.get("subject"), "bold")
-    yield "status", story.delivery_status(delivery)
-    yield from listed("became", story.firings(delivery, state))
+    yield "status", describe.delivery_status(delivery)
+    yield from listed("became", describe.firings(delivery, state))
     yield "received", time_and_age(delivery["received_at"], now)
     yield "event", joined(delivery.get("event"), delivery.get("event_id"))
 
 
 def of_worker(worker: Worker, now: datetime) -> Facts:
-    yield "state", marks.status(worker["state"])
+    yield "state", symbols.status(worker["state"])
     yield "error", text(worker.get("error"), BAD)
     yield "pool", worker["pool"]
     yield "slots", f"{len(worker['runs'])} of {worker['slots']} in use"
@@ -156,7 +158,7 @@ def listed(
     for index, value in enumerate(values[:limit]):
         yield "" if index else label, value
     if (more := (total or len(values)) - limit) > 0:
-        yield "", text(f"and {more:,} more", QUIET)
+        yield "", text(f"and {more:,} more", MUTED)
 
 
 _SOURCE_FIXES = {

@@ -8,8 +8,8 @@ from harness.protocol import phrases
 from harness.protocol.messages import Overview
 from harness_tui.state import State
 from harness_tui.text import joined, lines, text
-from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, QUIET, WARY
-from harness_tui.views import marks, story
+from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, MUTED, WARN
+from harness_tui.views import describe, symbols
 
 METER_WIDTH = 12
 
@@ -26,7 +26,7 @@ def in_two_lines(state: State, width: int) -> Content:
         Gauge("SLOTS", joined(_slot_meter(overview), _slots(overview), by=" ")),
         Gauge("QUEUE", joined(_held(overview), _to_approve(overview))),
         Gauge("LAST 24 HOURS", _outcomes(overview, by="  ")),
-        Gauge("RUNS BY HOUR", marks.sparkline(overview["runs_by_hour"])),
+        Gauge("RUNS BY HOUR", symbols.sparkline(overview["runs_by_hour"])),
         Gauge("SPEND IN 24 HOURS", joined(_spend_meter(overview), _spend(state), by=" ")),
     ]
     if state.sources:
@@ -38,7 +38,7 @@ def in_two_lines(state: State, width: int) -> Content:
     gap = " " * min(14, (width - sum(widths)) // max(1, len(widths) - 1))
     sized = list(zip(gauges, widths, strict=True))
     return lines(
-        joined(*(text(gauge.title.ljust(size), QUIET) for gauge, size in sized), by=gap),
+        joined(*(text(gauge.title.ljust(size), MUTED) for gauge, size in sized), by=gap),
         joined(*(gauge.reading.truncate(size, pad=True) for gauge, size in sized), by=gap),
     )
 
@@ -50,7 +50,7 @@ def in_one_line(state: State, width: int) -> Content:
     down = _sources(state) if _sources_down(state) else None
     room = width - joined(*before, _spend(state), down, by="  ").cell_length - 2
     hours = overview["runs_by_hour"][-room:] if room >= 4 else []
-    return joined(*before, marks.sparkline(hours), _spend(state), down, by="  ")
+    return joined(*before, symbols.sparkline(hours), _spend(state), down, by="  ")
 
 
 def _slots(overview: Overview) -> Content:
@@ -72,7 +72,7 @@ def _held(overview: Overview) -> Content:
 
 def _to_approve(overview: Overview) -> Content | None:
     waiting = overview["awaiting_approval"]
-    return text(f"{waiting:,} to approve", WARY) if waiting else None
+    return text(f"{waiting:,} to approve", WARN) if waiting else None
 
 
 def _outcomes(overview: Overview, by: str) -> Content:
@@ -82,8 +82,8 @@ def _outcomes(overview: Overview, by: str) -> Content:
         "failed": ended.get("failed", 0) + ended.get("timed_out", 0),
         "skipped": ended.get("skipped", 0),
     }
-    shown = ((marks.status(word, f"{count:,}"), count) for word, count in counts.items())
-    return joined(*(s.stylize("bold" if count else QUIET) for s, count in shown), by=by)
+    shown = ((symbols.status(word, f"{count:,}"), count) for word, count in counts.items())
+    return joined(*(s.stylize("bold" if count else MUTED) for s, count in shown), by=by)
 
 
 def _spend(state: State) -> Content:
@@ -96,7 +96,7 @@ def _spend_meter(overview: Overview) -> Content | None:
     if not (budget := overview.get("max_cost_per_day")):
         return None
     share = overview["cost_24h_usd"] / budget
-    return _meter(share, METER_WIDTH, "━", BAD if share >= 1 else WARY if share >= 0.8 else GOOD)
+    return _meter(share, METER_WIDTH, "━", BAD if share >= 1 else WARN if share >= 0.8 else GOOD)
 
 
 def _meter(share: float, cells: int, sign: str, style: str) -> Content:
@@ -106,11 +106,11 @@ def _meter(share: float, cells: int, sign: str, style: str) -> Content:
 
 
 def _sources_down(state: State) -> int:
-    return sum(source["state"] in story.DOWN for source in state.sources.values())
+    return sum(source["state"] in describe.DOWN for source in state.sources.values())
 
 
 def _sources(state: State) -> Content:
     if down := _sources_down(state):
-        return text(f"▲ {down:,} of {len(state.sources):,} down", WARY)
+        return text(f"▲ {down:,} of {len(state.sources):,} down", WARN)
     up = sum(source["state"] not in ("unbound", "disabled") for source in state.sources.values())
-    return marks.status("connected", f"{up:,} up")
+    return symbols.status("connected", f"{up:,} up")

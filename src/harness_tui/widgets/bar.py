@@ -7,10 +7,10 @@ from textual import events
 from textual.content import Content
 from textual.widget import Widget
 
-from harness_tui.theme import CURRENT, QUIET
+from harness_tui.theme import CURRENT, MUTED
 
 
-class Piece(NamedTuple):
+class BarItem(NamedTuple):
     content: Content
     action: str | None = None
     style: str = ""
@@ -21,8 +21,8 @@ class Piece(NamedTuple):
         return self.content.cell_length + 2
 
 
-def tab(content: Content, action: str, *, current: bool) -> Piece:
-    return Piece(content, action, CURRENT if current else QUIET)
+def tab(content: Content, action: str, *, current: bool) -> BarItem:
+    return BarItem(content, action, CURRENT if current else MUTED)
 
 
 class Bar(Widget):
@@ -32,10 +32,10 @@ class Bar(Widget):
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
-        self._left: Sequence[Piece] = ()
-        self._right: Sequence[Piece] = ()
+        self._left: Sequence[BarItem] = ()
+        self._right: Sequence[BarItem] = ()
 
-    def show(self, left: Sequence[Piece], right: Sequence[Piece] = ()) -> None:
+    def show(self, left: Sequence[BarItem], right: Sequence[BarItem] = ()) -> None:
         old, self._left, self._right = self.render(), left, right
         if not self.render().is_same(old):
             self.refresh()
@@ -52,9 +52,9 @@ class Bar(Widget):
             if item.action and start <= event.x < start + item.width:
                 await self.run_action(f"screen.perform({item.action!r})")
 
-    def _placed(self) -> list[tuple[int, Piece]]:
+    def _placed(self) -> list[tuple[int, BarItem]]:
         edge = self.size.width - sum(item.width for item in self._right)
-        placed: list[tuple[int, Piece]] = []
+        placed: list[tuple[int, BarItem]] = []
         x = 0
         for item in self._left:
             if item.action and placed and item.width > edge - x:

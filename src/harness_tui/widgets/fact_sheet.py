@@ -6,9 +6,9 @@ from textual.content import Content
 from textual.widgets import Static
 
 from harness_tui.text import joined, lines, text
-from harness_tui.theme import QUIET
+from harness_tui.theme import MUTED
 from harness_tui.views.facts import Facts
-from harness_tui.widgets.titles import retitle
+from harness_tui.widgets.titles import set_titles
 
 LABEL_WIDTH = 11
 MAX_LINES_EACH = 4
@@ -25,7 +25,7 @@ class FactSheet(VerticalScroll):
         yield self._body
 
     def show(self, title: str, facts: Facts) -> None:
-        retitle(self, text(title))
+        set_titles(self, text(title))
         self._facts = [(label, joined(value)) for label, value in facts if value]
         self._lay_out()
 
@@ -45,7 +45,7 @@ class FactSheet(VerticalScroll):
         for label, value in self._facts:
             wrapped = value.truncate(width * MAX_LINES_EACH, ellipsis=True).wrap(width)
             for index, line in enumerate(wrapped):
-                margin = text(("" if index else label).ljust(LABEL_WIDTH), QUIET)
+                margin = text(("" if index else label).ljust(LABEL_WIDTH), MUTED)
                 rows.append(margin + line)
         old, self._sheet = self._sheet, lines(*rows)
         if not self._sheet.is_same(old):

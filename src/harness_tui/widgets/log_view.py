@@ -9,13 +9,13 @@ from textual.content import Content
 from textual.widget import Widget
 
 from harness_tui.text import joined, lines, text
-from harness_tui.theme import FOUND, LIVE
+from harness_tui.theme import LIVE, MATCH
 from harness_tui.transcript import search
-from harness_tui.transcript.document import Document, Place
-from harness_tui.transcript.layout import Row
+from harness_tui.transcript.document import Document, Position
+from harness_tui.transcript.layout import LogRow
 from harness_tui.transcript.log_file import LogFile
 from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
-from harness_tui.widgets.titles import retitle
+from harness_tui.widgets.titles import set_titles
 
 CONTEXT = 3
 """How many rows are shown above a match."""
@@ -34,9 +34,9 @@ class LogView(Widget, Scroller, can_focus=True):
         self.live = False
         self.words = ""
         self._placeholder = Content()
-        self._top: Place | None = None
+        self._top: Position | None = None
         """The first row in view, or None to follow the end."""
-        self._cursor: Place | None = None
+        self._cursor: Position | None = None
         """The highlighted step: the one that was last jumped to or picked."""
 
     @property
@@ -50,7 +50,7 @@ class LogView(Widget, Scroller, can_focus=True):
             self.clear(text(f"Cannot read {path}: {error.strerror}"))
             return
         self.clear()
-        self.document, self._top = document, Place(0) if at_start else None
+        self.document, self._top = document, Position(0) if at_start else None
         self.remove_class("-empty")
         self._redraw()
 
@@ -75,7 +75,7 @@ class LogView(Widget, Scroller, can_focus=True):
         if self.document:
             self.document.raw, self.document.folded, self._cursor = raw, folded, None
             self.document.expanded.clear()
-            self._go_to(self._top and Place(self._top.offset))
+            self._go_to(self._top and Position(self._top.offset))
 
     def as_text(self) -> str:
         return "\n".join((row.margin + row.body).plain.rstrip() for _, row in self._window())
@@ -89,7 +89,7 @@ class LogView(Widget, Scroller, can_focus=True):
             return False
         # With no cursor, start just outside the view, so that a match in view is found first.
         edge, beyond = (window[-1][0], 1) if backwards else (window[0][0], -1)
-        origin = self._cursor or Place(edge.offset, edge.row + beyond)
+        origin = self._cursor or Position(edge.offset, edge.row + beyond)
         if found := await search.seek(self.document, target, origin, backwards=backwards):
             self._cursor = found
             self._reveal(found)
@@ -105,14 +105,14 @@ class LogView(Widget, Scroller, can_focus=True):
         assert self.document
         self._top = self._window()[0][0]
         self.document.expanded ^= {step}
-        self._cursor = Place(step)
+        self._cursor = Position(step)
         self._go_to(min(self._top, self._cursor))
 
     def action_pick(self, direction: int) -> None:
         steps, current = self._expandable(), self.step_to_expand()
         if current is not None:
-            place = steps.index(current) + (direction if self._cursor else 0)
-            self._cursor = Place(steps[place % len(steps)])
+            position = steps.index(current) + (direction if self._cursor else 0)
+            self._cursor = Position(steps[position % len(steps)])
             self.refresh()
 
     def move(self, rows: int) -> None:
@@ -127,7 +127,7 @@ class LogView(Widget, Scroller, can_focus=True):
 
     def action_edge(self, direction: int) -> None:
         self._cursor = None
-        self._go_to(Place(0) if direction < 0 else None)
+        self._go_to(Position(0) if direction < 0 else None)
 
     def on_click(self, event: events.Click) -> None:
         offset, window = event.get_content_offset(self), self._window()
@@ -151,12 +151,12 @@ class LogView(Widget, Scroller, can_focus=True):
         bodies = [row.body for _, row in window]
         for pieces in search.matches(self.words, [row for _, row in window]):
             for n, start, end in pieces:
-                bodies[n] = bodies[n].stylize(FOUND, start, end)
+                bodies[n] = bodies[n].stylize(MATCH, start, end)
         at_cursor = self._cursor and self._cursor.offset
         return lines(
             *(
-                text("▌" if place.offset == at_cursor else " ", LIVE) + row.margin + body
-                for (place, row), body in zip(window, bodies, strict=True)
+                text("▌" if position.offset == at_cursor else " ", LIVE) + row.margin + body
+                for (position, row), body in zip(window, bodies, strict=True)
             )
         )
 
@@ -168,20 +168,20 @@ class LogView(Widget, Scroller, can_focus=True):
     def _expandable(self) -> list[int]:
         expanded = self.document.expanded if self.document else set()
         steps = (
-            place.offset
-            for place, row in self._window()
-            if row.shortened or place.offset in expanded
+            position.offset
+            for position, row in self._window()
+            if row.shortened or position.offset in expanded
         )
         return list(dict.fromkeys(steps))
 
-    def _reveal(self, place: Place) -> None:
+    def _reveal(self, position: Position) -> None:
         assert self.document
-        if all(place != shown for shown, _ in self._window()):
-            above = [shown for shown, _ in islice(self.document.before(place), CONTEXT)]
-            self._top = above[-1] if above else place
+        if all(position != shown for shown, _ in self._window()):
+            above = [shown for shown, _ in islice(self.document.before(position), CONTEXT)]
+            self._top = above[-1] if above else position
         self._redraw()
 
-    def _go_to(self, top: Place | None) -> None:
+    def _go_to(self, top: Position | None) -> None:
         below = self.document.after(top) if self.document and top else iter(())
         at_end = next(islice(below, self.rows_in_view, None), None) is None
         self._top = None if at_end else top
@@ -196,17 +196,17 @@ class LogView(Widget, Scroller, can_focus=True):
             return
         if self._top is None:
             where = "following" if self.live else "end"
-        elif self._top == Place(0):
+        elif self._top == Position(0):
             where = "top"
         else:
             where = f"{100 * self._top.offset // max(1, self.document.file.size)}%"
-        retitle(self, subtitle=joined(self.words and f"/{self.words[:30]}", where))
+        set_titles(self, subtitle=joined(self.words and f"/{self.words[:30]}", where))
 
-    def _window(self) -> list[tuple[Place, Row]]:
+    def _window(self) -> list[tuple[Position, LogRow]]:
         if not (document := self.document):
             return []
         document.width, wanted = max(10, self.size.width - 1), self.rows_in_view
         rows = list(islice(document.after(self._top), wanted)) if self._top else []
         if len(rows) < wanted:
-            rows = list(islice(document.before(Place(document.file.size)), wanted))[::-1]
+            rows = list(islice(document.before(Position(document.file.size)), wanted))[::-1]
         return rows

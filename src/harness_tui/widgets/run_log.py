@@ -1,8 +1,10 @@
-"""A log that is kept up to date for as long as its process writes to it."""
+"""A log that follows its process's output, and previews of such logs."""
 
 import asyncio
 from contextlib import suppress
 
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
 from harness.model.errors import HarnessError
@@ -11,12 +13,14 @@ from harness.protocol.messages import LogLocation, NamedRecord, RunName
 from harness_tui.background import spawn
 from harness_tui.session import Session
 from harness_tui.text import joined, text
-from harness_tui.theme import QUIET
-from harness_tui.views import marks, story
+from harness_tui.theme import MUTED
+from harness_tui.views import describe, symbols
 from harness_tui.widgets.log_view import LogView
-from harness_tui.widgets.titles import retitle
+from harness_tui.widgets.titles import set_titles
 
 FOLLOW_PAUSE = 0.05
+MIN_WIDTH, MIN_HEIGHT = 46, 14
+"""The least room in which a transcript is worth showing beside another."""
 
 
 class RunLog(LogView):
@@ -31,7 +35,12 @@ class RunLog(LogView):
 
     def follow_if(self, *, running: bool) -> None:
         """Call this at each redraw, since a resident can restart and a daemon can reconnect."""
-        if running and self.document and not self.live and self._session.link.phase == "live":
+        if (
+            running
+            and self.document
+            and not self.live
+            and self._session.connection.status == "live"
+        ):
             self.live = True
             spawn(self, self._follow, replacing="follow")
         self.check_for_output()
@@ -42,7 +51,7 @@ class RunLog(LogView):
         with suppress(HarnessError):  # the daemon has gone, and the banner says so
             while self.document:
                 size = self.document.file.size
-                output = await self._session.link.ops.await_output(
+                output = await self._session.connection.ops.await_output(
                     name=name, run_id=run_id, size=size
                 )
                 self.check_for_output()
@@ -63,10 +72,12 @@ class LogPreview(RunLog, can_focus=False):
 
     def show_run(self, run: NamedRecord) -> None:
         figures = (
-            text(figure, QUIET)
-            for figure in (story.took(run, self._session.now()), phrases.cost(run))
+            text(figure, MUTED)
+            for figure in (describe.took(run, self._session.now()), phrases.cost(run))
         )
-        retitle(self, story.run_title(run["name"], run), joined(marks.outcome(run), *figures))
+        set_titles(
+            self, describe.run_title(run["name"], run), joined(symbols.outcome(run), *figures)
+        )
         self._watch(run["name"], run["run_id"], running=run["outcome"] == "running")
 
     def show_named(self, run: RunName) -> None:
@@ -74,15 +85,15 @@ class LogPreview(RunLog, can_focus=False):
         if record := self._session.state.runs.get((run["name"], run["run_id"])):
             self.show_run(record)
         else:
-            retitle(self, text(f"{run['name']} {run['run_id']}"), Content())
+            set_titles(self, text(f"{run['name']} {run['run_id']}"), Content())
             self._watch(run["name"], run["run_id"], running=False)
 
     def show_resident(self, name: str, *, running: bool) -> None:
-        retitle(self, text(name), Content())
+        set_titles(self, text(name), Content())
         self._watch(name, None, running=running)
 
     def show_placeholder(self, title: str, why: Content) -> None:
-        retitle(self, text(title), Content())
+        set_titles(self, text(title), Content())
         if self._shown or not why.is_same(self._placeholder):
             self._reset()
             self.clear(why)
@@ -105,8 +116,44 @@ class LogPreview(RunLog, can_focus=False):
         assert self._shown
         name, run_id = self._shown
         try:
-            self.open_location(await self._session.link.ops.logs(name=name, run_id=run_id))
+            self.open_location(await self._session.connection.ops.logs(name=name, run_id=run_id))
         except HarnessError:
-            self.clear(text("There is no log.", QUIET))
+            self.clear(text("There is no log.", MUTED))
         else:
             self._session.changed()
+
+
+class PreviewGrid(Horizontal):
+    """Up to four transcripts, as many as there is room for."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._previews = [LogPreview(session) for _ in range(4)]
+        self._second = Vertical(*self._previews[1::2])
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(*self._previews[::2])
+        yield self._second
+
+    def on_resize(self) -> None:
+        self._session.changed()
+
+    def single(self) -> LogPreview:
+        self._show_only(self._previews[:1])
+        return self._previews[0]
+
+    def show(self, runs: list[NamedRecord]) -> None:
+        across, down = self.size.width >= 2 * MIN_WIDTH, self.size.height >= 2 * MIN_HEIGHT
+        fitting = (True, across, down, across and down)
+        previews = [p for p, fits in zip(self._previews, fitting, strict=True) if fits][: len(runs)]
+        self._show_only(previews)
+        for preview, run in zip(previews, runs, strict=False):
+            preview.show_run(run)
+
+    def _show_only(self, shown: list[LogPreview]) -> None:
+        for preview in self._previews:
+            preview.display = preview in shown
+            if preview not in shown:
+                preview.show_placeholder("", Content())
+        self._second.display = self._previews[1] in shown

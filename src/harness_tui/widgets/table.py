@@ -18,10 +18,10 @@ from textual.widget import Widget
 from textual.widgets import DataTable
 
 from harness_tui.text import text
-from harness_tui.theme import FOUND, LIVE
+from harness_tui.theme import LIVE, MATCH
 from harness_tui.views.column_layout import Column, Row, fit
 from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
-from harness_tui.widgets.titles import retitle
+from harness_tui.widgets.titles import set_titles
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         self.top = max(0, min(self.top, self._cursor, total - in_view))
         self.set_class(not total, "-empty")
         if self._key:
-            retitle(self, subtitle=text(f"{self._cursor + 1:,} of {total:,}" if total else ""))
+            set_titles(self, subtitle=text(f"{self._cursor + 1:,} of {total:,}" if total else ""))
         with self.prevent(DataTable.RowHighlighted):
             self._fill(*self._lay_out(range(self.top, min(total, self.top + in_view))))
             self.cursor_coordinate = Coordinate(self._cursor - self.top, 0)
@@ -184,21 +184,17 @@ class Table(DataTable[Content], Scroller, Generic[Row], inherit_bindings=False):
         title, descending = self.sorted_by or ("", False)
         direction = "↓" if descending else "↑"
         arrow = direction if title == column.title else ""
-        padded = column.title.rjust(width) if column.align_right else column.title[:width]
+        padded = column.title.rjust(width) if column.right else column.title[:width]
         return (padded + arrow).ljust(width + gap)
 
     def _fitted(self, column: Column[Row], cell: Content, width: int) -> Content:
         if column.searched and self.words:
             pattern = re.compile("|".join(map(re.escape, self.words)), re.IGNORECASE)
-            cell = cell.highlight_regex(pattern, style=FOUND)
+            cell = cell.highlight_regex(pattern, style=MATCH)
             match = pattern.search(cell.plain)
             if match and match.end() >= width and cell.cell_length > width:
                 cell = "…" + cell[min(match.start(), cell.cell_length - width + 1) :]
-        return (
-            cell.right(width)
-            if column.align_right
-            else cell.truncate(width, ellipsis=True, pad=True)
-        )
+        return cell.right(width) if column.right else cell.truncate(width, ellipsis=True, pad=True)
 
     def _fill(self, titles: list[str], grid: list[list[Content]]) -> None:
         if titles != self._titles or len(grid) != self.row_count:

@@ -10,7 +10,7 @@ from harness.model.errors import HarnessError
 
 
 @contextmanager
-def terminal_lent(node: DOMNode) -> Iterator[None]:
+def suspended(node: DOMNode) -> Iterator[None]:
     app, failure = node.app, None
     try:
         # The batch keeps Textual from drawing meanwhile.

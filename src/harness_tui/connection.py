@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 RETRY_SECONDS = 0.5
 
 Embed = Callable[[], "EmbeddedDaemon"]
-Phase = Literal["connecting", "live", "lost", "failed"]
+ConnectionStatus = Literal["connecting", "live", "lost", "failed"]
 
 
-class Link:
+class Connection:
     def __init__(
         self, address: Path, embed: Embed, ssh_socket: socket.socket | None = None
     ) -> None:
-        self.phase: Phase = "connecting"
+        self.status: ConnectionStatus = "connecting"
         self.failure: HarnessError | None = None
         """Why no daemon could be reached or started."""
         self.read_only = False
@@ -61,9 +61,9 @@ class Link:
             try:
                 await self._read_events(await self._connect(), on_event)
             except NoDaemon:
-                self.phase = "lost"
+                self.status = "lost"
             except HarnessError as error:
-                self.phase, self.failure = "failed", error
+                self.status, self.failure = "failed", error
             on_change()
             if self.remote:
                 return
@@ -116,8 +116,8 @@ class Link:
         try:
             with suppress(NoDaemon):
                 async for event in client.events(progress=True):
-                    self.phase, self.failure = "live", None
+                    self.status, self.failure = "live", None
                     on_event(event)
         finally:
-            self._client, self.phase = None, "lost"
+            self._client, self.status = None, "lost"
             await client.close()

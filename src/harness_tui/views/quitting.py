@@ -8,8 +8,8 @@ from harness.model.text import plural
 from harness.protocol.messages import Harness
 from harness_tui.state import State
 from harness_tui.text import joined, text
-from harness_tui.theme import QUIET
-from harness_tui.views import story
+from harness_tui.theme import MUTED
+from harness_tui.views import describe
 
 MAX_NAMED = 4
 
@@ -32,7 +32,7 @@ def quit_effects(state: State) -> list[Content | str]:
         *_listed("These will be interrupted:", _processes(others)),
         *_listed("These are left running, for the next daemon to pick up:", _processes(durable)),
         *effects,
-        text("`harness daemon --detach` starts one that stays.", QUIET),
+        text("`harness daemon --detach` starts one that stays.", MUTED),
     ]
 
 
@@ -46,12 +46,12 @@ def left_running(state: State, *, embedded: bool) -> str | None:
 
 
 def _processes(views: Sequence[Harness]) -> list[Content]:
-    runs = [story.run_title(v["name"], run) for v in views for run in v.get("running", [])]
+    runs = [describe.run_title(v["name"], run) for v in views for run in v.get("running", [])]
     return runs + [text(view["name"]) for view in views if "pid" in view and not view["triggered"]]
 
 
 def _listed(title: str, processes: Sequence[Content]) -> list[Content | str]:
     named = [joined(" ", process, by=" ") for process in processes[:MAX_NAMED]]
     if (more := len(processes) - MAX_NAMED) > 0:
-        named.append(text(f"  and {more:,} more", QUIET))
+        named.append(text(f"  and {more:,} more", MUTED))
     return [title, *named, ""] if named else []

@@ -15,8 +15,8 @@ from harness.protocol.messages import Status
 from harness_tui.dialogs.questions import Dialog
 from harness_tui.session import Session
 from harness_tui.text import key_name, lines, text, tilde
-from harness_tui.theme import BAD, KEY, LIVE, WARY
-from harness_tui.views.marks import MARKS
+from harness_tui.theme import BAD, KEY, LIVE, WARN
+from harness_tui.views.symbols import SYMBOLS
 
 _HELP_COLUMNS = {
     2: (("Marks", "Look", "In a run"), ("Act", "Config", "In a form", "Cockpit")),
@@ -61,11 +61,11 @@ class Help(Dialog[None]):
 
     def _entries(self, group: str) -> list[Content]:
         if group == "Marks":
-            return [text(f"{mark.symbol:7}", mark.style) + mark.meaning for mark in MARKS]
+            return [text(f"{symbol.glyph:7}", symbol.style) + symbol.meaning for symbol in SYMBOLS]
         return [
             text(f"{key_name(self._session.keys[name]):7}", KEY) + action.help
             for name, action in GROUPS[group].items()
-            if self._session.allows(name)
+            if self._session.is_allowed(name)
         ]
 
 
@@ -82,5 +82,5 @@ class Notice(Dialog[None]):
 
 def problems(daemon: Status) -> Notice:
     errors = (text(f"✗ {tilde(error)}", BAD) for error in daemon["config_errors"])
-    warnings = (text(f"▲ {tilde(warning)}", WARY) for warning in daemon["config_warnings"])
+    warnings = (text(f"▲ {tilde(warning)}", WARN) for warning in daemon["config_warnings"])
     return Notice("Problems in the config", *errors, *warnings)

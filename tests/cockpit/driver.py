@@ -1,4 +1,4 @@
-"""An operator's seat: a real cockpit on the rig's daemon, driven by keys and read as text."""
+"""Drives a real cockpit on the rig's daemon with keys, and reads its screen as text."""
 
 import asyncio
 import socket
@@ -12,21 +12,21 @@ from textual.keys import _character_to_key
 from harness.daemon.embedded import EmbeddedDaemon
 from harness.daemon.settings import Settings
 from harness_tui.app import Cockpit
+from harness_tui.connection import Connection
 from harness_tui.editor.form import TAB_OF
-from harness_tui.link import Link
 from tests.support.home import until
 
 SSH = '[server]\nwebhook_listen = "127.0.0.1:0"\nenabled = true\nlisten = "127.0.0.1:0"\n'
 
 
-class Seat:
+class Driver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
 
     @property
     def rows(self):
-        """Of the topmost screen."""
-        # As Textual does before it draws. Or a dialog that is read first keeps a blank backdrop.
+        """The topmost screen's lines."""
+        # Textual sets this before it draws. Without it, a dialog's backdrop could stay blank.
         visible_screen_stack.set(self.app._background_screens)
         return [strip.text for strip in self.app.screen._compositor.render_strips()]
 
@@ -40,11 +40,11 @@ class Seat:
 
     @property
     def focused_key(self):
-        rows = (row for row in self.app.screen.query("Row") if row.has_focus_within)
+        rows = (row for row in self.app.screen.query("FieldRow") if row.has_focus_within)
         return next((row.field.key for row in rows), None)
 
     async def press(self, *keys):
-        """All at once, as a fast typist's arrive."""
+        """Send the keys in one burst, as a fast typist would."""
         for key in keys:
             character = key if len(key) == 1 else None
             self.app.post_message(
@@ -53,7 +53,7 @@ class Seat:
         await self.pilot.pause(0)
 
     async def field(self, key):
-        """Its control, once the editor has been turned to the tab that has it."""
+        """Open the tab that has this field, and return the field's control."""
         if tabs := self.app.screen.query("Tabs"):
             tabs.first().active = tab = TAB_OF.get(key, "Basics")
             await self._until(lambda: TAB_OF.get(self.focused_key, "Basics") == tab, "no focus")
@@ -65,13 +65,13 @@ class Seat:
         return (await self._until(shown, f"no field is named {key}"))[0]
 
     async def choose(self, key, words):
-        """From the list that `key` opens."""
+        """Press `key`, and pick `words` from the list that it opens."""
         await self.press(key)
-        await self.sees("type to narrow")
+        await self.wait_for("type to narrow")
         await self.press(*words, "enter")
 
     async def click(self, phrase):
-        row = await self.sees(phrase)
+        row = await self.wait_for(phrase)
         await self.pilot.click(offset=(row.index(phrase), self.rows.index(row)))
 
     async def fill(self, key, text):
@@ -82,23 +82,23 @@ class Seat:
         self.app.post_message(events.Paste(text))
         await self.pilot.pause(0)
 
-    async def sees(self, *phrases):
+    async def wait_for(self, *phrases):
         """Wait for a row that has every phrase, and return it."""
         return await self._until(
             lambda: next((row for row in self.rows if all(p in row for p in phrases)), None),
             f"no row shows {phrases}",
         )
 
-    async def misses(self, phrase):
+    async def wait_until_gone(self, phrase):
         await self._until(lambda: phrase not in self.text, f"{phrase!r} stays")
 
-    async def is_told(self, phrase):
+    async def wait_for_toast(self, phrase):
         def told():
             return any(phrase in toast.message for toast in self.app._notifications)
 
         await self._until(told, f"no toast says {phrase!r}")
 
-    async def _until(self, condition, complaint):
+    async def _until(self, condition, failure):
         async def looked():
             await asyncio.sleep(0.03)
             return condition()
@@ -106,30 +106,30 @@ class Seat:
         try:
             return await until(looked, timeout=30)
         except AssertionError:
-            raise AssertionError(f"{complaint}:\n{self.text}") from None
+            raise AssertionError(f"{failure}:\n{self.text}") from None
 
 
 @asynccontextmanager
-async def seated(rig, size=(120, 40), *, role=None):
+async def open_cockpit(rig, size=(120, 40), *, role=None):
     """Attached if the rig's daemon runs, else embedded. With a `role`, as an SSH login is."""
-    home, handed = rig.home, None
+    home, ssh_socket = rig.home, None
     if role:
-        ours, handed = socket.socketpair()
+        ours, ssh_socket = socket.socketpair()
         rig.daemon.listeners.ssh.cockpits.serve(ours, role)
 
     def embed():
         settings = Settings(home.paths, environ=home.environ, zone=UTC)
         return EmbeddedDaemon._from_settings(settings)
 
-    link = Link(home.paths.socket, embed, handed)
+    connection = Connection(home.paths.socket, embed, ssh_socket)
     try:
-        async with Cockpit(link, rig.clock).run_test(size=size) as pilot:
+        async with Cockpit(connection, rig.clock).run_test(size=size) as pilot:
             try:
-                await until(lambda: link.phase != "connecting")
-                yield Seat(pilot)
+                await until(lambda: connection.status != "connecting")
+                yield Driver(pilot)
             finally:
                 # A real exit ends the workers before the screens; `run_test` does it after.
                 pilot.app.workers.cancel_all()
                 await until(lambda: not pilot.app.workers)
     finally:
-        link.stop_embedded()
+        connection.stop_embedded()

@@ -8,8 +8,8 @@ from harness.protocol import phrases
 from harness.protocol.messages import Delivery, FiringStatus, Held, Queued, Record, RunName, Source
 from harness_tui.state import State
 from harness_tui.text import joined, since, text
-from harness_tui.theme import ACCENT, BAD, QUIET, WARY
-from harness_tui.views import marks
+from harness_tui.theme import ACCENT, BAD, MUTED, WARN
+from harness_tui.views import symbols
 
 DOWN = ("backoff", "error", "no_listener")
 """The states in which a source is not working."""
@@ -33,7 +33,7 @@ def subject(item: Record | Held) -> Content:
     """The subject in bold, or if there is none, what fired it."""
     if "subject" in item:
         return text(item["subject"], "bold")
-    return text(" ".join(filter(None, (fired_by(item), item.get("event_id")))), QUIET)
+    return text(" ".join(filter(None, (fired_by(item), item.get("event_id")))), MUTED)
 
 
 def fired_by(item: Record | Held) -> str:
@@ -50,7 +50,7 @@ def run_title(name: str, run: Record) -> Content:
 
 def waiting_for(firing: Queued) -> Content:
     reason = firing["waiting_for"]
-    style = WARY if reason in ("approval", "pause", "budget", "usage_limit") else ACCENT
+    style = WARN if reason in ("approval", "pause", "budget", "usage_limit") else ACCENT
     return text(f"◇ {reason}", style)
 
 
@@ -68,7 +68,7 @@ def events_by_minute(source: Source, now: datetime, minutes: int) -> list[int]:
 def delivery_subject(delivery: Delivery) -> Content:
     if "subject" in delivery:
         return text(delivery["subject"], "bold")
-    return text(delivery.get("event_id"), QUIET)
+    return text(delivery.get("event_id"), MUTED)
 
 
 def delivery_state(delivery: Delivery) -> str:
@@ -85,7 +85,7 @@ def first_accepting_harness(delivery: Delivery) -> str | None:
 
 
 def delivery_status(delivery: Delivery) -> Content:
-    return marks.status(delivery_state(delivery))
+    return symbols.status(delivery_state(delivery))
 
 
 def firings(delivery: Delivery, state: State) -> list[Content]:
@@ -94,13 +94,13 @@ def firings(delivery: Delivery, state: State) -> list[Content]:
         delivery.get("firings", []), key=lambda firing: _firing_state(firing) == "ignored"
     )
     described = [_describe_firing(firing, state) for firing in ordered]
-    return described or [text(delivery.get("message") or phrases.delivery_outcome(delivery), QUIET)]
+    return described or [text(delivery.get("message") or phrases.delivery_outcome(delivery), MUTED)]
 
 
 def firings_summary(delivery: Delivery, state: State) -> Content:
     """On one line: the firings that were accepted, or else the reasons why none was."""
     accepted = [_describe_firing(firing, state) for firing in _accepted(delivery)]
-    reasons = [text(f["reason"], QUIET) for f in delivery.get("firings", []) if "reason" in f]
+    reasons = [text(f["reason"], MUTED) for f in delivery.get("firings", []) if "reason" in f]
     return joined(*(accepted or reasons or firings(delivery, state)))
 
 
@@ -126,12 +126,14 @@ def _describe_firing(firing: FiringStatus, state: State) -> Content:
             return text(f"{name} could not take it: {firing['error']}", BAD)
         case "started":
             run = state.runs.get((name, firing.get("run_id", 0)))
-            return joined(f"{name} run {firing.get('run_id')}", run and marks.outcome(run), by=" ")
+            return joined(
+                f"{name} run {firing.get('run_id')}", run and symbols.outcome(run), by=" "
+            )
         case "queued":
             return text(f"waits in {name}'s queue")
         case "superseded":
-            return text(f"{name} took a newer event in its place", QUIET)
+            return text(f"{name} took a newer event in its place", MUTED)
         case "skipped" | "ignored" as status:
-            return joined(f"{name} {status} it", text(reason, QUIET), by=": ")
+            return joined(f"{name} {status} it", text(reason, MUTED), by=": ")
         case status:
-            return joined(f"{status} in {name}'s queue", text(reason, QUIET), by=": ")
+            return joined(f"{status} in {name}'s queue", text(reason, MUTED), by=": ")

@@ -8,48 +8,48 @@ from textual.content import Content
 from harness.protocol import phrases
 from harness.protocol.messages import Harness, Record, RunSummary
 from harness_tui.text import text
-from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, QUIET, WARY
+from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, MUTED, WARN
 
 
-class Mark(NamedTuple):
-    symbol: str
+class Symbol(NamedTuple):
+    glyph: str
     style: str
     meaning: str
     states: str = ""
     """The states and outcomes that have this mark, with spaces between them."""
 
 
-_INACTIVE = Mark("○", QUIET, "Stopped or ignored")
-_WARNING = Mark(
+_INACTIVE = Symbol("○", MUTED, "Stopped or ignored")
+_WARNING = Symbol(
     "▲",
-    WARY,
+    WARN,
     "Needs a look",
     "degraded backoff no_listener missed interrupted rate_limited silent",
 )
-MARKS = (
-    Mark("●", LIVE, "Running", "running started"),
-    Mark("◐", LIVE, "Starting or stopping", "starting restarting stopping connecting draining"),
-    Mark("◆", GOOD, "Armed or listening", "armed listening connected ready"),
-    Mark("◇", ACCENT, "Held in the queue", "queued"),
-    Mark("‖", WARY, "Paused", "paused"),
-    Mark("✓", GOOD, "Succeeded", "success reloaded"),
-    Mark(
+SYMBOLS = (
+    Symbol("●", LIVE, "Running", "running started"),
+    Symbol("◐", LIVE, "Starting or stopping", "starting restarting stopping connecting draining"),
+    Symbol("◆", GOOD, "Armed or listening", "armed listening connected ready"),
+    Symbol("◇", ACCENT, "Held in the queue", "queued"),
+    Symbol("‖", WARN, "Paused", "paused"),
+    Symbol("✓", GOOD, "Succeeded", "success reloaded"),
+    Symbol(
         "✗",
         BAD,
         "Failed or refused",
         "failed timed_out error invalid too_large unavailable rejected refused",
     ),
-    Mark("»", WARY, "Skipped", "skipped"),
+    Symbol("»", WARN, "Skipped", "skipped"),
     _WARNING,
     _INACTIVE,
 )
-_BY_STATE = {state: mark for mark in MARKS for state in mark.states.split()}
+_BY_STATE = {state: symbol for symbol in SYMBOLS for state in symbol.states.split()}
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def status(state: str, shown: str | None = None) -> Content:
-    mark = _BY_STATE.get(state, _INACTIVE)
-    return text(f"{mark.symbol} {state if shown is None else shown}".rstrip(), mark.style)
+    symbol = _BY_STATE.get(state, _INACTIVE)
+    return text(f"{symbol.glyph} {state if shown is None else shown}".rstrip(), symbol.style)
 
 
 def is_failure(state: str) -> bool:
@@ -61,8 +61,8 @@ def failed(run: Record | RunSummary) -> bool:
 
 
 def outcome(run: Record) -> Content:
-    symbol, style = _of_run(run)
-    return text(f"{symbol} {phrases.outcome(run)}", style)
+    glyph, style = _of_run(run)
+    return text(f"{glyph} {phrases.outcome(run)}", style)
 
 
 def outcome_strip(newest_first: Sequence[RunSummary | Record]) -> Content:
@@ -80,7 +80,7 @@ def harness_status(view: Harness) -> str:
 def harness_state(view: Harness) -> Content:
     state = harness_status(view)
     if state == "armed" and (gate := phrases.closed_gate(view)):
-        return text(f"{_WARNING.symbol} {gate.replace('outside', 'off')}", WARY)
+        return text(f"{_WARNING.glyph} {gate.replace('outside', 'off')}", WARN)
     if state == "running" and view.get("concurrency", 1) > 1:
         return status(state, f"running {len(view.get('running', []))}/{view['concurrency']}")
     return status(state)
@@ -94,6 +94,6 @@ def sparkline(counts: Sequence[int]) -> Content:
 
 def _of_run(run: Record | RunSummary) -> tuple[str, str]:
     if "agent" in run and run["agent"].get("denials"):
-        return _WARNING.symbol, BAD if failed(run) else WARY
-    mark = _BY_STATE.get(run["outcome"], _INACTIVE)
-    return mark.symbol, mark.style
+        return _WARNING.glyph, BAD if failed(run) else WARN
+    symbol = _BY_STATE.get(run["outcome"], _INACTIVE)
+    return symbol.glyph, symbol.style
