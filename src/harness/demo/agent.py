@@ -99,7 +99,7 @@ def _result(answer: str, cost: float) -> Message:
 def _main() -> None:
     path = os.environ.get("HARNESS_EVENT_FILE")
     number = json.loads(Path(path).read_bytes())["webhook"]["body"].get("number", 1) if path else 1
-    # So that runs which start together do not keep step.
+    # Varied, so that runs which start together do not print in lockstep.
     pause = float(os.environ.get("DEMO_PACE", "0")) * (1 + number % 4 / 5)
     for message in (fix if sys.argv[-1].startswith("Fix") else review)(number):
         print(json.dumps(message), flush=True)

@@ -21,7 +21,7 @@ from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import signed_delivery
 from harness.store.folder import write_private
 
-_PROGRAMS = ("agent.py", "pull_requests.toml", "worker.py")
+_PROGRAMS = ("agent.py", "pull_requests.toml", "commands.py")
 _CONFIG = """\
 [server]
 webhook_listen = "127.0.0.1:0"
@@ -47,7 +47,7 @@ match = {{ action = ["opened", "synchronize"] }}
 
 @contextmanager
 def demo_home(more_config: str = "") -> Iterator[Settings]:
-    """`more_config` goes on from the table of `review`. `{python}` stands for this interpreter."""
+    """`more_config` continues the table of `review`. `{python}` stands for this interpreter."""
     with tempfile.TemporaryDirectory(prefix="harness-demo-") as name:
         home, python = Path(name), json.dumps(sys.executable, ensure_ascii=False)
         write_private(home / "harness.toml", (_CONFIG + more_config).format(python=python).encode())

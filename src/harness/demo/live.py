@@ -42,14 +42,14 @@ subject = "auto"
 [harness.triage]
 description = "Answers each doorbell"
 harness = "command"
-argv = [{python}, "worker.py", "triage"]
+argv = [{python}, "commands.py", "triage"]
 triggers = ["channel.todos"]
 catch_up = true
 
 [harness.backup]
 description = "On a schedule; fails every other time"
 harness = "command"
-argv = [{python}, "worker.py", "backup"]
+argv = [{python}, "commands.py", "backup"]
 schedule = "@every 20s"
 """
 

@@ -15,10 +15,7 @@ from harness.schemes.base import (
 
 class Stripe(Scheme):
     def check(self, key: bytes, value: bytes, delivery: Delivery, now: float) -> Refusal | None:
-        timestamps, signatures = (
-            header_values(value, b"t"),
-            header_values(value.lower(), b"v1"),
-        )
+        timestamps, signatures = (header_values(value, b"t"), header_values(value.lower(), b"v1"))
         if len(timestamps) != 1 or not signatures:
             return Refusal.MALFORMED_HEADER
         return timestamp_refusal(timestamps[0], now, past_only=True) or compare(

@@ -58,8 +58,6 @@ class OutboundSource(Source, ABC, Generic[T]):
 
     def view(self) -> messages.Source:
         view = super().view()
-        if self.table.description is not None:
-            view["description"] = self.table.description
         if self._down_since:
             view["down_since"] = rfc3339(self._down_since)
         return view

@@ -34,7 +34,7 @@ class Program(Child):
         super().__init__(context.clock)
         self._table = table
         self._context = context
-        self._errors_file = context.state_folder / "sources" / f"{reference}.stderr"
+        self._errors_file = context.store.state_folder / "sources" / f"{reference}.stderr"
         self._errors = b""
         self._output = asyncio.StreamReader(MAX_LINE)
         self._in_long_line = False

@@ -37,7 +37,7 @@ class Scheduler:
     ) -> None:
         self._context = context
         self._zone = zone
-        self._notes = context.notes
+        self._notes = context.store.notes
         self._record_missed = record_missed
         self._entries: dict[str, _Entry] = {}
         self._log = ThrottledLog(context.clock)

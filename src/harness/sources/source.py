@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import count
-from pathlib import Path
 from typing import ClassVar, Literal, get_args
 
 from harness import log
 from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
+from harness.config.source_table import SourceTable
 from harness.model.changes import FiringLeft, SourceChanged, SourceEntered
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
@@ -22,7 +22,6 @@ from harness.payloads.envelope import Event
 from harness.protocol import messages
 from harness.sources.delivery_record import Accepted, DeliveryRecord
 from harness.sources.throttled_log import ThrottledLog
-from harness.store.notes import Notes
 from harness.store.store import Store
 
 KEPT_DELIVERIES = 100
@@ -59,18 +58,11 @@ class SourceContext:
     clock: Clock
     environ: Mapping[str, str]
 
-    @property
-    def notes(self) -> Notes:
-        return self.store.notes
-
-    @property
-    def state_folder(self) -> Path:
-        return self.store.state_folder
-
 
 class Source:
     """Lives for as long as its name is in the config, across reloads."""
 
+    table: SourceTable
     remember_for: ClassVar[timedelta] = timedelta(hours=24)
     remember_at_most: ClassVar[int | None] = 1024
 
@@ -218,6 +210,8 @@ class Source:
             view["last_event_at"] = rfc3339(self.last_event_at)
         if self.last_error:
             view["last_error"] = self.last_error
+        if self.table.description is not None:
+            view["description"] = self.table.description
         return view
 
     def _changed(self) -> None:

@@ -50,7 +50,7 @@ class Fleet:
         try:
             link = Link(table, "daemon", other_side="the worker") if table else None
         except ValueError as error:  # a file has changed since the config was read
-            log.error("cannot take up [workers]", error=error)
+            log.error("cannot apply [workers]", error=error)
             return
         if (link and link.settings) == (self._link and self._link.settings):
             return

@@ -26,8 +26,8 @@ class PollFailed(HarnessError):
 class Cursor:
     def __init__(self, name: str, context: SourceContext) -> None:
         self._name = name
-        self._notes = context.notes
-        self._copies = context.state_folder / "sources" / f"poll.{name}"
+        self._notes = context.store.notes
+        self._copies = context.store.state_folder / "sources" / f"poll.{name}"
         self._stored = self._notes.note(_TOPIC, name)
 
     @property

@@ -75,8 +75,6 @@ class WebhookSource(Source):
 
     def view(self) -> messages.Source:
         view = super().view()
-        if self.table.description is not None:
-            view["description"] = self.table.description
         view["path"], view["verify"] = self.table.path(self.name), self.table.verify
         view["events"], view["filters"] = self.table.events or [], self.table.filters
         view["refusals"] = {refusal: self.refusals[refusal] for refusal in Refusal}

@@ -1,4 +1,4 @@
-"""The demo's commands: an ordinary script, which learns of its event from a file."""
+"""The demo's commands: an ordinary script that reads its event file."""
 
 import json
 import os
