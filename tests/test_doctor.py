@@ -172,7 +172,7 @@ def test_the_docs_list_every_check():
     package = Path(harness.__file__).parent
     sources = (*package.glob("daemon/doctor/*.py"), *package.glob("agents/*.py"))
     made = re.findall(
-        r'(?:Finding\(\s*"\w+",|Objection\()\s*"(\w+)"', "".join(map(Path.read_text, sources))
+        r'(?:Finding\(\s*"\w+",|StartProblem\()\s*"(\w+)"', "".join(map(Path.read_text, sources))
     )
     page = (Path(__file__).parents[1] / "docs/doctor.md").read_text()
     assert set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE)) == set(made)

@@ -84,7 +84,7 @@ class Report:
         )
 
 
-class Setting(NamedTuple):
+class StartConditions(NamedTuple):
     """How and where a harness would start its agent."""
 
     auto_accept: bool
@@ -94,7 +94,7 @@ class Setting(NamedTuple):
     in_repository: bool
 
 
-class Objection(NamedTuple):
+class StartProblem(NamedTuple):
     """Why an agent would refuse to start, for `doctor`."""
 
     check: str
@@ -128,7 +128,7 @@ class Agent(ABC):
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         """The hosts of its model's API when run with `env`, in the form of `sandbox_hosts`."""
 
-    def objections(self, setting: Setting) -> Iterator[Objection]:
+    def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
         yield from ()
 
     def observe(self, message: Json, report: Report) -> None:  # noqa: B027

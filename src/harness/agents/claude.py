@@ -11,11 +11,11 @@ from harness.agents.base import (
     OUT_OF_TURNS,
     Agent,
     Entry,
-    Objection,
     Options,
     Report,
     Role,
-    Setting,
+    StartConditions,
+    StartProblem,
     flag,
     hosts_of,
 )
@@ -75,10 +75,10 @@ class Claude(Agent):
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return hosts_of(env.get("ANTHROPIC_BASE_URL"), "api.anthropic.com")
 
-    def objections(self, setting: Setting) -> Iterator[Objection]:
-        if setting.as_root and (setting.auto_accept or _SKIP_PERMISSIONS in setting.args):
+    def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
+        if conditions.as_root and (conditions.auto_accept or _SKIP_PERMISSIONS in conditions.args):
             fix = "run the daemon as another user, or list the allowed tools in args"
-            yield Objection("auto_accept_as_root", "claude refuses auto_accept as root", fix)
+            yield StartProblem("auto_accept_as_root", "claude refuses auto_accept as root", fix)
 
     def observe(self, message: Json, report: Report) -> None:
         match message:

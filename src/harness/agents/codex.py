@@ -10,10 +10,10 @@ from harness.agents.base import (
     LIMITED,
     Agent,
     Entry,
-    Objection,
     Options,
     Report,
-    Setting,
+    StartConditions,
+    StartProblem,
     flag,
     hosts_of,
 )
@@ -52,12 +52,12 @@ class Codex(Agent):
         # Both, because newer versions ignore the variable.
         return ["api.openai.com", *hosts_of(env.get("OPENAI_BASE_URL"))]
 
-    def objections(self, setting: Setting) -> Iterator[Objection]:
-        skips_check = "--skip-git-repo-check" in setting.args
-        if setting.one_shot and not setting.in_repository and not skips_check:
+    def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
+        skips_check = "--skip-git-repo-check" in conditions.args
+        if conditions.one_shot and not conditions.in_repository and not skips_check:
             message = "codex refuses to run outside a git repository"
             fix = 'point workdir at one, or add "--skip-git-repo-check" to args'
-            yield Objection("not_a_repository", message, fix)
+            yield StartProblem("not_a_repository", message, fix)
 
     def observe(self, message: Json, report: Report) -> None:
         # An "error" message is not a failure: codex prints one for each retry.
