@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.forges.gitea import running_gitea
 from tests.real_agents.model import Model
 from tests.real_agents.network import loopback_only
 from tests.real_agents.rig import RealAgents
@@ -41,6 +42,12 @@ def home(monkeypatch):
 def model(network):
     with Model() as model:
         yield model
+
+
+@pytest.fixture
+def gitea(network):
+    with running_gitea() as gitea:
+        yield gitea
 
 
 @pytest.fixture

@@ -82,6 +82,8 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.usage = (1000, 50)
         """The input and output tokens that each reply reports."""
+        self.tunnels = []
+        """Each host and port that it was asked for as `HTTPS_PROXY`. All are refused."""
         self.script()
 
     def __enter__(self):
@@ -115,6 +117,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self._refuse(Refuse(426))  # which makes codex give up on WebSockets at once
+
+    def do_CONNECT(self):
+        self.server.tunnels.append(self.path)
+        self._refuse(Refuse(403))
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

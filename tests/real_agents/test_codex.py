@@ -4,8 +4,6 @@ import pytest
 import tomlkit
 
 from tests.real_agents.model import codex_call, shell
-from tests.real_agents.rig import GIT_INIT
-from tests.support.home import until
 
 ADD_FILE = codex_call("apply_patch", "*** Begin Patch\n*** Add File: new.txt\n+hi\n*** End Patch")
 COMMIT = shell("git -c user.name=bot -c user.email=bot@example.com commit --allow-empty -m done")
@@ -69,11 +67,3 @@ async def test_which_variable_it_takes_a_key_from(agents, home, model, variable,
     home.write("~/.codex/config.toml", tomlkit.dumps(settings))
     await agents.run("codex", env={"CODEX_API_KEY": None} | {variable: "this-key"})
     assert ("this-key" in str(model.requests[0].headers)) == sent
-
-
-async def test_it_ignores_openai_base_url(agents, home, model):
-    await agents.start(agents.table("codex", sandbox=True, workspace_setup=[GIT_INIT]))
-    await agents.daemon.fire()
-    log = home.job_file("review", "1.log")
-    await until(lambda: log.exists() and "api.openai.com" in log.read_text())
-    assert model.requests == []

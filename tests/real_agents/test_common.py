@@ -2,14 +2,19 @@
 
 import pytest
 
+from harness.agents import AGENTS
 from tests.real_agents.model import Refuse, Say, shell
-from tests.real_agents.rig import KEY
+from tests.real_agents.rig import GIT_INIT, KEY
 from tests.support.home import until
 from tests.support.processes import is_alive
 
 pytestmark = pytest.mark.parametrize("kind", ["claude-code", "codex"])
 
 COPY_ANSWER = [["sh", "-c", 'cat "$HARNESS_RESULT_FILE" > "$HOME/answer"']]
+ANY_COMMAND = {
+    "claude-code": ["--allowedTools", "Bash"],
+    "codex": ["--sandbox", "danger-full-access"],
+}
 BY_NUMBER = "{{trigger_event.payload.number}}"
 
 
@@ -63,6 +68,24 @@ async def test_outside_the_sandbox_it_inherits_the_daemons_key(agents, home, mod
     assert KEY in str(model.requests[0].headers)
 
 
+async def test_in_the_sandbox_it_may_reach_its_own_api(agents, model, kind):
+    # OPENAI_BASE_URL still names the mock model, which shows that codex ignores it.
+    env = {"ANTHROPIC_BASE_URL": None, "HTTPS_PROXY": model.url}
+    await agents.start(agents.table(kind, env=env, sandbox=True, workspace_setup=[GIT_INIT]))
+    await agents.daemon.fire()
+    host = {"claude-code": "api.anthropic.com:443", "codex": "api.openai.com:443"}[kind]
+    await until(lambda: host in model.tunnels)
+    assert model.requests == []
+
+
+async def test_it_runs_when_the_daemon_was_started_from_an_agents_shell(agents, home, model, kind):
+    home.environ |= dict.fromkeys(AGENTS[kind].nesting_markers, "from-the-outer-agent")
+    run = await agents.run(kind, shell("printenv"), args=ANY_COMMAND[kind])
+    assert run.outcome == "success"
+    assert "HARNESS_RUN_ID=1" in model.tool_results[0]
+    assert "from-the-outer-agent" not in model.tool_results[0]
+
+
 async def test_a_failed_api_call_fails_the_run(agents, kind):
     run = await agents.run(kind, then=Refuse(400))
     assert (run.outcome, run.error) == ("failed", "the agent reported an error")
@@ -75,13 +98,9 @@ async def test_a_rate_limit_puts_a_durable_firing_back(agents, home, kind):
 
 
 async def test_stopping_a_run_ends_the_agents_command(agents, home, model, kind):
-    allow = {
-        "claude-code": ["--allowedTools", "Bash"],
-        "codex": ["--sandbox", "danger-full-access"],
-    }
     pid = home.write("~/pid", "")
     model.script(shell(f"sh -c 'echo $$ > {pid}; exec sleep 600'"))
-    await agents.start(agents.table(kind, args=allow[kind]))
+    await agents.start(agents.table(kind, args=ANY_COMMAND[kind]))
     await agents.daemon.fire()
     await until(lambda: pid.read_text())
     assert (await home.cli("stop", "review")).returncode == 0
@@ -103,7 +122,8 @@ async def test_a_key_resumes_its_session_in_a_new_workspace(agents, model, kind,
 
 async def test_a_run_starts_afresh_when_its_session_is_gone(agents, home, model, kind):
     await agents.run(kind, Say("Remember the heron."), resume=True, queue_key=BY_NUMBER)
-    for session in home.path.glob(".c[lo]*/*/**/*.jsonl"):
+    folder = {"claude-code": ".claude/projects", "codex": ".codex/sessions"}[kind]
+    for session in (home.path / folder).rglob("*.jsonl"):
         session.unlink()
     await agents.daemon.fire()
     assert (await agents.finished(run_id=2)).outcome == "success"

@@ -1,12 +1,11 @@
 """A triggered agent can read its own event, and gains nothing else by that."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.real_agents.model import READ_EVENT, Call, shell
-from tests.support.examples import examples_in
+from tests.support.examples import ROOT, examples_in
 
 EVENT = {"title": "a title that only the event has"}
 LARGE_EVENT = {"before": "word " * 60_000, **EVENT, "after": "word " * 60_000}
@@ -112,7 +111,7 @@ async def test_gemini_reads_its_event_with_auto_accept(agents, model):
 
 
 async def test_the_manuals_policy_gives_gemini_its_event_and_no_more(agents, home, model):
-    page = Path(__file__).parents[2] / "docs/agents.md"
+    page = ROOT / "docs/agents.md"
     [policy] = [text for text in examples_in(page) if "[[rule]]" in text]
     home.write("~/.gemini/policies/harness.toml", policy)
     more = shell(f'cat "$HARNESS_EVENT_FILE" {home.config}')

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -21,5 +22,5 @@ def test_no_agent_is_set_up_where_there_is_another_interface(home, tmp_path, mon
 
 async def test_every_agent_comes_from_the_installed_folder(agents, home, installed):
     for agent in AGENTS.values():
-        found = home.path / shutil.which(agent.program, path=home.environ["PATH"])
+        found = Path(shutil.which(agent.program, path=home.environ["PATH"]))
         assert found.resolve().is_relative_to(installed.resolve())

@@ -48,12 +48,12 @@ def review(installer: Installer, request: RecipeRequest) -> None:
     if not (keys := _connect(installer, request, source, mapping, {})):
         return
     title, description = _placeholder(mapping.title, 300), _placeholder(mapping.description, 8000)
-    tools = f"{READING_TOOLS},Bash(git diff:*),Bash(git log:*),Bash(git show:*)"
     keys += [
         Setting("before", _steps("authorize", "checkout", "status")),
         Setting("after", _steps("comment", "status")),
         Setting("prompt_template", _REVIEW.format(title=title, description=description)),
-        *agent_keys(installer, request, tools=tools, cost=2.0),
+        # claude may read git history anyway. A rule for it would let `--output` write files.
+        *agent_keys(installer, request, tools=READING_TOOLS, cost=2.0),
     ]
     about = "Reviews each new or updated pull request from someone with write access."
     installer.add_table("harness.review", about, keys)

@@ -1,0 +1,50 @@
+"""The recipes let the real claude do what the review bot's guide says, and no more."""
+
+import json
+
+from tests.real_agents.model import READ_EVENT, Call, Say, shell
+
+WRITE = Call("Write", {"file_path": "/workspace/fix.txt", "content": "fixed\n"})
+
+
+async def add(agents, *args, **env):
+    added = await agents.home.cli("add", *args, env=agents.variables("claude-code") | env)
+    assert added.returncode == 0, added.stderr
+
+
+async def test_review_only_reads_and_fix_also_commits(agents, model, gitea):
+    repo = gitea.repository()
+    flags = "--forge=gitea", f"--url={gitea.url}", f"--repo={repo}"
+    for recipe in ("review", "fix"):
+        hook = "--hook-url=http://127.0.0.1:8484"
+        await add(agents, recipe, *flags, hook, FORGE_TOKEN=gitea.tokens["bot"])
+    await agents.start()
+
+    reads = shell("git diff base...HEAD"), shell("git log base..HEAD"), shell("git show HEAD")
+    writes = WRITE, shell("git log --output=/workspace/log.txt")
+    model.script(*reads, *writes, Say("Nothing to change."))
+    branch = gitea.open_pull(repo)["head"]["ref"]
+    review = await agents.finished("review")
+    assert (review.outcome, review.denials) == ("success", len(writes))
+    assert "+++ b/file" in model.tool_results[0]
+    assert gitea.answers(repo, 1)[0]["body"].endswith("Nothing to change.")
+
+    await agents.daemon.client.call("pause", name="review")
+    model.script(WRITE, shell("git add fix.txt && git commit -m 'Fix it'"))
+    gitea.say(repo, 1, "/agent fix it")
+    fix = await agents.finished("fix")
+    assert (fix.outcome, fix.denials) == ("success", 0)
+    assert gitea.call("GET", f"repos/{repo}/branches/{branch}")["commit"]["message"] == "Fix it\n"
+
+
+async def test_triage_only_reads(agents, home, model):
+    await add(agents, "triage")
+    home.config.write_text(home.config.read_text().replace('"30s"', '"1ms"'))  # the debounce
+    model.script(READ_EVENT, WRITE)
+    await agents.start()
+    alert = home.write("~/alert.json", json.dumps({"status": "firing", "groupKey": "disk-full"}))
+    await home.cli("webhook", "send", "alertmanager", "--body", alert)
+
+    run = await agents.finished("triage")
+    assert (run.outcome, run.denials) == ("success", 1)
+    assert "disk-full" in model.tool_results[0]
