@@ -18,13 +18,13 @@ HELD_IN_PROGRESS = 20
 Listener = Callable[[Event], None]
 
 _EVENTS: tuple[type, ...] = (
-    *(changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged),
-    *(changes.SourceEntered, changes.ConfigReloaded, changes.ConfigRejected),
-)
+    changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged,
+    changes.SourceStateChanged, changes.ConfigReloaded, changes.ConfigRejected,
+)  # fmt: skip
 _PROGRESS: tuple[type, ...] = (
-    *(changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged),
-    *(changes.SourceChanged, changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord),
-)
+    changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged, changes.SourceChanged,
+    changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord,
+)  # fmt: skip
 
 
 class Feed:
@@ -105,10 +105,9 @@ class Feed:
                     listener(event)
 
     def _harness(self, name: str) -> Event | None:
-        engine = self._engine
-        if not engine.find(name):
+        if not self._engine.find(name):
             return None  # a reload has removed it
-        return {"type": "harness_updated", **views.describe(engine, name, HELD_IN_PROGRESS)}
+        return {"type": "harness_updated", **views.describe(self._engine, name, HELD_IN_PROGRESS)}
 
     def _overview(self) -> Event:
         return {"type": "overview_updated", **views.overview(self._engine)}
@@ -144,8 +143,8 @@ def _event(change: object) -> Event:
             if next_run_at:
                 schedule["next_run_at"] = rfc3339(next_run_at)
             return schedule
-        case changes.SourceEntered(reference, kind, state, error):
-            source = events.SourceChanged(
+        case changes.SourceStateChanged(reference, kind, state, error):
+            source = events.SourceStateChanged(
                 type="trigger_source_changed", source=reference, kind=kind, state=state
             )
             if error:

@@ -19,7 +19,6 @@ from harness.engine.finisher import Finisher
 from harness.engine.gate_watcher import GateWatcher
 from harness.engine.gates import Gates
 from harness.engine.history import BUSY_REASONS, History
-from harness.engine.in_flight import Run
 from harness.engine.intake import Intake
 from harness.engine.queue import Queue, Waiting
 from harness.engine.resident import Resident
@@ -39,7 +38,6 @@ from harness.model.errors import (
 )
 from harness.model.firing import Decision, Firing
 from harness.model.records import Outcome, RunRecord, State, Trigger
-from harness.model.schedule import Windows
 from harness.model.workers import WorkerStatus
 from harness.payloads.envelope import Event
 from harness.sources.registry import Sources
@@ -79,11 +77,13 @@ class Engine:
         self._states = States(context)
         self._gates = gates = Gates(context)
         self._history = history = History(context)
-        self._dispatcher = Dispatcher(context, gates, history, self._watch)
+        self._dispatcher = Dispatcher(
+            context, gates, history, lambda run: self._supervisor.watch(run)
+        )
         self._queue = Queue(context, gates, history, self._dispatcher)
         self._intake = Intake(context, gates, history, self._dispatcher)
         self._finisher = Finisher(context, gates, history, self._intake)
-        self._supervisor = Supervisor(context, self._dispatcher, self._finisher)
+        self._supervisor: Supervisor = Supervisor(context, self._dispatcher, self._finisher)
         self._gate_watcher = GateWatcher(context, gates, history, self._intake)
         self._clock_jumps = ClockJumps(context, gates, history.retention)
         self._residents = Residents(context)
@@ -92,7 +92,7 @@ class Engine:
             self._intake.accept, self._fire, store, self.bus, clock, environ
         )
         self.sources = Sources(for_sources)
-        self._scheduler = Scheduler(for_sources, zone, self._record_missed)
+        self._scheduler = Scheduler(for_sources, zone, history.miss)
         self.bus.on(FiringLeft, self._firing_left)
 
         # Queries that one part answers by itself
@@ -123,7 +123,7 @@ class Engine:
         self.store.firings.remove_stray_files()
         self.store.trash.empty()
         for run in self.in_flight:
-            self._watch(run)
+            self._supervisor.watch(run)
 
     def apply(self, config: Config, *, listening: bool) -> None:
         """Switch to a config in one step, so that no event meets half of it."""
@@ -346,15 +346,8 @@ class Engine:
         if self._context.workers:
             self._context.workers.apply(self.config.workers)
 
-    def _watch(self, run: Run) -> None:
-        self._supervisor.watch(run)
-
     def _fire(self, name: str, trigger: Trigger, source: str | None) -> None:
         self._intake.fire(self.triggered(name), trigger, source=source)
-
-    def _record_missed(self, name: str, windows: Windows) -> None:
-        with self.store.db.transaction():
-            self._history.miss(name, windows)
 
     def _firing_left(self, change: FiringLeft) -> None:
         if source := self.sources.by_reference.get(change.firing.source or ""):

@@ -1,4 +1,4 @@
-"""Making records. Each method is part of its caller's transaction."""
+"""Making records. Each method but `miss` is part of its caller's transaction."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -120,10 +120,11 @@ class History:
 
     def miss(self, name: str, windows: Windows) -> None:
         firing = Firing(name, Trigger.SCHEDULE, self._context.clock.now())
-        record = self._new(firing, Outcome.MISSED)
-        record.first_window, record.last_window, record.windows = windows
-        self._store.runs.add(name, record)
-        self._ended(name, record)
+        with self._store.db.transaction():
+            record = self._new(firing, Outcome.MISSED)
+            record.first_window, record.last_window, record.windows = windows
+            self._store.runs.add(name, record)
+            self._ended(name, record)
 
     def _new(self, firing: Firing, outcome: Outcome, event: Event | None = None) -> RunRecord:
         """A record with the next run ID. Its event is `event`, or else the held firing's."""

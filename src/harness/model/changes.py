@@ -72,7 +72,7 @@ class ScheduleChanged(NamedTuple):
     next_run_at: datetime | None = None
 
 
-class SourceEntered(NamedTuple):
+class SourceStateChanged(NamedTuple):
     source: str
     kind: str
     state: str

@@ -2,17 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from harness.protocol.messages import (
-    Counts,
-    Delivery,
-    Harness,
-    NamedRecord,
-    Overview,
-    Profile,
-    Source,
-    Status,
-    Worker,
-)
+from harness.protocol import messages as m
 
 
 class CockpitSettings(TypedDict):
@@ -22,15 +12,15 @@ class CockpitSettings(TypedDict):
 
 class Snapshot(TypedDict):
     type: Literal["snapshot"]
-    daemon: Status
-    overview: Overview
-    harnesses: list[Harness]
-    sources: list[Source]
-    runs: list[NamedRecord]
-    deliveries: list[Delivery]
-    profiles: list[Profile]
+    daemon: m.Status
+    overview: m.Overview
+    harnesses: list[m.Harness]
+    sources: list[m.Source]
+    runs: list[m.NamedRecord]
+    deliveries: list[m.Delivery]
+    profiles: list[m.Profile]
     tui: CockpitSettings
-    workers: NotRequired[list[Worker]]
+    workers: NotRequired[list[m.Worker]]
 
 
 # Written this way because `from` is a keyword.
@@ -39,11 +29,11 @@ StateChanged = TypedDict(
 )
 
 
-class RunStarted(NamedRecord):
+class RunStarted(m.NamedRecord):
     type: Literal["job_run_started"]
 
 
-class RunFinished(NamedRecord):
+class RunFinished(m.NamedRecord):
     type: Literal["job_run_finished"]
     duration_ms: NotRequired[int]
 
@@ -54,7 +44,7 @@ class ScheduleChanged(TypedDict):
     next_run_at: NotRequired[str]
 
 
-class SourceChanged(TypedDict):
+class SourceStateChanged(TypedDict):
     type: Literal["trigger_source_changed"]
     source: str
     kind: str
@@ -81,33 +71,33 @@ class SkipCounted(TypedDict):
     coalesced: int
 
 
-class SourceCounted(Counts):
+class SourceCounted(m.Counts):
     type: Literal["source_counted"]
 
 
-class HarnessUpdated(Harness):
+class HarnessUpdated(m.Harness):
     """Also sent whenever the harness's queue changes."""
 
     type: Literal["harness_updated"]
 
 
-class SourceUpdated(Source):
+class SourceUpdated(m.Source):
     type: Literal["source_updated"]
 
 
-class DeliveryRecorded(Delivery):
+class DeliveryRecorded(m.Delivery):
     """Sent again, with the same `sequence`, when one of its firings leaves the queue."""
 
     type: Literal["delivery_recorded"]
 
 
-class OverviewUpdated(Overview):
+class OverviewUpdated(m.Overview):
     type: Literal["overview_updated"]
 
 
 class WorkersUpdated(TypedDict):
     type: Literal["workers_updated"]
-    workers: list[Worker]
+    workers: list[m.Worker]
 
 
 Event = (
@@ -116,7 +106,7 @@ Event = (
     | RunStarted
     | RunFinished
     | ScheduleChanged
-    | SourceChanged
+    | SourceStateChanged
     | ConfigReloaded
     | ConfigRejected
     | SkipCounted

@@ -324,10 +324,6 @@ class Finding(TypedDict):
     fix: str
 
 
-class Created(TypedDict):
-    created: list[str]
-
-
 class OpenedHarness(TypedDict, total=False):
     files: dict[str, str]
     """With no name: the revision of each file that could take a new harness."""
@@ -350,11 +346,3 @@ class Preview(TypedDict):
     diff: str
     revision: str
     next_windows: list[str]
-
-
-class Saved(TypedDict):
-    file: str
-
-
-class Done(TypedDict):
-    """The result of an operation that has nothing to report."""

@@ -4,18 +4,10 @@ from datetime import datetime
 
 from harness.model.text import plural
 from harness.model.units import brief_duration
-from harness.protocol.messages import (
-    Delivery,
-    Fired,
-    FiringDecision,
-    FiringStatus,
-    Harness,
-    HarnessState,
-    Record,
-)
+from harness.protocol import messages as m
 
 
-def state(harness: Harness) -> str:
+def state(harness: m.Harness) -> str:
     """An idle triggered harness is armed, never just stopped."""
     if harness["state"] != "stopped":
         return harness["state"]
@@ -24,7 +16,7 @@ def state(harness: Harness) -> str:
     return "off hours" if harness.get("enabled") and harness.get("in_hours") is False else "stopped"
 
 
-def closed_gate(harness: Harness) -> str:
+def closed_gate(harness: m.Harness) -> str:
     """Why a triggered harness would not start a firing now, if so."""
     if harness.get("paused"):
         return "paused"
@@ -35,7 +27,7 @@ def closed_gate(harness: Harness) -> str:
     return "over budget" if harness.get("over_budget") else ""
 
 
-def fired_by(harness: Harness) -> str:
+def fired_by(harness: m.Harness) -> str:
     causes = [
         t["source"] if t["state"] in ("connected", "listening") else f"{t['source']} ({t['state']})"
         for t in harness["triggers"]
@@ -43,13 +35,13 @@ def fired_by(harness: Harness) -> str:
     return ", ".join(causes + ([harness["schedule"]] if "schedule" in harness else []))
 
 
-def outcome(record: Record) -> str:
+def outcome(record: m.Record) -> str:
     """A run with denied tools is marked, whatever its outcome."""
     denials = record.get("agent", {}).get("denials")
     return f"{record['outcome']} ({denials} denied)" if denials else record["outcome"]
 
 
-def detail(record: Record) -> str:
+def detail(record: m.Record) -> str:
     if record.get("reason") == "usage_limit":
         return "met the agent's usage limit, and was put back"
     if record.get("reason") == "nothing_to_do":
@@ -67,7 +59,7 @@ def detail(record: Record) -> str:
     return ", ".join(filter(None, facts))
 
 
-def took(record: Record) -> str:
+def took(record: m.Record) -> str:
     if "ended_at" not in record or record["ended_at"] == record["started_at"]:
         return ""
     start, end = map(datetime.fromisoformat, (record["started_at"], record["ended_at"]))
@@ -89,7 +81,7 @@ def dollars(amount: float | None) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
-def cost(record: Record) -> str:
+def cost(record: m.Record) -> str:
     return (
         "unknown"
         if record.get("cost_unknown")
@@ -97,7 +89,7 @@ def cost(record: Record) -> str:
     )
 
 
-def spend(harness: Harness) -> str:
+def spend(harness: m.Harness) -> str:
     """The last 24 hours, against the budgets if there are any."""
     cost = dollars(harness.get("cost_24h_usd"))
     if unknown := harness.get("unknown_costs_24h"):
@@ -113,7 +105,7 @@ def spend(harness: Harness) -> str:
     return ", ".join(filter(None, (cost, runs)))
 
 
-def decision(firing: FiringDecision | Fired | HarnessState) -> str:
+def decision(firing: m.FiringDecision | m.Fired | m.HarnessState) -> str:
     """What one harness did with a firing."""
     if "error" in firing:
         return "could not take it"
@@ -127,7 +119,7 @@ def decision(firing: FiringDecision | Fired | HarnessState) -> str:
     return "queued it"
 
 
-def _status(firing: FiringStatus) -> str:
+def _status(firing: m.FiringStatus) -> str:
     text = f"{firing['harness']} {decision(firing)}"
     if became := firing.get("became"):
         noun = "run" if became == "started" else "record"
@@ -137,7 +129,7 @@ def _status(firing: FiringStatus) -> str:
     return text
 
 
-def delivery_outcome(delivery: Delivery) -> str:
+def delivery_outcome(delivery: m.Delivery) -> str:
     """What became of a verified delivery or a notification, and why."""
     if firings := delivery.get("firings"):
         return ", ".join(map(_status, firings))

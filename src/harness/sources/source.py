@@ -13,7 +13,7 @@ from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.source_table import SourceTable
-from harness.model.changes import FiringLeft, SourceChanged, SourceEntered
+from harness.model.changes import FiringLeft, SourceChanged, SourceStateChanged
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
 from harness.model.records import ACTIVITY_MINUTES, Trigger
@@ -92,7 +92,7 @@ class Source:
         self.last_error = error or self.last_error
         if state is not self.state:
             self.state, self.state_since = state, self._context.clock.now()
-            self._context.bus.publish(SourceEntered(self.reference, self.kind, state, error))
+            self._context.bus.publish(SourceStateChanged(self.reference, self.kind, state, error))
         self._changed()
 
     def report_error(self, error: str) -> None:

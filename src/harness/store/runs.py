@@ -50,25 +50,23 @@ class Search:
     since: datetime | None = None
 
     def clause(self) -> tuple[str, dict[str, object]]:
-        tests = {
-            "harness = :harness": self.harness,
-            "(instr(subject, :text) OR instr(event_id, :text))": self.text,
-            "outcome = :outcome": self.outcome,
-            "started_at >= :since": self.since,
-        }
-        wanted = [test for test, value in tests.items() if value is not None]
-        values: dict[str, object] = {
-            "harness": self.harness,
-            "text": self.text and self.text.casefold(),
-            "outcome": self.outcome,
-            "since": self.since and rfc3339(self.since),
-        }
+        tests: list[str] = []
+        values: dict[str, object] = {}
+        for name, test, value in (
+            ("harness", "harness = :harness", self.harness),
+            ("text", "(instr(subject, :text) OR instr(event_id, :text))", _folded(self.text)),
+            ("outcome", "outcome = :outcome", self.outcome),
+            ("since", "started_at >= :since", self.since and rfc3339(self.since)),
+        ):
+            if value is not None:
+                tests.append(test)
+                values[name] = value
         for number, word in enumerate(self.words):
             values[f"word{number}"] = word.casefold()
             columns = ("subject", "run_id", "outcome", "lower(harness)")
             matches = " OR ".join(f"instr({column}, :word{number})" for column in columns)
-            wanted.append(f"({matches})")
-        return f"WHERE {' AND '.join(wanted)}" if wanted else "", values
+            tests.append(f"({matches})")
+        return f"WHERE {' AND '.join(tests)}" if tests else "", values
 
 
 class Runs:

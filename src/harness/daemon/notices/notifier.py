@@ -30,7 +30,7 @@ class Notifier:
         self._empty_since: dict[str, datetime] = {}
         self._on(changes.RunFinished, self._run_finished)
         self._on(changes.StateChanged, self._state_changed)
-        self._on(changes.SourceEntered, self._source_entered)
+        self._on(changes.SourceStateChanged, self._source_state_changed)
         self._on(changes.FiringsInterrupted, self._firings_interrupted)
         self._on(changes.ApprovalWanted, lambda change: self._approval_wanted(change.firing))
         self._on(changes.QueueFull, self._queue_full)
@@ -107,7 +107,7 @@ class Notifier:
             elif change.new is State.RUNNING:
                 self._problems.end("run_failed", name, f"{name} is running again", harness=name)
 
-    def _source_entered(self, change: changes.SourceEntered) -> None:
+    def _source_state_changed(self, change: changes.SourceStateChanged) -> None:
         if change.state == SourceState.CONNECTED:
             ref = change.source
             self._problems.end("source_down", ref, f"{ref} is connected again", source=ref)

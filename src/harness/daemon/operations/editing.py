@@ -19,10 +19,9 @@ from harness.protocol import messages as m
 PREVIEWED_WINDOWS = 3
 
 
-async def init(engine: Engine, reloader: Reloader, /) -> m.Created:
-    created = write_starter(engine.config.path)
+async def init(engine: Engine, reloader: Reloader, /) -> None:
+    write_starter(engine.config.path)
     await reloader.reload()
-    return {"created": [str(path) for path in created]}
 
 
 def open_harness(engine: Engine, /, name: str | None = None) -> m.OpenedHarness:
@@ -70,12 +69,11 @@ async def save_harness(
     revision: str,
     table: Json | None,
     create: bool = False,
-) -> m.Saved:
+) -> None:
     draft = await asyncio.to_thread(_draft, engine, name, file, table, create, revision)
     await asyncio.to_thread(load_with, engine.config.path, [draft])
     draft.save()
     await reloader.reload()
-    return {"file": file}
 
 
 def _editable_files(engine: Engine) -> list[Path]:

@@ -13,9 +13,8 @@ from harness.protocol import messages as m
 Cells = Annotated[int, Field(ge=0, le=10_000)]
 
 
-def subscribe(connection: Connection, /, progress: bool = False) -> m.Done:
+def subscribe(connection: Connection, /, progress: bool = False) -> None:
     connection.subscribe(progress=progress)
-    return {}
 
 
 def attach(
@@ -35,11 +34,9 @@ def attach(
     return {"writable": connection.attach(handle, read_only=read_only or not interactive)}
 
 
-def detach(connection: Connection, /) -> m.Done:
+def detach(connection: Connection, /) -> None:
     connection.detach()
-    return {}
 
 
-def resize(connection: Connection, /, rows: Cells, columns: Cells) -> m.Done:
+def resize(connection: Connection, /, rows: Cells, columns: Cells) -> None:
     connection.resize(rows, columns)
-    return {}
