@@ -37,10 +37,10 @@ async def test_an_approval_is_recorded_in_the_name_of_the_key(rig, comment):
     await rig.fire()
 
     async with operators.login("owner") as owner:
-        await owner.sees("review")
+        await owner.wait_for("review")
         owner.type("5")
-        await owner.sees("approval")
+        await owner.wait_for("approval")
         owner.type("A")
-        await owner.sees("Approve this firing?")
+        await owner.wait_for("Approve this firing?")
         owner.type("y")
         assert (await rig.ended())["approved_by"] == f"{comment or fingerprint} (ssh)"
