@@ -234,7 +234,12 @@ def test_a_late_signal_about_one_step_does_not_swallow_the_next_ones_exit():
 async def test_each_run_gets_a_new_shim_that_was_forked_ahead(bench, home):
     first = bench.start(job(argv=shell(WAIT_FOR_GO)))
     shim = await shim_of(first)
-    forked_ahead = await until(lambda: {p.pid for p in shim.parent().children()} - {shim.pid})
+
+    def later_shims():
+        others = set(shim.parent().children()) - {shim}
+        return {other.pid for other in others if other.create_time() >= shim.create_time()}
+
+    forked_ahead = await until(later_shims)
     home.write("~/go", "")
     await first.wait()
     await until(lambda: not is_alive(shim.pid))

@@ -24,6 +24,8 @@ from harness.store.folder import JobFolder, remove_tree
 from harness.store.notes import Notes
 from harness.tasks import Tasks
 
+FORK_AHEAD_AFTER = 0.01
+"""Seconds. Forking the next shim at once would slow the process that is starting."""
 SHORTAGE_INTERVAL = 0.05
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ETOOMANYREFS)
 
@@ -132,7 +134,7 @@ class LocalExecutor:
         self._tasks.spawn(f"run {handle.ref.harness}", self._await_exit(handle))
 
     def _on_process(self, handle: LocalHandle, pid: int) -> None:
-        FORK_SERVER.fork_ahead()  # no sooner, or the fork would slow this run's start
+        asyncio.get_running_loop().call_later(FORK_AHEAD_AFTER, FORK_SERVER.fork_ahead)
         if not handle.outlives_daemon:
             self._orphans.remember(handle.ref, pid)
 

@@ -3,8 +3,10 @@
 import gc
 import os
 import pickle
+import select
 import signal
 import socket
+import subprocess
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,6 +17,7 @@ from harness.execution import process_tree
 from harness.execution.ending import Ending
 from harness.execution.logfile import LogFile, RotatingLogFile
 from harness.execution.loop import Loop
+from harness.execution.plan import Plan, RunProgram, RunRef, Step
 from harness.execution.script import Script
 from harness.execution.shim.folder import ShimFolder
 from harness.execution.shim.messages import Message, frame, read_first_message
@@ -48,8 +51,8 @@ def _shim(connection: socket.socket) -> NoReturn:
         process_tree.become_subreaper()
         loop = Loop()
         terminal = Terminal(loop)
-        with suppress(OSError):  # the first step tries again, and reports the error
-            terminal.open()
+        if not select.select([connection], [], [], 0)[0]:
+            _warm_up(terminal)
         if script := read_first_message(connection):
             _run(pickle.loads(script), connection, loop, terminal)
     except Exception as error:
@@ -59,6 +62,15 @@ def _shim(connection: socket.socket) -> NoReturn:
         connection.send(frame(Message.FAULT, fault.encode()))
     finally:
         os._exit(0)
+
+
+def _warm_up(terminal: Terminal) -> None:
+    """Rehearse a start while idle, as a new fork must copy each page when it first uses it."""
+    with suppress(OSError):  # the first step meets the same error, and reports it
+        terminal.open()
+        argv = ["/bin/sh", "-c", ":"]
+        pickle.loads(pickle.dumps(Plan(RunRef("", 1), "", [Step("", RunProgram(argv))], Path())))
+        subprocess.run(argv, env={}, cwd="/", start_new_session=True, check=False)
 
 
 def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Terminal) -> None:
