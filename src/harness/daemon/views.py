@@ -4,13 +4,13 @@ import heapq
 from collections import Counter
 
 from harness.agents import AGENTS
-from harness.agents.base import Options
 from harness.config.harness_table import HarnessTable
 from harness.engine.context import TriggeredHarness
 from harness.engine.engine import Engine
 from harness.engine.history import BUSY_REASONS
 from harness.engine.queue import Waiting
 from harness.engine.resident import Resident
+from harness.execution.planner import agent_options
 from harness.model.firing import Firing
 from harness.model.records import Outcome, RunRecord
 from harness.model.units import format_duration, rfc3339
@@ -252,12 +252,4 @@ def _command(table: HarnessTable) -> list[str]:
         return table.argv
     if not table.one_shot:
         return [agent.program, *table.args]
-    options = Options(
-        model=table.model,
-        auto_accept=table.auto_accept,
-        max_turns=table.max_turns,
-        args=table.args,
-        max_cost=table.max_cost_per_run,
-        has_triggers=bool(table.triggers),
-    )
-    return agent.one_shot(options, None)
+    return agent.one_shot(agent_options(table), None)

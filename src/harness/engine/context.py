@@ -14,7 +14,8 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
 from harness.config.workers_table import WorkersTable
 from harness.engine.in_flight import InFlight
-from harness.execution.executor import Executor, Handle, RunRef
+from harness.execution.executor import Handle, RunRef
+from harness.execution.local import LocalExecutor
 from harness.execution.plan import Plan
 from harness.model.firing import Firing
 from harness.model.retry import RetryPolicy
@@ -47,10 +48,10 @@ class Workers(Protocol):
         """Whether the worker may be alive, but has not had time to greet this daemon yet."""
 
     def start(self, plan: Plan, worker: str, ready: Awaitable[object] | None) -> Handle:
-        """See `Executor.start`."""
+        """See `LocalExecutor.start`."""
 
     def reattach(self, ref: RunRef) -> Handle | None:
-        """See `Executor.reattach`."""
+        """See `LocalExecutor.reattach`."""
 
     async def probe(self) -> str | None:
         """Why the workers cannot be reached just now, if so."""
@@ -65,7 +66,7 @@ class Context:
     bus: Bus
     clock: Clock
     zone: tzinfo
-    executor: Executor
+    executor: LocalExecutor
     socket: Path
     in_flight: InFlight = field(default_factory=InFlight)
     tasks: Tasks = field(default_factory=Tasks)

@@ -1,12 +1,11 @@
-"""What the engine asks of whatever executes a run, here or on another machine."""
+"""How the engine controls a run, whether it is on this machine or on a worker."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import Protocol
 
 from harness.execution.ending import Ending as Ending
 from harness.execution.output import Output
-from harness.execution.plan import Plan
 from harness.execution.plan import RunRef as RunRef
 from harness.model.records import Outcome
 
@@ -46,17 +45,3 @@ class Handle(Protocol):
     def type(self, keys: bytes) -> None: ...
 
     def resize(self, rows: int, columns: int) -> None: ...
-
-
-class Executor(Protocol):
-    def start(self, plan: Plan, ready: Awaitable[object] | None = None) -> Handle:
-        """Never raises. The run's log and event file must exist already.
-
-        No process starts until `ready` is done. If that raises Unavailable, the run fails.
-        """
-
-    def reattach(self, ref: RunRef) -> Handle | None:
-        """A run that has outlived an earlier daemon, whether or not it has ended since."""
-
-    async def close(self) -> None:
-        """Wait for the runs that are being stopped."""

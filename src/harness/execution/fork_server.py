@@ -56,7 +56,7 @@ class ForkServer:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             socket.send_fds(requests, [b"\0"], [theirs.fileno()])
-            return _detached(ours)
+            return ours.dup()
 
     def _ensure_running(self) -> socket.socket:
         """Start the server unless it is running, and return the socket for requests to it."""
@@ -75,19 +75,13 @@ class ForkServer:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            self._requests = _detached(ours)
+            self._requests = ours.dup()
         return self._requests
-
-
-def _detached(connection: socket.socket) -> socket.socket:
-    """The same socket, made non-blocking, as an object that outlives the `with` block."""
-    kept = socket.socket(fileno=connection.detach())
-    kept.setblocking(False)
-    return kept
 
 
 def _is_open(connection: socket.socket) -> bool:
     """Only for a socket whose other end has nothing to send."""
+    connection.setblocking(False)
     try:
         return bool(connection.recv(1))
     except OSError as error:

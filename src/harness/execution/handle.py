@@ -24,16 +24,16 @@ STOP_DEADLINE = 360
 
 class LocalHandle:
     def __init__(
-        self, ref: RunRef, output: Output, clock: Clock, discard: Callable[[], None], durable: bool
+        self, ref: RunRef, output: Output, clock: Clock, forget: Callable[[], None], durable: bool
     ) -> None:
         self.ref = ref
         self.output = output
         self.outlives_daemon = durable
-        self._discard = discard
+        self.forget = forget
         self.state = HandleState.STARTING
         self.pid: int | None = None
         self.on_change: Callable[[], None] = lambda: None
-        self.on_process: Callable[[int], None] = lambda _: None
+        self.on_process: Callable[[int], object] = lambda _: None
         """Called with the ID of each process that a step starts."""
         self.stopped_as: Outcome | None = None
         self.detached = False
@@ -63,9 +63,6 @@ class LocalHandle:
         self.detached = True
         self.on_change = lambda: None
         self._release_if_detached()
-
-    def forget(self) -> None:
-        self._discard()
 
     def type(self, keys: bytes) -> None:
         if self._socket and self._socket.backlog < MAX_UNREAD_INPUT:

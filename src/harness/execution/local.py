@@ -24,8 +24,8 @@ from harness.store.folder import JobFolder, remove_tree
 from harness.store.notes import Notes
 from harness.tasks import Tasks
 
-FORK_AHEAD_AFTER = 0.01
-"""Seconds. Forking the next shim at once would slow the process that is starting."""
+SETTLE_SECONDS = 0.01
+"""How long chores wait after a process has started, so that they do not slow it down."""
 SHORTAGE_INTERVAL = 0.05
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ETOOMANYREFS)
 
@@ -44,6 +44,10 @@ class LocalExecutor:
         FORK_SERVER.start()
 
     def start(self, plan: Plan, ready: Awaitable[object] | None = None) -> Handle:
+        """Never raises. The run's log and event file must exist already.
+
+        No process starts until `ready` is done. If that raises Unavailable, the run fails.
+        """
         handle = self._handle(plan.ref, durable=plan.adoptable)
         if plan.resident:
             with suppress(OSError):  # the shim says why, when it cannot open the log
@@ -64,6 +68,7 @@ class LocalExecutor:
         return handle
 
     def reattach(self, ref: RunRef) -> Handle | None:
+        """A run that has outlived an earlier daemon, whether or not it has ended since."""
         folder = self._shim_folder(ref)
         if not folder.is_compatible():
             return None
@@ -83,11 +88,14 @@ class LocalExecutor:
         await self._orphans.stop(refs)
 
     async def close(self) -> None:
+        """Wait for the runs that are being stopped."""
         await self._tasks.join()
 
     def _handle(self, ref: RunRef, *, durable: bool) -> LocalHandle:
         output = Output(JobFolder(self._jobs_folder, ref.harness).log(ref.run_id), self._clock)
-        return LocalHandle(ref, output, self._clock, partial(self._discard, ref), durable)
+        return LocalHandle(
+            ref, output, self._clock, partial(self._remove_shim_folder, ref), durable
+        )
 
     def _shim_folder(self, ref: RunRef) -> ShimFolder:
         return ShimFolder(Path(shim_folder(JobFolder(self._jobs_folder, ref.harness), ref.run_id)))
@@ -130,12 +138,13 @@ class LocalExecutor:
 
     def _track(self, handle: LocalHandle) -> None:
         self._handles.setdefault(handle.ref.harness, set()).add(handle)
-        handle.on_process = partial(self._on_process, handle)
+        call_later = asyncio.get_running_loop().call_later
+        handle.on_process = lambda pid: call_later(SETTLE_SECONDS, self._after_start, handle, pid)
         self._tasks.spawn(f"run {handle.ref.harness}", self._await_exit(handle))
 
-    def _on_process(self, handle: LocalHandle, pid: int) -> None:
-        asyncio.get_running_loop().call_later(FORK_AHEAD_AFTER, FORK_SERVER.fork_ahead)
-        if not handle.outlives_daemon:
+    def _after_start(self, handle: LocalHandle, pid: int) -> None:
+        FORK_SERVER.fork_ahead()
+        if not (handle.outlives_daemon or handle.released.is_set()):
             self._orphans.remember(handle.ref, pid)
 
     async def _await_exit(self, handle: LocalHandle) -> None:
@@ -153,7 +162,7 @@ class LocalExecutor:
             await self._orphans.stop_one(handle.ref, handle.pid)
         handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
 
-    def _discard(self, ref: RunRef) -> None:
+    def _remove_shim_folder(self, ref: RunRef) -> None:
         async def remove(path: Path) -> None:
             # A sandbox's HOME is in it, and may be large.
             with suppress(FileNotFoundError):  # it has been pruned meanwhile

@@ -16,19 +16,10 @@ Callback = Callable[[], object]
 class Timer:
     due: float
     callback: Callback
-    pending: list["Timer"]
-
-    @property
-    def remaining(self) -> float:
-        return max(0, self.due - time.monotonic())
-
-    @property
-    def is_pending(self) -> bool:
-        return self in self.pending
+    is_pending: bool = True
 
     def cancel(self) -> None:
-        with suppress(ValueError):
-            self.pending.remove(self)
+        self.is_pending = False
 
 
 class Loop:
@@ -64,7 +55,7 @@ class Loop:
             os.write(self._wakeup_write, b"\0")
 
     def call_later(self, seconds: float, callback: Callback) -> Timer:
-        timer = Timer(time.monotonic() + seconds, callback, self._timers)
+        timer = Timer(time.monotonic() + seconds, callback)
         self._timers.append(timer)
         return timer
 
@@ -77,7 +68,8 @@ class Loop:
         self.run_until(lambda: not timer.is_pending)
 
     def _run_once(self) -> None:
-        timeout = min((timer.remaining for timer in self._timers), default=None)
+        self._timers = sorted((t for t in self._timers if t.is_pending), key=lambda t: t.due)
+        timeout = max(0, self._timers[0].due - time.monotonic()) if self._timers else None
         readable, writable, _ = select.select(self._readers, self._writers, (), timeout)
         for ready, callbacks in ((readable, self._readers), (writable, self._writers)):
             for descriptor in ready:
@@ -85,6 +77,7 @@ class Loop:
                     callback()
         while self._soon:
             self._soon.popleft()()
-        while timer := next((t for t in self._timers if not t.remaining), None):
-            timer.cancel()
-            timer.callback()
+        for timer in self._timers.copy():
+            if timer.is_pending and timer.due <= time.monotonic():
+                timer.cancel()
+                timer.callback()

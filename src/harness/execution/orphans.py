@@ -6,6 +6,7 @@ remembered instant, or if its environment names one of our unfinished runs.
 
 import asyncio
 import os
+import signal
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,16 +14,14 @@ from pathlib import Path
 import psutil
 
 from harness import log
-from harness.clock import Clock, Timer
+from harness.clock import Clock
 from harness.execution.plan import RunRef
-from harness.execution.process import living_members
+from harness.execution.process_tree import live_groups, signal_groups, terminate_groups
 from harness.execution.terminal import STOP_GRACE, SWEEP_INTERVAL
 from harness.model.errors import HarnessError
 from harness.store.folder import JobFolder
 from harness.store.notes import Notes
 
-REMEMBER_AFTER = 0.05
-"""Storing a process's ID waits this long, so as not to compete with its start."""
 _TOPIC = "process"
 
 RunTag = tuple[str | None, str | None]
@@ -34,24 +33,16 @@ class Orphans:
         self._jobs_folder = jobs_folder
         self._notes = notes
         self._clock = clock
-        self._pending: dict[RunRef, Timer] = {}
         self._noted: set[RunRef] = set()
 
     def remember(self, ref: RunRef, pid: int) -> None:
-        def note() -> None:
-            born = None
-            with suppress(psutil.Error):  # it may be gone already, though its children are not
-                born = _start_time(psutil.Process(pid))
-            self._noted.add(ref)
-            self._note(ref, {"pid": pid, "born": born, "mark": self._tag_of(ref)})
-
-        if earlier := self._pending.get(ref):
-            earlier.cancel()
-        self._pending[ref] = self._clock.call_later(REMEMBER_AFTER, note)
+        born = None
+        with suppress(psutil.Error):  # it may be gone already, though its children are not
+            born = _start_time(psutil.Process(pid))
+        self._noted.add(ref)
+        self._note(ref, {"pid": pid, "born": born, "mark": self._tag_of(ref)})
 
     def forget(self, ref: RunRef) -> None:
-        if pending := self._pending.pop(ref, None):
-            pending.cancel()
         if ref in self._noted:
             self._noted.remove(ref)
             self._note(ref, None)
@@ -112,18 +103,8 @@ async def _stop(groups: set[int], clock: Clock) -> None:
         return
     log.warning("stopping processes that a crash left behind", groups=len(groups))
     deadline = clock.monotonic() + STOP_GRACE
-    terminated: set[psutil.Process] = set()
-    while members := living_members(groups):
-        overdue = clock.monotonic() >= deadline
-        groups = set()  # an empty group is dropped, as its ID may be reused
-        for process in members:
-            with suppress(psutil.Error, OSError):
-                groups.add(os.getpgid(process.pid))
-                if overdue:
-                    process.kill()
-                elif process not in terminated:
-                    process.terminate()
-        if overdue:
-            return
-        terminated.update(members)
+    terminate_groups(groups)
+    # An empty group is dropped, as its ID may be reused.
+    while (groups := groups & live_groups()) and clock.monotonic() < deadline:
         await asyncio.sleep(SWEEP_INTERVAL)
+    signal_groups(groups, signal.SIGKILL)

@@ -3,13 +3,12 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self, cast
 
-import psutil
-
 from harness.clock import Clock, Timer
+from harness.execution.process_tree import live_groups
 from harness.execution.terminal import STOP_GRACE, SWEEP_INTERVAL, Command, Terminal
 
 
@@ -108,17 +107,8 @@ class TerminalChild(Child):
     ) -> Self:
         """Raises CannotStart."""
         child = cls(clock)
-        with child.terminal.launching(command, on_output) as launch:
-            await child.exec(
-                [word.decode(errors="surrogateescape") for word in launch.argv],
-                command.env,
-                executable=launch.program,
-                cwd=command.cwd,
-                stdin=launch.stdin,
-                stdout=launch.output,
-                stderr=launch.output,
-                pass_fds=command.pass_fds,
-            )
+        with child.terminal.launching(command, on_output) as (argv, options):
+            await child.exec(argv, command.env, **options)
         return child
 
     async def wait(self) -> int:
@@ -130,19 +120,9 @@ class TerminalChild(Child):
     async def close(self) -> None:
         """Terminate whatever is left in its group, and wait until that is gone."""
         self.terminate()
-        while self._signal(0) and living_members([self.pid]):
+        while self._signal(0) and self.pid in live_groups():
             await asyncio.sleep(SWEEP_INTERVAL)
         await super().close()
-
-
-def living_members(groups: Container[int]) -> list[psutil.Process]:
-    """The processes in `groups`, without zombies: in a container with no init, those stay."""
-    members = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if os.getpgid(pid) in groups and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                members.append(psutil.Process(pid))
-    return members
 
 
 def _catch_ignored_signals() -> None:

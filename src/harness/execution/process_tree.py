@@ -1,7 +1,8 @@
-"""Finding the processes that descend from this one."""
+"""Finding and signalling processes, with the standard library alone, as a shim has no more."""
 
 import ctypes
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,13 +27,28 @@ def become_subreaper() -> None:
 
 
 def live_processes() -> list[ProcessInfo]:
-    """Every process on the machine but the zombies."""
+    """Every process but the zombies, which stay for good in a container that has no init."""
     processes = []
     for pid, parent, state in _from_proc() if sys.platform == "linux" else _from_ps():
         if not state.startswith(b"Z"):
             with suppress(OSError):
                 processes.append(ProcessInfo(pid, parent, os.getpgid(pid), os.getsid(pid)))
     return processes
+
+
+def live_groups() -> set[int]:
+    return {process.group for process in live_processes()}
+
+
+def signal_groups(groups: set[int], number: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+
+
+def terminate_groups(groups: set[int]) -> None:
+    signal_groups(groups, signal.SIGTERM)
+    signal_groups(groups, signal.SIGCONT)  # a suspended process cannot act on SIGTERM
 
 
 def descendants(processes: list[ProcessInfo]) -> list[ProcessInfo]:

@@ -3,8 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 
 from harness.execution import process_tree
 from harness.execution.loop import Loop, Timer
@@ -24,19 +23,9 @@ class StepProcess:
         stop_grace: float,
     ) -> None:
         """Raises CannotStart."""
-        with terminal.launching(command, on_output) as launch:
+        with terminal.launching(command, on_output) as (argv, options):
             # Not posix_spawn, which cannot start a session in a Python built for an old libc.
-            process = subprocess.Popen(
-                launch.argv,
-                executable=launch.program,
-                cwd=command.cwd,
-                env=launch.env,
-                stdin=launch.stdin,
-                stdout=launch.output,
-                stderr=launch.output,
-                pass_fds=command.pass_fds,
-                start_new_session=True,
-            )
+            process = subprocess.Popen(argv, env=command.env, start_new_session=True, **options)
         process.returncode = 0  # so that Popen leaves the reaping to `has_exited`
         self.pid = process.pid
         self._terminal = terminal
@@ -88,8 +77,7 @@ class StepProcess:
             self._kill_timer.cancel()
 
     def _terminate(self, groups: set[int]) -> None:
-        new = self._groups_to_terminate(groups) - self._terminated
-        _signal(new, signal.SIGTERM, signal.SIGCONT)  # a suspended process cannot act on SIGTERM
+        process_tree.terminate_groups(self._groups_to_terminate(groups) - self._terminated)
         self._terminated |= groups
         if groups and not self._kill_timer:
             self._kill_timer = self._loop.call_later(self._stop_grace, self._kill)
@@ -100,7 +88,7 @@ class StepProcess:
     def _kill(self) -> bool:
         """Send SIGKILL, and return whether there was anything to kill."""
         self._grace_over = True
-        _signal(groups := self._groups(), signal.SIGKILL)
+        process_tree.signal_groups(groups := self._groups(), signal.SIGKILL)
         return bool(groups)
 
     def _groups(self) -> set[int]:
@@ -114,10 +102,3 @@ class StepProcess:
         groups = {member.group for member in members} - {os.getpgrp()}
         self._terminated &= groups  # an empty group's ID may be reused
         return groups
-
-
-def _signal(groups: Iterable[int], *numbers: int) -> None:
-    for group in groups:
-        with suppress(ProcessLookupError, PermissionError):
-            for number in numbers:
-                os.killpg(group, number)

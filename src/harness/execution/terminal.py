@@ -6,7 +6,7 @@ import shutil
 import termios
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.execution.write_buffer import Selector, WriteBuffer
 from harness.model.errors import CannotStart
@@ -32,16 +32,6 @@ class Command(NamedTuple):
     pass_fds: Sequence[int] = ()
     if_missing: str | None = None
     """The likely reason to give if its program is not found."""
-
-
-class SpawnArgs(NamedTuple):
-    """The arguments for spawning a command, which must start in a new session."""
-
-    program: str
-    argv: list[bytes]
-    env: dict[bytes, bytes]
-    stdin: int
-    output: int
 
 
 def find_program(command: Command) -> str:
@@ -79,8 +69,11 @@ class Terminal:
     @contextmanager
     def launching(
         self, command: Command, on_output: Callable[[bytes], None]
-    ) -> Iterator[SpawnArgs]:
-        """Wraps the block that spawns `command`. Raises CannotStart, also if the block fails."""
+    ) -> Iterator[tuple[Sequence[str], dict[str, Any]]]:
+        """Yields the argv and `Popen` options, to a block that spawns them in a new session.
+
+        Raises CannotStart, also if the block fails.
+        """
         program, argv = find_program(command), command.argv
         try:
             ours, theirs = self.open()
@@ -88,9 +81,9 @@ class Terminal:
                 _set_newline_translation(theirs, on=True)
                 argv = [*_OPEN_TERMINAL, os.ttyname(theirs), program, *argv[1:]]
                 program = argv[0]
-            env = {_utf8(name): _utf8(value) for name, value in command.env.items()}
             with open(command.stdin or os.devnull, "rb", 0) as stdin:
-                yield SpawnArgs(program, list(map(_utf8, argv)), env, stdin.fileno(), theirs)
+                options = {"executable": program, "cwd": command.cwd, "pass_fds": command.pass_fds}
+                yield argv, options | {"stdin": stdin, "stdout": theirs, "stderr": theirs}
         except OSError as error:
             self.close()
             raise CannotStart(f"cannot start {command.argv[0]}: {_explain(error)}") from error
@@ -133,11 +126,6 @@ class Terminal:
         else:
             self._loop.remove_reader(ours)
         return bool(data)
-
-
-def _utf8(text: str) -> bytes:
-    """Prompts and env files are UTF-8, and are passed on as such whatever the daemon's locale."""
-    return text.encode(errors="surrogateescape")
 
 
 def _set_newline_translation(terminal: int, *, on: bool) -> None:

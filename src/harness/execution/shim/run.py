@@ -24,34 +24,7 @@ class NothingToDo(Exception):
     pass
 
 
-def run_script(script: Script, supervisor: Supervisor, loop: Loop, log: LogFile) -> Ending:
-    plan, answer = script.plan, None
-    if plan.work_ending:
-        ending = replace(Ending.from_json(plan.work_ending), at=datetime.now(UTC))
-        if script.error:
-            return _mark_failed(ending, script.error)
-    else:
-        ending = WorkPhase(script, supervisor, loop, log).run()
-        answer = ending.report.answer if ending.report else None
-    supervisor.stoppable = False
-    if plan.resident or ending.outcome is Outcome.SKIPPED:
-        return ending
-
-    hit_limit = ending.outcome is Outcome.FAILED and ending.report and ending.report.limited
-    steps = [] if hit_limit and plan.requeued_on_limit else script.publish
-    if steps:
-        supervisor.wait_for_leftovers()  # or they could still swap the result for a link
-    try:
-        files.write_result(script.paths, answer, log, required=bool(steps))
-    except CannotStart as error:
-        log.note(str(error))
-        return _mark_failed(ending, str(error)) if steps else ending
-    ending = _publish(steps, ending, script.limits.publish, supervisor, loop, log)
-    retryable = ending.retryable and not supervisor.withdrawn
-    return replace(ending, at=datetime.now(UTC), retryable=retryable)
-
-
-class WorkPhase:
+class ScriptRunner:
     def __init__(self, script: Script, supervisor: Supervisor, loop: Loop, log: LogFile) -> None:
         self._script = script
         self._supervisor = supervisor
@@ -63,6 +36,29 @@ class WorkPhase:
         self._agent_hung = False
 
     def run(self) -> Ending:
+        script, plan = self._script, self._script.plan
+        ending = Ending.from_json(plan.work_ending) if plan.work_ending else self._work()
+        self._supervisor.stoppable = False
+        if plan.resident or ending.outcome is Outcome.SKIPPED:
+            return ending
+        if script.error:
+            ending = _mark_failed(ending, script.error)
+
+        hit_limit = ending.outcome is Outcome.FAILED and self._report and self._report.limited
+        steps = [] if hit_limit and plan.requeued_on_limit else script.publish
+        if steps:
+            self._supervisor.wait_for_leftovers()  # or they could still swap the result for a link
+        try:
+            answer = self._report.answer if self._report else None
+            files.write_result(script.paths, answer, self._log, required=bool(steps))
+        except CannotStart as error:
+            self._log.note(str(error))
+            return _mark_failed(ending, str(error)) if steps else ending
+        ending = self._publish(steps, ending)
+        retryable = ending.retryable and not self._supervisor.withdrawn
+        return replace(ending, at=datetime.now(UTC), retryable=retryable)
+
+    def _work(self) -> Ending:
         script, supervisor = self._script, self._supervisor
         if script.error:
             return self._ending(script.error)
@@ -91,11 +87,19 @@ class WorkPhase:
         elif step.step.is_main:
             self._run_main(step)
         else:
-            status = _run_logged(step, self._supervisor, self._log)
-            may_skip = step.step.may_skip and not self._supervisor.cut_short
-            if status.code == NOTHING_TO_DO and may_skip:
-                raise NothingToDo
-            _check(step, status)
+            self._run_command(step)
+
+    def _run_command(self, step: CommandStep) -> None:
+        label = step.step.label
+        self._log.note(f"{label}: {' '.join(step.argv)}")
+        try:
+            status = self._supervisor.run(step, self._log, self._log.write)
+        except CannotStart as error:
+            raise CannotStart(f"{label}: {error}") from None
+        if status.code == NOTHING_TO_DO and step.step.may_skip and not self._supervisor.cut_short:
+            raise NothingToDo
+        if status.code != 0:
+            raise CannotStart(f"{label} failed ({status})")
 
     def _run_main(self, step: CommandStep) -> None:
         # Only this step's output is parsed, so that no other step can forge the agent's report.
@@ -152,47 +156,26 @@ class WorkPhase:
             agent_started=self._main_status is not None,
         )
 
-
-def _publish(
-    steps: Sequence[CommandStep],
-    ending: Ending,
-    seconds: float,
-    supervisor: Supervisor,
-    loop: Loop,
-    log: LogFile,
-) -> Ending:
-    """Run every step, even after one has failed. Only their time limit can stop them."""
-    deadline = loop.call_later(seconds, supervisor.stop_step)
-    for step in steps:
-        supervisor.wait_for_leftovers()
-        env = {**step.command.env, "HARNESS_RUN_OUTCOME": ending.outcome}
-        step = step._replace(command=step.command._replace(env=env))
-        problem = None
-        try:
-            if deadline.is_pending:
-                _check(step, _run_logged(step, supervisor, log))
-        except CannotStart as error:
-            problem = str(error)
-        if not deadline.is_pending:
-            problem = f"{step.step.label} did not end in the {seconds} s that after steps have"
-        if problem:
-            log.note(problem)
-            ending = _mark_failed(ending, problem)
-    deadline.cancel()
-    return ending
-
-
-def _run_logged(step: CommandStep, supervisor: Supervisor, log: LogFile) -> ExitStatus:
-    log.note(f"{step.step.label}: {' '.join(step.argv)}")
-    try:
-        return supervisor.run(step, log, log.write)
-    except CannotStart as error:
-        raise CannotStart(f"{step.step.label}: {error}") from None
-
-
-def _check(step: CommandStep, status: ExitStatus) -> None:
-    if status.code != 0:
-        raise CannotStart(f"{step.step.label} failed ({status})")
+    def _publish(self, steps: Sequence[CommandStep], ending: Ending) -> Ending:
+        """Run every step, even after one has failed. Only their time limit can stop them."""
+        seconds = self._script.limits.publish
+        deadline = self._loop.call_later(seconds, self._supervisor.stop_step)
+        for step in steps:
+            self._supervisor.wait_for_leftovers()
+            env = {**step.command.env, "HARNESS_RUN_OUTCOME": ending.outcome}
+            problem = None
+            try:
+                if deadline.is_pending:
+                    self._run_command(step._replace(command=step.command._replace(env=env)))
+            except CannotStart as error:
+                problem = str(error)
+            if not deadline.is_pending:
+                problem = f"{step.step.label} did not end in the {seconds} s that after steps have"
+            if problem:
+                self._log.note(problem)
+                ending = _mark_failed(ending, problem)
+        deadline.cancel()
+        return ending
 
 
 def _mark_failed(ending: Ending, error: str) -> Ending:

@@ -21,7 +21,7 @@ from harness.execution.plan import Plan, RunProgram, RunRef, Step
 from harness.execution.script import Script
 from harness.execution.shim.folder import ShimFolder
 from harness.execution.shim.messages import Message, frame, read_first_message
-from harness.execution.shim.run import run_script
+from harness.execution.shim.run import ScriptRunner
 from harness.execution.shim.supervisor import Supervisor
 from harness.execution.terminal import Terminal
 from harness.model.records import Outcome
@@ -87,7 +87,7 @@ def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Termin
     else:
         log.on_data = lambda data: daemon.send_output(data, log.size)
         log.on_error = daemon.send_log_error
-        ending = run_script(script, supervisor, loop, log)
+        ending = ScriptRunner(script, supervisor, loop, log).run()
         log.close(ending.last_line(plan.ref.run_id))
     daemon.send_ending(ending)
     supervisor.wait_for_leftovers()

@@ -43,6 +43,7 @@ class Supervisor:
         self._loop = loop
         self._terminal = terminal
         self._process: StepProcess | None = None
+        self._main_started = False
         self._proxy: Proxy | None = None
         loop.on_signal(signal.SIGTERM, partial(self.stop, Outcome.INTERRUPTED))
 
@@ -62,10 +63,8 @@ class Supervisor:
             self._process = SandboxedProcess(*args, self._proxy)
         else:
             self._process = StepProcess(*args)
-        if step.step.is_main:
-            self.daemon.send_status(pid=self._process.pid, started=True)
-        else:
-            self.daemon.send_status(pid=self._process.pid)
+        self._main_started |= step.step.is_main
+        self.daemon.send_status(pid=self._process.pid, started=self._main_started)
         status = self._process.wait()
         return ExitStatus(status) if status >= 0 else ExitStatus(signal=_signal_name(-status))
 
