@@ -259,7 +259,8 @@ async def test_the_proxy_chains_to_the_daemons_own_one_request_at_a_time(bench, 
 async def test_each_key_resumes_in_a_home_of_its_own_which_goes_with_its_last_record(rig, home):
     script = """#!/bin/sh
         test -e ~/session || echo s-$HARNESS_RUN_ID > ~/session
-        echo '{"type": "result", "session_id": "'$(cat ~/session)'", "result": "'$*'"}'
+        resume=$(echo "$*" | grep -o -e '--resume [^ ]*')
+        echo '{"type": "result", "session_id": "'$(cat ~/session)'", "result": "'$resume'"}'
     """
     home.write("~/bin/claude", script, mode=0o755)
     keys = {"sandbox": True, "workspace": True, "resume": True, "queue_key": KEY, "keep_runs": 3}
