@@ -2,6 +2,7 @@
 
 import asyncio
 import traceback
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -70,10 +71,17 @@ class Cockpit(App[str], inherit_bindings=False):
         self._dashboard.show_pane(message.pane, message.scope, message.select)
 
     def on_open_run(self, message: OpenRun) -> None:
-        spawn_action(self, partial(self._open_run, message))
+        load = partial(load_log_screen, self.session, message.name, message.run_id)
+        spawn_action(self, partial(self._open, load, replace=message.replace))
 
     def on_open_editor(self, message: OpenEditor) -> None:
-        spawn_action(self, partial(self._open_editor, message.name))
+        from harness_tui.editor.screen import Editor  # slow to import
+
+        async def load() -> Editor:
+            opened = await self.session.connection.ops.open_harness(name=message.name)
+            return Editor(self.session, message.name, opened)
+
+        spawn_action(self, partial(self._open, load, replace=False))
 
     async def action_quit(self) -> None:
         screens = (screen for screen in self.screen_stack if isinstance(screen, CockpitScreen))
@@ -89,23 +97,12 @@ class Cockpit(App[str], inherit_bindings=False):
         """Print a plain traceback. Textual's shows local variables, which may hold a token."""
         self.panic(Text(traceback.format_exc()))
 
-    async def _open_run(self, message: OpenRun) -> None:
+    async def _open(self, load: Callable[[], Awaitable[CockpitScreen]], *, replace: bool) -> None:
         current = self.screen
-        screen = await load_log_screen(self.session, message.name, message.run_id)
-        if self.screen is not current:  # the operator has moved on meanwhile
-            return
-        if message.replace:
-            self.switch_screen(screen)
-        else:
-            self.push_screen(screen)
-
-    async def _open_editor(self, name: str | None) -> None:
-        from harness_tui.editor.screen import Editor  # slow to import
-
-        current = self.screen
-        opened = await self.session.connection.ops.open_harness(name=name)
-        if self.screen is current:
-            self.push_screen(Editor(self.session, name, opened))
+        screen = await load()
+        if self.screen is current:  # otherwise the operator has moved on meanwhile
+            show = self.switch_screen if replace else self.push_screen
+            show(screen)
 
     async def _follow_daemon(self) -> None:
         await self.session.connection.follow(self._receive, self.session.changed)

@@ -147,6 +147,16 @@ async def test_a_thousand_harnesses_can_be_filtered_and_clicked(rig):
         await cockpit.wait_for("webhook.gh", "listening")
 
 
+async def test_a_click_sorts_by_a_title_and_opens_the_selected_row(rig):
+    await rig.serve()
+    await rig.deliver()
+    await rig.ended()
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.click("▌review")
+        await cockpit.click("OUTCOME")
+        await cockpit.wait_for("OUTCOME↑")
+
+
 async def test_enter_lists_a_harness_whose_runs_are_too_old_for_the_snapshot(rig, monkeypatch):
     monkeypatch.setattr("harness.daemon.status.SNAPSHOT_RUNS", 0)
     await rig.serve()

@@ -142,6 +142,10 @@ async def test_a_busy_dashboard(rig, home, channel, size, check_snapshot):
 
 async def test_runs_one_by_one(rig, home, channel, size, check_snapshot):
     await start_busy_day(rig, home, channel)
+    log = home.job_file("fix", "1.log")  # its own lines are stamped by the real clock
+    log.write_text(
+        re.sub(r"\[harness .*?\]", "[harness 2030-01-07T12:02:09.000Z]", log.read_text())
+    )
     async with open_cockpit(rig, size) as cockpit:
         for name, run_id, picture, phrase in (
             ("review", 77, "run-live", "following"),

@@ -13,19 +13,8 @@ import tomlkit
 from harness.model.text import one_line
 from harness.protocol.messages import TomlValue
 
-InputType = Literal[
-    "text",
-    "secret",
-    "prose",
-    "number",
-    "words",
-    "paths",
-    "commands",
-    "table",
-    "flag",
-    "choice",
-    "sources",
-]
+TextType = Literal["text", "secret", "prose", "number", "words", "paths", "commands", "table"]
+InputType = TextType | Literal["flag", "choice", "sources"]
 
 
 class Field(NamedTuple):

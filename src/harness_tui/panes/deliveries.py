@@ -40,8 +40,11 @@ class DeliveriesPane(Pane[Delivery]):
     def show_details(self, row: Delivery) -> None:
         state = self.state
         self.sheet.show(row["source"], facts.of_delivery(row, state, self.session.now()))
-        if run := describe.run_of(row):
-            self._preview.show_named(run)
+        run = describe.run_of(row)
+        if record := run and state.runs.get((run["name"], run["run_id"])):
+            self._preview.show_run(record)
+        elif run:
+            self._preview.show_log(run["name"], run["run_id"])
         else:
             queued = describe.delivery_state(row) == "queued"
             title = text("It has not run yet." if queued else "It led to no run.", "bold")

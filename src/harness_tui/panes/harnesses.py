@@ -49,7 +49,7 @@ class HarnessesPane(Pane[Harness], HarnessActions):
         items = activity.latest(state, self._feed.rows_in_view)
         self._feed.show(single_page(items), self.placeholder("Nothing has happened yet."))
         if not row["triggered"]:
-            self._previews.single().show_resident(name, running="pid" in row)
+            self._previews.single().show_log(name, running="pid" in row)
         elif running := row.get("running"):
             self._previews.show([named(name, run) for run in running])
         elif "last_run" in row:

@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import DataTable, Input, Static
+from textual.widgets import Input, Static
 
 from harness_tui.actions.base import Actions, bindings
 from harness_tui.actions.config import DAEMON_ACTIONS, DaemonActions
@@ -141,7 +141,7 @@ class Dashboard(CockpitScreen, DaemonActions):
     def on_table_moved(self) -> None:
         self.session.changed()
 
-    async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
+    async def on_table_opened(self) -> None:
         await self.action_perform("open")
 
     def on_input_changed(self, event: Input.Changed) -> None:

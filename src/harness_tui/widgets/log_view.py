@@ -24,8 +24,8 @@ CONTEXT = 3
 class LogView(Widget, Scroller, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         *SCROLL_BINDINGS,
-        Binding("left", "pick(-1)", priority=True, show=False),
-        Binding("right", "pick(1)", priority=True, show=False),
+        Binding("left", "pick(-1)", priority=True),
+        Binding("right", "pick(1)", priority=True),
     ]
 
     def __init__(self, *, classes: str = "") -> None:
@@ -115,7 +115,7 @@ class LogView(Widget, Scroller, can_focus=True):
             self._cursor = Position(steps[position % len(steps)])
             self.refresh()
 
-    def move(self, rows: int) -> None:
+    def action_move(self, rows: int) -> None:
         if not (self.can_focus and self.document and (window := self._window())):
             return
         top, self._cursor = window[0][0], None

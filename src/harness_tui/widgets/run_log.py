@@ -9,7 +9,7 @@ from textual.content import Content
 
 from harness.model.errors import HarnessError
 from harness.protocol import phrases
-from harness.protocol.messages import LogLocation, NamedRecord, RunName
+from harness.protocol.messages import LogLocation, NamedRecord
 from harness_tui.background import spawn
 from harness_tui.session import Session
 from harness_tui.text import joined, text
@@ -80,17 +80,10 @@ class LogPreview(RunLog, can_focus=False):
         )
         self._watch(run["name"], run["run_id"], running=run["outcome"] == "running")
 
-    def show_named(self, run: RunName) -> None:
-        """For a run whose record may be too old to be in the state."""
-        if record := self._session.state.runs.get((run["name"], run["run_id"])):
-            self.show_run(record)
-        else:
-            set_titles(self, text(f"{run['name']} {run['run_id']}"), Content())
-            self._watch(run["name"], run["run_id"], running=False)
-
-    def show_resident(self, name: str, *, running: bool) -> None:
-        set_titles(self, text(name), Content())
-        self._watch(name, None, running=running)
+    def show_log(self, name: str, run_id: int | None = None, *, running: bool = False) -> None:
+        """For a resident, or a run whose record is too old to be in the state."""
+        set_titles(self, joined(name, text(run_id), by=" "), Content())
+        self._watch(name, run_id, running=running)
 
     def show_placeholder(self, title: str, why: Content) -> None:
         set_titles(self, text(title), Content())

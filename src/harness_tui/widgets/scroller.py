@@ -7,12 +7,12 @@ WHEEL_ROWS = 3
 
 # These have priority, as actions do. Otherwise a quick `j r` would run the row above.
 SCROLL_BINDINGS: list[BindingType] = [
-    Binding("up,k", "step(-1)", priority=True, show=False),
-    Binding("down,j", "step(1)", priority=True, show=False),
-    Binding("pageup", "page(-1)", priority=True, show=False),
-    Binding("pagedown", "page(1)", priority=True, show=False),
-    Binding("home,g", "edge(-1)", priority=True, show=False),
-    Binding("end,G", "edge(1)", priority=True, show=False),
+    Binding("up,k", "move(-1)", priority=True),
+    Binding("down,j", "move(1)", priority=True),
+    Binding("pageup", "page(-1)", priority=True),
+    Binding("pagedown", "page(1)", priority=True),
+    Binding("home,g", "edge(-1)", priority=True),
+    Binding("end,G", "edge(1)", priority=True),
 ]
 
 
@@ -23,20 +23,17 @@ class Scroller:
     def rows_in_view(self) -> int:
         raise NotImplementedError
 
-    def move(self, rows: int) -> None:
+    def action_move(self, rows: int) -> None:
         raise NotImplementedError
 
     def action_edge(self, direction: int) -> None:
         raise NotImplementedError
 
-    def action_step(self, direction: int) -> None:
-        self.move(direction)
-
     def action_page(self, direction: int) -> None:
-        self.move(direction * self.rows_in_view)
+        self.action_move(direction * self.rows_in_view)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        self.move(-WHEEL_ROWS)
+        self.action_move(-WHEEL_ROWS)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        self.move(WHEEL_ROWS)
+        self.action_move(WHEEL_ROWS)
