@@ -6,8 +6,7 @@ from typing import get_args
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.config.harness_table import HarnessTable, Restart
-from harness.config.run_keys import Kind
+from harness.config.harness_table import HarnessTable, Kind, Restart
 from harness.model.overlap import OnOverlap
 from harness_tui.editor.fields import TABS
 from harness_tui.forms.field import from_text, to_text

@@ -21,7 +21,7 @@ from harness.config.daemon_tables import (
     TuiTable,
 )
 from harness.config.harness_table import HarnessTable
-from harness.config.poll_table import PollTable
+from harness.config.program_table import PollTable
 from harness.config.schema import ConfigFile, json_schema
 from harness.config.webhook_table import WebhookTable
 from harness.config.workers_table import WorkersTable

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import ConfigError
-from harness.config.shell_habits import why_not_found
+from harness.config.shell_syntax import why_not_found
 from harness.model.hours import Hours
 from harness.model.units import parse_duration, parse_rate, parse_size
 from tests.support.daemon_process import daemon_process

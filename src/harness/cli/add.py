@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,7 @@ import click
 
 from harness.cli.options import Options, verb
 from harness.cli.output import print_lines, print_result, warn
-from harness.cli.remote import call
-from harness.protocol.client import NoDaemon, Refused
+from harness.cli.remote import reload_if_serving
 
 if TYPE_CHECKING:
     from harness.config.installer import Installer
@@ -84,9 +82,8 @@ def _plan(options: Options, request: "RecipeRequest") -> "Installer":
 
 def _reload_daemon(options: Options, harness: str) -> str:
     """Reload a daemon that runs this config. Returns what the user should do next."""
-    with suppress(NoDaemon, Refused):
-        if call(options, lambda daemon: daemon.status())["config"] == str(options.paths.config):
-            if call(options, lambda daemon: daemon.reload())["restart_needed"]:
-                return "Next: restart the daemon, so that it opens the listener."
-            return f"The daemon has loaded it. Follow it with `harness runs {harness}`."
-    return "Next: harness daemon --detach"
+    if not (status := reload_if_serving(options)):
+        return "Next: harness daemon --detach"
+    if status["restart_needed"]:
+        return "Next: restart the daemon, so that it opens the listener."
+    return f"The daemon has loaded it. Follow it with `harness runs {harness}`."

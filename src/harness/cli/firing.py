@@ -10,7 +10,7 @@ import click
 
 from harness.cli.options import Options, checked, verb
 from harness.cli.output import print_json, print_lines, print_result, warn
-from harness.cli.remote import call, harness_name, run_option, with_client
+from harness.cli.remote import ID, call, harness_name, run_option, with_client
 from harness.cli.watching import print_log
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration
@@ -39,7 +39,7 @@ def trigger(options: Options, name: str, event: str | None, wait: bool) -> None:
 
 @verb("replay")
 @harness_name
-@click.argument("run_id", type=click.IntRange(0, 2**62))
+@click.argument("run_id", type=ID)
 @_wait
 def replay(options: Options, name: str, run_id: int, wait: bool) -> None:
     """Fire the event of a past run, or of a firing that was dropped, again."""

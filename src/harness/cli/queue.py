@@ -4,10 +4,10 @@ import click
 
 from harness.cli.options import Options, verb
 from harness.cli.output import Row, print_listing, print_result, relative_time
-from harness.cli.remote import any_harness_name, call
+from harness.cli.remote import ID, any_harness_name, call
 from harness.protocol.messages import Queued
 
-_firing_id = click.argument("firing_id", type=click.IntRange(0, 2**62))
+_firing_id = click.argument("firing_id", type=ID)
 
 
 @verb("queue")

@@ -2,15 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import click
 
 from harness.cli.options import Options
 from harness.cli.output import warn
 from harness.model.errors import HarnessError
-from harness.protocol.client import Client, NoDaemon, connect
+from harness.protocol.client import Client, NoDaemon, Refused, connect
+from harness.protocol.messages import Status
 from harness.protocol.operations import Operations
 
 T = TypeVar("T")
@@ -51,35 +53,32 @@ def call_for_listing(options: Options, operation: Callable[[Operations], Awaitab
     return call(options, listing)
 
 
-def _complete(
-    names: Callable[[Operations], Awaitable[list[str]]],
-) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+def reload_if_serving(options: Options) -> Status | None:
+    """Reload a daemon that runs this config, without waiting for its file watcher."""
+    with suppress(NoDaemon, Refused):
+        if call(options, lambda daemon: daemon.status())["config"] == str(options.paths.config):
+            return call(options, lambda daemon: daemon.reload())
+    return None
+
+
+def _argument(
+    name: str, listing: Callable[[Operations], Awaitable[Sequence[Any]]], *, required: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """An argument that a shell completes from the field `name` of a listing's items."""
+
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
         try:
-            known = call(context.ensure_object(Options), names)
+            items = call(context.ensure_object(Options), listing)
         except HarnessError:
             return []
-        return [name for name in known if name.startswith(typed)]
+        return [item[name] for item in items if item[name].startswith(typed)]
 
-    return complete
-
-
-async def _harnesses(daemon: Operations) -> list[str]:
-    return [harness["name"] for harness in await daemon.list()]
+    return click.argument(name, required=required, shell_complete=complete)
 
 
-async def _profiles(daemon: Operations) -> list[str]:
-    return [profile["name"] for profile in await daemon.profiles()]
-
-
-async def _sources(daemon: Operations) -> list[str]:
-    return [source["source"] for source in await daemon.triggers()]
-
-
-harness_name = click.argument("name", shell_complete=_complete(_harnesses))
-any_harness_name = click.argument("name", required=False, shell_complete=_complete(_harnesses))
-run_option = click.option(
-    "--run", "run_id", type=click.IntRange(0, 2**62), metavar="ID", help="One run."
-)
-profile_name = click.argument("name", shell_complete=_complete(_profiles))
-source_name = click.argument("source", required=False, shell_complete=_complete(_sources))
+ID = click.IntRange(0, 2**62)
+harness_name = _argument("name", lambda daemon: daemon.list())
+any_harness_name = _argument("name", lambda daemon: daemon.list(), required=False)
+profile_name = _argument("name", lambda daemon: daemon.profiles())
+source_name = _argument("source", lambda daemon: daemon.triggers(), required=False)
+run_option = click.option("--run", "run_id", type=ID, metavar="ID", help="One run.")

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from harness.cli.options import Options, verb
@@ -11,8 +12,6 @@ from harness.model.errors import UsageError
 from harness.paths import Paths
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from harness.daemon.embedded import EmbeddedDaemon
     from harness.daemon.settings import Settings
 
@@ -32,7 +31,7 @@ def on_a_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def open_cockpit(options: Options, paths: Paths, settings: "Callable[[], Settings]") -> None:
+def open_cockpit(options: Options, paths: Paths, settings: Callable[[], "Settings"]) -> None:
     gc.set_threshold(GC_THRESHOLD)
     import harness_tui
 

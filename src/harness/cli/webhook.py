@@ -1,20 +1,18 @@
 """`harness webhook add` and `harness webhook send`."""
 
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, TypedDict
 
 import click
 
 from harness.cli.options import Options, verb
 from harness.cli.output import print_result
-from harness.cli.remote import call
+from harness.cli.remote import call, reload_if_serving
 from harness.model.errors import UsageError
 from harness.model.records import omit_none
 from harness.model.units import from_this_machine
 from harness.payloads.envelope import MAX_BODY
 from harness.protocol import messages, phrases
-from harness.protocol.client import NoDaemon, Refused
 from harness.schemes import SCHEMES
 
 if TYPE_CHECKING:
@@ -61,11 +59,7 @@ def add(
     variable = add_webhook(installer, name, table_keys, harnesses)
     config = installer.apply()
     table = webhook_table(config, name)
-    status = None
-    with suppress(NoDaemon, Refused):  # reload now, before the file watcher would
-        if _status(options)["config"] == str(config.path):
-            status = call(options, lambda daemon: daemon.reload())
-    base = _base_url(options, config, status)
+    base = _base_url(options, config, reload_if_serving(options))
     url = f"{base or 'http://HOST:PORT'}{table.path(name)}"
     lines = [
         f"Added [webhook.{name}] to {config.path}",
@@ -104,7 +98,8 @@ def send(options: Options, name: str, event: str | None, body: BinaryIO | None) 
     from harness.config.loader import load_config
     from harness.sources.webhook.sender import SendFailed, send_test, webhook_table
 
-    status, name = _status(options), name.removeprefix("webhook.")
+    status = call(options, lambda daemon: daemon.status())
+    name = name.removeprefix("webhook.")
     config = load_config(status["config"])
     webhook_table(config, name)  # report an unknown name before a missing listener
     if (base := _base_url(options, config, status)) is None:
@@ -123,10 +118,6 @@ def send(options: Options, name: str, event: str | None, body: BinaryIO | None) 
 
 
 webhook = click.Group("webhook", [add, send], help="Add a webhook source, or send one a delivery.")
-
-
-def _status(options: Options) -> messages.Status:
-    return call(options, lambda daemon: daemon.status())
 
 
 def _base_url(options: Options, config: "Config", status: messages.Status | None) -> str | None:

@@ -4,17 +4,16 @@ import base64
 from contextlib import suppress
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from harness.config.fields import (
-    CommandLine,
     Count,
     Dollars,
     FilePath,
     Listen,
     Name,
+    Program,
     Text,
-    anchor_program,
     one_of,
 )
 from harness.config.keymap import THEMES, keymap_faults
@@ -73,7 +72,7 @@ class DaemonTable(Table):
     """The most [runs at once](queue.md#runs-side-by-side), of all harnesses together."""
     max_cost_per_day: Dollars | None = None
     """A [budget](agents.md#budgets) in dollars, for all harnesses together."""
-    notify: Annotated[CommandLine, AfterValidator(anchor_program)] | None = None
+    notify: Program | None = None
     """A command that is run to [tell you of a problem](notify.md)."""
     watch_config: bool = True
     """[Reload](reload.md) when the files change."""

@@ -18,7 +18,7 @@ from harness.config.keys import Table
 from harness.config.outline import KeyPath, first_lines
 from harness.config.problems import ConfigError, Problem
 from harness.config.references import SOURCE_KINDS
-from harness.config.shell_habits import unsplit_commands
+from harness.config.shell_syntax import unsplit_commands
 from harness.model.errors import suggestion
 from harness.model.records import Json
 

@@ -16,14 +16,17 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from harness.config.files import read_env
+from harness.config.files import read_env, read_prompt
 from harness.model import units
+from harness.model.hosts import parse_host
 from harness.model.hours import Hours
 from harness.model.records import Json
 from harness.model.schedule import Schedule
 from harness.payloads.template import Template
 
 T = TypeVar("T")
+MAX_PROMPT_ARGUMENT = 128 * units.KIB - 1
+"""Linux caps one argument at 128 KiB, its closing NUL included."""
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """Of a harness, profile, project, pool or worker."""
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -107,40 +110,70 @@ def _not_blank(text: str) -> str:
     return _argument(text)
 
 
-def anchor(folder: Path, path: str) -> Path:
+def resolve_path(folder: Path, path: str) -> Path:
     return folder / os.path.expanduser(path)
 
 
 def _path(value: object, info: ValidationInfo) -> Path:
     if not isinstance(value, str):
         raise ValueError("expected a path, in quotes")
-    return anchor(load_context(info).folder, _not_blank(value))
+    return resolve_path(load_context(info).folder, _not_blank(value))
 
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def is_for_worker(info: ValidationInfo) -> bool:
+def _is_for_worker(info: ValidationInfo) -> bool:
     """A worker resolves paths and programs itself, so they must stay as they were written."""
     return "runs_on" in load_context(info).table
 
 
 def _run_path(value: object, info: ValidationInfo) -> Path:
     path = _path(value, info)
-    return Path(str(value)) if is_for_worker(info) else path
+    return Path(str(value)) if _is_for_worker(info) else path
 
 
 def _command_line(argv: list[str], info: ValidationInfo) -> list[str]:
     if not argv or not argv[0].strip():
         raise ValueError('expected a program and its arguments, as in ["make", "test"]')
-    return argv if is_for_worker(info) else [os.path.expanduser(argv[0]), *argv[1:]]
+    return argv if _is_for_worker(info) else [os.path.expanduser(argv[0]), *argv[1:]]
 
 
-def anchor_program(argv: list[str], info: ValidationInfo) -> list[str]:
+def resolve_program(argv: list[str], info: ValidationInfo) -> list[str]:
     """Resolve a program such as ./notify.sh against the folder of the file that names it."""
-    program = str(anchor(load_context(info).folder, argv[0])) if "/" in argv[0] else argv[0]
+    program = str(resolve_path(load_context(info).folder, argv[0])) if "/" in argv[0] else argv[0]
     return [program, *argv[1:]]
+
+
+def fit_in_argument(prompt: str) -> str:
+    if (size := len(prompt.encode())) > MAX_PROMPT_ARGUMENT:
+        raise ValueError(
+            f"the prompt is too long for one argument: {size:,} bytes, where the limit is "
+            f"{MAX_PROMPT_ARGUMENT:,}; shorten it, or use prompt_template_file, which goes on stdin"
+        )
+    return prompt
+
+
+def resolve_repository(folder: Path, origin: str) -> str:
+    # As git reads it: a colon before the first slash makes a URL or an scp-like address.
+    return origin if re.match(r"[^/]+:", origin) else str(resolve_path(folder, origin))
+
+
+def _repository(origin: str, info: ValidationInfo) -> str:
+    if re.match(r"(?i)[\w+]+://([^/:]*:[^/]*@|.*\?)|[\w+]*https?://[^/]*@", origin):
+        raise ValueError("must not hold credentials; give git a credential helper or an SSH key")
+    return origin if _is_for_worker(info) else resolve_repository(load_context(info).folder, origin)
+
+
+def checked_by(check: Callable[[Any], object]) -> AfterValidator:
+    """Keep the value as it is, unless `check` raises ValueError."""
+
+    def validate(value: T) -> T:
+        check(value)
+        return value
+
+    return AfterValidator(validate)
 
 
 def _name(text: str) -> str:
@@ -184,3 +217,10 @@ Listen = Annotated[units.Address, _from_text(units.parse_address)]
 ScheduleText = Annotated[Schedule, _from_text(Schedule.parse)]
 HoursText = Annotated[Hours, _from_text(Hours.parse)]
 TemplateText = Annotated[Template, _from_text(lambda text: Template.parse(_not_blank(text)))]
+HostText = Annotated[str, AfterValidator(lambda text: str(parse_host(text)))]
+Program = Annotated[CommandLine, AfterValidator(resolve_program)]
+"""A command that the daemon runs itself."""
+Prompt = Annotated[Text, AfterValidator(fit_in_argument)]
+PromptFile = Annotated[FilePath, checked_by(lambda path: fit_in_argument(read_prompt(path)))]
+TemplateFile = Annotated[FilePath, checked_by(lambda path: Template.parse(read_prompt(path)))]
+Repository = Annotated[Text, AfterValidator(_repository)]

@@ -11,7 +11,7 @@ from harness.config.model import AnySource
 from harness.config.problems import Problem
 from harness.config.program_table import ProgramTable
 from harness.config.raw_table import KeyProblems
-from harness.config.shell_habits import unexpanded_values
+from harness.config.shell_syntax import unexpanded_values
 
 
 def exposed_secrets(key: str, path: Path | None) -> KeyProblems:

@@ -5,24 +5,16 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.config import rules
+from harness.config import files, rules
 from harness.config.channel_table import ChannelTable, StdioChannelTable, channel_errors
 from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable, TuiTable
 from harness.config.document import Document
-from harness.config.fields import LoadContext, anchor
+from harness.config.fields import LoadContext, resolve_path
 from harness.config.file_warnings import EnvWarnings, exposed_secrets
-from harness.config.files import (
-    Fingerprint,
-    drop_ins,
-    fingerprint,
-    misnamed_drop_ins,
-    read_env,
-    read_text,
-)
 from harness.config.harness_table import HarnessTable
 from harness.config.model import AnySource, Config
-from harness.config.poll_table import PollTable
 from harness.config.problems import ConfigError, Hints, Problem
+from harness.config.program_table import PollTable
 from harness.config.references import SOURCE_KINDS, TriggerReferences
 from harness.config.webhook_table import WebhookTable, webhook_errors
 from harness.config.workers_table import FILE_KEYS, WorkersTable, workers_errors
@@ -62,7 +54,7 @@ class Loader:
         env_drafts: Mapping[Path, dict[str, str]] = {},
     ) -> None:
         """Drafts are read in place of their files, to check a change before it is saved."""
-        self.seen: dict[Path, Fingerprint] = {}
+        self.seen: dict[Path, files.Fingerprint] = {}
         """The fingerprint of each file that the result depends on, from just before it was read."""
         self._required = required
         self._drafts = drafts
@@ -99,7 +91,7 @@ class Loader:
             elif path == self._config.path and not self._required and not path.exists():
                 text = ""
             else:
-                text = read_text(path)
+                text = files.read_text(path)
         except ValueError as error:
             raise ConfigError.in_file(path, str(error)) from None
         document = Document(path, text, LoadContext(path.parent, self._env_files, self._read_env))
@@ -108,16 +100,16 @@ class Loader:
 
     def _watch(self, path: Path) -> None:
         if path not in self.seen:
-            self.seen[path] = fingerprint(path)
+            self.seen[path] = files.fingerprint(path)
 
     def _watch_named_files(self, document: Document, table: Json, *keys: str) -> None:
         for path in map(table.get, keys):
             if isinstance(path, str) and "\0" not in path:
-                self._watch(anchor(document.path.parent, path))
+                self._watch(resolve_path(document.path.parent, path))
 
     def _read_env(self, path: Path) -> dict[str, str]:
         self._watch(path)
-        return read_env(path)
+        return files.read_env(path)
 
     def _read_settings(self, main: Document) -> None:
         config, server = self._config, main.data.get("server", {})
@@ -144,21 +136,21 @@ class Loader:
     def _read_drop_ins(self, main: Document) -> None:
         match main.data:
             case {"server": {"harness_d": str(name)}} if name.strip() and "\0" not in name:
-                folder = anchor(main.path.parent, name)
+                folder = resolve_path(main.path.parent, name)
             case _:
                 return
         self._watch(folder)
         try:
-            files = {*drop_ins(folder), *(path for path in self._drafts if path.parent == folder)}
-            for path in misnamed_drop_ins(folder):
+            found = files.drop_ins(folder)
+            for path in files.misnamed_drop_ins(folder):
                 reason = f"{path} is not read; end its name in .toml, in lower case"
                 main.warn(("server",), "harness_d", reason)
         except OSError as error:
-            main.error(
-                ("server",), "harness_d", f"cannot list the folder {folder}: {error.strerror}"
-            )
+            reason = f"cannot list the folder {folder}: {error.strerror}"
+            main.error(("server",), "harness_d", reason)
             return
-        self._config.drop_ins = sorted(files - {main.path})
+        drafted = (path for path in self._drafts if path.parent == folder)
+        self._config.drop_ins = sorted({*found, *drafted} - {main.path})
         for path in self._config.drop_ins:
             try:
                 document = self._open(path)
@@ -198,10 +190,8 @@ class Loader:
             document.add_warnings(where, self._env_warnings.of_source(source))
 
     def _read_harnesses(self) -> None:
-        declared = self._declared_in(*_ANYWHERE)
-        references = TriggerReferences(
-            {reference: entry.table for reference, entry in declared.items()}
-        )
+        tables = {name: entry.table for name, entry in self._declared_in(*_ANYWHERE).items()}
+        references = TriggerReferences(tables)
         for reference, (document, where, table) in self._declared_in("harness").items():
             errors = chain(rules.harness_errors(table), references.errors(reference))
             if harness := document.validate(HarnessTable, where, table, errors):

@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.config.channel_table import ChannelTable, StdioChannelTable
 from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable, TuiTable
 from harness.config.harness_table import HarnessTable
-from harness.config.poll_table import PollTable
 from harness.config.problems import Problem
+from harness.config.program_table import PollTable
 from harness.config.webhook_table import WebhookTable
 from harness.config.workers_table import WorkersTable
 

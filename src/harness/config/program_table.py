@@ -1,11 +1,18 @@
-"""The keys of a source that is a program of the operator's: a poll, or a stdio channel."""
+"""`[poll.<name>]`, and the keys that it shares with a channel on stdin and stdout."""
 
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import AfterValidator, PrivateAttr, ValidationInfo, field_validator
+from pydantic import PrivateAttr, ValidationInfo, field_validator
 
-from harness.config.fields import CommandLine, FilePath, LoadContext, anchor_program, load_context
+from harness.config.fields import (
+    Duration,
+    FilePath,
+    LoadContext,
+    Program,
+    load_context,
+)
+from harness.config.keys import key
 from harness.config.source_table import SourceTable
 
 
@@ -17,7 +24,7 @@ class Launch(NamedTuple):
 
 
 class ProgramTable(SourceTable):
-    argv: Annotated[CommandLine, AfterValidator(anchor_program)]
+    argv: Program
     """The command. A program named `harness` is this installation."""
     env_file: FilePath | None = None
     """An env file for the command, laid over the daemon's environment. Harnesses do not get it."""
@@ -42,3 +49,21 @@ class ProgramTable(SourceTable):
     @property
     def env_files(self) -> list[Path]:
         return [self.env_file] if self.env_file else []
+
+
+class PollTable(ProgramTable):
+    """A source that is a command, run now and then."""
+
+    every: Duration = key("1m")
+    """The wait between the end of one poll and the start of the next. At least `"100ms"`."""
+    timeout: Duration = key("2m")
+    """How long one poll may take. At least `"100ms"`."""
+    backfill: bool = False
+    """Whether the first poll fires for what is there already."""
+
+    @field_validator("every", "timeout")
+    @classmethod
+    def _is_long_enough(cls, seconds: float) -> float:
+        if seconds < 0.1:
+            raise ValueError("must be at least 100ms")
+        return seconds

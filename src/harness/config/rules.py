@@ -4,11 +4,10 @@ import re
 
 from harness.agents import AGENTS
 from harness.agents.base import Agent
-from harness.config.harness_table import HarnessTable
+from harness.config.harness_table import WORKSPACE_KEYS, HarnessTable
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, keys_of
 from harness.config.problems import Hints
 from harness.config.raw_table import KeyProblems, is_triggered, keys_in, strings
-from harness.config.run_keys import WORKSPACE_KEYS
 from harness.config.source_table import FilterKeys
 from harness.model.records import Json
 

@@ -5,17 +5,11 @@ import re
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from harness.config import daemon_tables
 from harness.config.channel_table import ChannelTable, StdioChannelTable
-from harness.config.daemon_tables import (
-    DaemonTable,
-    ProfileTable,
-    ProjectTable,
-    ServerTable,
-    TuiTable,
-)
 from harness.config.harness_table import HarnessTable
 from harness.config.keys import Table
-from harness.config.poll_table import PollTable
+from harness.config.program_table import PollTable
 from harness.config.webhook_table import WebhookTable
 from harness.config.workers_table import WorkersTable
 from harness.model.records import Json
@@ -28,12 +22,12 @@ class ConfigFile(Table):
     webhook: dict[str, WebhookTable] | None = None
     poll: dict[str, PollTable] | None = None
     channel: dict[str, ChannelTable | StdioChannelTable] | None = None
-    server: ServerTable | None = None
-    daemon: DaemonTable | None = None
+    server: daemon_tables.ServerTable | None = None
+    daemon: daemon_tables.DaemonTable | None = None
     workers: WorkersTable | None = None
-    profile: dict[str, ProfileTable] | None = None
-    tui: TuiTable | None = None
-    project: ProjectTable | None = None
+    profile: dict[str, daemon_tables.ProfileTable] | None = None
+    tui: daemon_tables.TuiTable | None = None
+    project: daemon_tables.ProjectTable | None = None
 
 
 class _TomlSchema(GenerateJsonSchema):

@@ -1,15 +1,14 @@
 """`[workers]`: how the daemon reaches Temporal. `harness worker` takes the same keys as flags."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from harness.config.fields import FilePath, Name, Text
+from harness.config.fields import FilePath, Name, Text, checked_by
 from harness.config.files import read_text
 from harness.config.keys import Table
 from harness.config.raw_table import KeyProblems, keys_in
@@ -47,15 +46,7 @@ def read_pem(path: Path) -> bytes:
     return text.encode()
 
 
-def _readable_by(read: Callable[[Path], object]) -> AfterValidator:
-    def check(path: Path) -> Path:
-        read(path)
-        return path
-
-    return AfterValidator(check)
-
-
-_PemFile = Annotated[FilePath, _readable_by(read_pem)]
+_PemFile = Annotated[FilePath, checked_by(read_pem)]
 
 
 class WorkersTable(Table):
@@ -63,13 +54,13 @@ class WorkersTable(Table):
 
     temporal: str
     """The Temporal server's `HOST:PORT`."""
-    key_file: Annotated[FilePath, _readable_by(read_secret)]
+    key_file: Annotated[FilePath, checked_by(read_secret)]
     """A file with a secret of at least 32 characters, which every worker has too."""
     namespace: Text = "default"
     """The Temporal namespace."""
     tls: bool = False
     """Connect with TLS. An API key or any of the TLS files turns it on too."""
-    api_key_file: Annotated[FilePath, _readable_by(read_api_key)] | None = None
+    api_key_file: Annotated[FilePath, checked_by(read_api_key)] | None = None
     """A file with an API key for the server."""
     tls_ca_file: _PemFile | None = None
     """The certificate of a private authority."""

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.agents import AGENTS
+from harness.config.fields import fit_in_argument
 from harness.config.files import read_env, read_prompt
-from harness.config.run_keys import fit_in_argument
-from harness.config.shell_habits import why_not_found
+from harness.config.shell_syntax import why_not_found
 from harness.execution import output
 from harness.execution.plan import (
     Action,

@@ -8,7 +8,7 @@ from subprocess import DEVNULL, PIPE
 from harness import log
 from harness.config.files import write_atomically
 from harness.config.program_table import ProgramTable
-from harness.config.shell_habits import why_not_found
+from harness.config.shell_syntax import why_not_found
 from harness.execution.process import Child
 from harness.installation import resolve_harness
 from harness.model.errors import CannotStart

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.config.fields import anchor
-from harness.config.run_keys import anchor_repository
+from harness.config.fields import resolve_path, resolve_repository
 from harness.execution.plan import CloneRepository, Plan, RunProgram, Step
 from harness.execution.resolve import inline_prompt
 
@@ -22,15 +21,15 @@ def localize(plan: Plan, folder: Path, private: Sequence[Path], homes: Path) -> 
     if sandbox := plan.sandbox:
         sandbox = replace(
             sandbox,
-            read=_anchored(folder, sandbox.read),
-            write=_anchored(folder, sandbox.write),
-            private=[*_anchored(folder, sandbox.private), *private],
+            read=_resolve_paths(folder, sandbox.read),
+            write=_resolve_paths(folder, sandbox.write),
+            private=[*_resolve_paths(folder, sandbox.private), *private],
             home=sandbox.home and homes / f"{plan.ref.harness}.{sandbox.home.name}",
         )
     return replace(
         plan,
         steps=[_localize_step(step, plan, folder) for step in plan.steps],
-        workdir=plan.workdir and anchor(folder, str(plan.workdir)),
+        workdir=plan.workdir and resolve_path(folder, str(plan.workdir)),
         config_folder=folder,
         sandbox=sandbox,
     )
@@ -44,10 +43,10 @@ def _localize_step(step: Step, plan: Plan, folder: Path) -> Step:
                 program = str(folder / program)
             action = RunProgram([program, *arguments])
         case CloneRepository(origin):
-            action = CloneRepository(anchor_repository(folder, origin))
-    env_files = {key: _anchored(folder, paths) for key, paths in step.env_files.items()}
+            action = CloneRepository(resolve_repository(folder, origin))
+    env_files = {key: _resolve_paths(folder, paths) for key, paths in step.env_files.items()}
     return replace(step, action=action, env_files=env_files)
 
 
-def _anchored(folder: Path, paths: Sequence[Path]) -> list[Path]:
-    return [anchor(folder, str(path)) for path in paths]
+def _resolve_paths(folder: Path, paths: Sequence[Path]) -> list[Path]:
+    return [resolve_path(folder, str(path)) for path in paths]

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.agents import AGENTS
 from harness.config.files import read_env
 from harness.config.harness_table import HarnessTable
-from harness.config.shell_habits import why_not_found
+from harness.config.shell_syntax import why_not_found
 from harness.daemon.doctor.finding import Finding
 from harness.execution.plan import Phase, Place, RunRef
 from harness.execution.planner import RunFacts, plan_resident, plan_run

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import count
 
 from harness import log
-from harness.config.poll_table import PollTable
+from harness.config.program_table import PollTable
 from harness.model.errors import CannotStart, InvalidEvent, Unavailable
 from harness.model.pacing import RECONNECT_CEILING
 from harness.model.text import one_line

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness.config.fields import anchor
+from harness.config.fields import resolve_path
 from harness.config.files import Assignment, assignments
 from harness.config.problems import Problem
 from harness.config.raw_table import KeyProblems, keys_in
@@ -46,9 +46,9 @@ def unsplit_commands(table: Json, folder: Path) -> KeyProblems:
     """Commands such as ["/bin/echo hello"], in a table that is otherwise valid."""
     commands = [(key, table[key]) for key in keys_in(table, *_COMMAND_KEYS)]
     commands += [(key, step) for key in keys_in(table, *_STEP_KEYS) for step in table[key]]
-    folders = folder, anchor(folder, table.get("workdir", "."))
+    folders = folder, resolve_path(folder, table.get("workdir", "."))
     for key, (program, *arguments) in commands:
-        if " " in program and not any(os.path.exists(anchor(f, program)) for f in folders):
+        if " " in program and not any(os.path.exists(resolve_path(f, program)) for f in folders):
             words = program.split()
             with suppress(ValueError):
                 words = shlex.split(program) if len(program) <= _MAX_SHLEX_LENGTH else words
