@@ -27,9 +27,11 @@ from harness.config.webhook_table import WebhookTable
 from harness.config.workers_table import WorkersTable
 from harness.schemes import SCHEMES
 from scripts.config_reference import filled
+from tests.support.examples import complete, config_examples
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
+EXAMPLES = config_examples()
 SCHEMA = Draft4Validator(json_schema())
 TABLES = {
     "[harness.<name>]": [HarnessTable],
@@ -100,29 +102,15 @@ async def test_the_schema_verb_prints_a_valid_schema(home):
     assert printed == SCHEMA.schema
 
 
-def configs_in(text):
-    """A block of the docs as whole configs. It may be an excerpt, with no table heading."""
-    lines = text.splitlines()
-    is_one_key_in_many_forms = len({line.partition("=")[0] for line in lines}) == 1
-    for config in map(tomllib.loads, lines if is_one_key_in_many_forms else [text]):
-        if config.keys() <= ConfigFile.model_fields.keys():
-            yield config
-        elif config.keys() <= WebhookTable.model_fields.keys():
-            yield {"webhook": {"excerpt": config}}
-        else:
-            yield {"harness": {"excerpt": config}}
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_schema_takes_every_config_in_the_docs(home, name):
+    SCHEMA.validate(complete(home, EXAMPLES[name]))
 
 
-def test_the_schema_takes_every_config_in_the_docs_and_those_of_past_releases():
-    pages = [path.read_text("utf-8") for path in (ROOT / "README.md", *DOCS.glob("*.md"))]
-    blocks = re.findall(r"(?s)```toml\n(.*?)```", "".join(pages))
-    files = [*DOCS.rglob("*.toml"), *(ROOT / "tests/fixtures/released").rglob("harness.toml")]
-    assert len(blocks) > 20
-    assert len(files) > 2
-    for text in blocks + [path.read_text("utf-8") for path in files]:
-        for config in configs_in(text):
-            errors = [e.message for e in SCHEMA.iter_errors(config) if e.validator != "required"]
-            assert errors == [], text
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_the_schema_takes_the_configs_of_past_releases(release):
+    config = ROOT / "tests/fixtures/released" / release / "config/harness.toml"
+    SCHEMA.validate(tomllib.loads(config.read_text(encoding="utf-8")))
 
 
 def test_the_schema_takes_each_default_and_example_that_it_offers():
