@@ -24,7 +24,7 @@ from harness.execution.plan import (
     Step,
 )
 from harness.execution.sandbox.bubblewrap import Sandbox
-from harness.execution.script import CommandStep, Limits, RunPaths, Script, ScriptStep
+from harness.execution.script import CommandStep, Limits, RunFilePaths, Script, ScriptStep
 from harness.execution.terminal import STOP_GRACE, Command
 from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
@@ -68,7 +68,7 @@ class Resolver:
         self._plan = plan
         self._folder = folder
         self._environ = environ
-        self._paths = RunPaths(
+        self._paths = RunFilePaths(
             log=str(folder.log(run_id)),
             shim=shim_folder(folder, run_id),
             result=f"{folder.path}/{run_id}.result.txt",

@@ -9,7 +9,7 @@ from harness.execution.terminal import Command
 from harness.model.records import Outcome
 
 
-class RunPaths(NamedTuple):
+class RunFilePaths(NamedTuple):
     """None for a file that the run does not have. Strings pickle faster than Paths."""
 
     log: str
@@ -63,7 +63,7 @@ ScriptStep = CommandStep | RenderPrompt | SeedFiles
 
 class Script(NamedTuple):
     plan: Plan
-    paths: RunPaths
+    paths: RunFilePaths
     limits: Limits
     work: Sequence[ScriptStep]
     publish: Sequence[CommandStep]

@@ -11,7 +11,7 @@ from harness.agents import AGENTS
 from harness.execution.plan import Plan
 from harness.execution.sandbox.installs import SYSTEM, install_of, is_within
 from harness.execution.sandbox.proxy import PORT
-from harness.execution.script import MountSources, Network, RunPaths
+from harness.execution.script import MountSources, Network, RunFilePaths
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
 from harness.model.hosts import parse_host
@@ -50,7 +50,7 @@ class Sandbox:
     def __init__(
         self,
         plan: Plan,
-        paths: RunPaths,
+        paths: RunFilePaths,
         cwd: str,
         environ: Mapping[str, str],
         from_env_files: Mapping[str, str],

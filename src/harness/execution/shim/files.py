@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.execution.logfile import LogFile
 from harness.execution.plan import RenderPrompt
-from harness.execution.script import MountSources, RunPaths
+from harness.execution.script import MountSources, RunFilePaths
 from harness.model.errors import CannotStart, InvalidEvent
 from harness.model.text import plural
 from harness.paths import private_opener
@@ -32,7 +32,7 @@ def _as_cannot_start() -> Iterator[None]:
 
 
 @_as_cannot_start()
-def prepare(paths: RunPaths, mount_sources: MountSources | None) -> None:
+def prepare(paths: RunFilePaths, mount_sources: MountSources | None) -> None:
     if paths.workspace:
         os.mkdir(paths.workspace, 0o700)
     if mount_sources:
@@ -43,7 +43,7 @@ def prepare(paths: RunPaths, mount_sources: MountSources | None) -> None:
 
 
 @_as_cannot_start()
-def render_prompt(paths: RunPaths, action: RenderPrompt, log: LogFile) -> None:
+def render_prompt(paths: RunFilePaths, action: RenderPrompt, log: LogFile) -> None:
     assert action.template, "its file is read before the script is sent"
     assert paths.prompt
     text, missing = action.template.render(_read_event(paths))
@@ -53,7 +53,7 @@ def render_prompt(paths: RunPaths, action: RenderPrompt, log: LogFile) -> None:
 
 
 @_as_cannot_start()
-def seed_workspace(paths: RunPaths, log: LogFile) -> None:
+def seed_workspace(paths: RunFilePaths, log: LogFile) -> None:
     if paths.workspace and (event := _read_event(paths)):
         seeds = declared_seeds(event.payload)
         write_seeds(Path(paths.workspace), seeds)
@@ -61,7 +61,7 @@ def seed_workspace(paths: RunPaths, log: LogFile) -> None:
 
 
 @_as_cannot_start()
-def write_result(paths: RunPaths, answer: str | None, log: LogFile, *, required: bool) -> None:
+def write_result(paths: RunFilePaths, answer: str | None, log: LogFile, *, required: bool) -> None:
     """Also removes anything but a plain file, so that no reader follows a link made by the run."""
     path = Path(paths.result)
     if os.path.lexists(path):
@@ -105,7 +105,7 @@ def _write_without_following(root: Path, path: Path, content: bytes) -> None:
             file.write(content)
 
 
-def _read_event(paths: RunPaths) -> Event | None:
+def _read_event(paths: RunFilePaths) -> Event | None:
     return Event.parse(Path(paths.event).read_bytes()) if paths.event else None
 
 
