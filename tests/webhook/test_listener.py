@@ -10,7 +10,7 @@ import pytest
 
 from harness.model.errors import HarnessError
 from harness.model.units import Address
-from harness.sources.webhook import server
+from harness.sources.webhook import acceptor, server
 from tests.support.home import until
 from tests.support.tables import LISTEN, job, webhook
 from tests.support.tls import tls_listener
@@ -27,7 +27,7 @@ HEALTHZ = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 
 
 def connections(rig):
-    return rig.daemon.listeners.webhooks._connections()
+    return list(rig.daemon.listeners.webhooks._shared.connections)
 
 
 async def answering(rig, count):
@@ -245,7 +245,7 @@ async def test_the_65th_request_at_once_gets_503_and_idle_connections_take_no_sl
 
 
 async def test_past_the_cap_on_connections_the_longest_stalled_makes_way(rig, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(acceptor, "MAX_CONNECTIONS", 2)
     await rig.serve()
     async with wire(rig.url) as oldest:
         await until(lambda: connections(rig))

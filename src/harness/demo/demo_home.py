@@ -21,7 +21,7 @@ from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import signed_delivery
 from harness.store.folder import write_private
 
-_PROGRAMS = ("agent.py", "pull_requests.toml", "commands.py")
+_PROGRAMS = ("agent.py", "pull_requests.toml")
 _CONFIG = """\
 [server]
 webhook_listen = "127.0.0.1:0"
@@ -30,7 +30,7 @@ webhook_listen = "127.0.0.1:0"
 description = "Pull requests from a make-believe forge"
 verify = "github"
 env_file = "hooks.env"
-secret = "${{FORGE_SECRET}}"
+secret = "${FORGE_SECRET}"
 events = ["pull_request", "issue_comment"]
 subject = "auto"
 rate_limit = "600/m"
@@ -41,16 +41,16 @@ harness = "claude-code"
 prompt = "Review the pull request in $HARNESS_EVENT_FILE."
 triggers = ["webhook.forge"]
 events = ["pull_request"]
-match = {{ action = ["opened", "synchronize"] }}
+match = { action = ["opened", "synchronize"] }
 """
 
 
 @contextmanager
 def demo_home(more_config: str = "") -> Iterator[Settings]:
-    """`more_config` continues the table of `review`. `{python}` stands for this interpreter."""
+    """`more_config` continues the table of `review`."""
     with tempfile.TemporaryDirectory(prefix="harness-demo-") as name:
-        home, python = Path(name), json.dumps(sys.executable, ensure_ascii=False)
-        write_private(home / "harness.toml", (_CONFIG + more_config).format(python=python).encode())
+        home = Path(name)
+        write_private(home / "harness.toml", (_CONFIG + more_config).encode())
         write_private(
             home / "hooks.env", f"FORGE_SECRET={SCHEMES['github'].new_secret()}\n".encode()
         )

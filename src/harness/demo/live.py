@@ -19,7 +19,7 @@ from harness.protocol.client import connect
 
 _CONFIG = """\
 concurrency = 4
-queue_key = "{{{{trigger_event.payload.number}}}}"
+queue_key = "{{trigger_event.payload.number}}"
 keep_runs = 200
 
 [harness.fix]
@@ -42,14 +42,17 @@ subject = "auto"
 [harness.triage]
 description = "Answers each doorbell"
 harness = "command"
-argv = [{python}, "commands.py", "triage"]
+argv = ["sh", "-c", "echo Labelling new issues...; sleep 2; echo Done."]
 triggers = ["channel.todos"]
 catch_up = true
 
 [harness.backup]
 description = "On a schedule; fails every other time"
 harness = "command"
-argv = [{python}, "commands.py", "backup"]
+argv = ["sh", "-c", '''
+  echo Copying the database...; sleep 1
+  if [ $((HARNESS_RUN_ID % 2)) = 1 ]; then echo The backup volume is not mounted.; exit 3; fi
+  echo Copied.''']
 schedule = "@every 20s"
 """
 

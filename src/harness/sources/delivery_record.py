@@ -53,16 +53,9 @@ class DeliveryRecord(NamedTuple):
             source=self.source,
             decision=self.decision or "unavailable",
         )
-        if self.event is not None:
-            view["event"] = self.event
-        if self.event_id is not None:
-            view["event_id"] = self.event_id
-        if self.subject is not None:
-            view["subject"] = self.subject
-        if self.filter is not None:
-            view["filter"] = self.filter
-        if self.message is not None:
-            view["message"] = self.message
+        for field in ("event", "event_id", "subject", "filter", "message"):
+            if (value := getattr(self, field)) is not None:
+                view[field] = value
         if self.accepted:
             view["firings"] = [_status(decision) for decision in self.accepted.decisions]
         return view

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from pydantic import TypeAdapter
+
 from harness.execution.plan import RunRef
 from harness.model.records import Outcome
 from harness.store.notes import Notes
@@ -25,11 +27,7 @@ class Assignment:
 
     @classmethod
     def stored(cls, notes: Notes) -> list[Self]:
-        assignments = []
-        for note in notes.notes(_TOPIC).values():
-            typed = {"ref": RunRef(*note["ref"]), "stop": note["stop"] and Outcome(note["stop"])}
-            assignments.append(cls(**note | typed))
-        return assignments
+        return [TypeAdapter(cls).validate_python(note) for note in notes.notes(_TOPIC).values()]
 
     def save(self, notes: Notes) -> None:
         """Raises Unavailable."""

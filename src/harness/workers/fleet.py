@@ -75,7 +75,7 @@ class Fleet:
         except Unavailable as error:  # the next daemon would not know where it runs
             handle.end_locally(Ending(Outcome.FAILED, now, error=str(error), agent_started=False))
         else:
-            run = self._remote_run(handle)
+            run = RemoteRun(handle, self.registry, self._calls, self._engine.clock)
             self._follow(run, self._starts.spawn("start on a worker", run.start(plan, ready)))
         return handle
 
@@ -109,10 +109,7 @@ class Fleet:
                 handle.stop(Outcome.INTERRUPTED)
         else:
             handle.recorded.set()
-        self._follow(self._remote_run(handle))
-
-    def _remote_run(self, handle: RemoteHandle) -> RemoteRun:
-        return RemoteRun(handle, self.registry, self._calls, self._engine.clock)
+        self._follow(RemoteRun(handle, self.registry, self._calls, self._engine.clock))
 
     def _follow(self, run: RemoteRun, starting: Awaitable[None] | None = None) -> None:
         handle, assignment = run.handle, run.handle.assignment

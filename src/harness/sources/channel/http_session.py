@@ -10,21 +10,8 @@ import httpx
 from harness.clock import Clock
 from harness.config.channel_table import ChannelTable
 from harness.model.records import Json
-from harness.sources.channel import messages, responses
-from harness.sources.channel.errors import (
-    AuthenticationFailed,
-    ChannelError,
-    NotRecorded,
-    ProtocolViolation,
-    RequestRefused,
-    ServerBusy,
-    SessionExpired,
-    SessionForgotten,
-    StreamEmpty,
-    StreamEnded,
-    StreamRefused,
-    Unreachable,
-)
+from harness.sources.channel import errors, messages, responses
+from harness.sources.channel.errors import ChannelError
 from harness.sources.channel.session import ChannelHandler, Session
 from harness.sources.channel.sse import Dropped, EventParser
 from harness.sources.channel.transport import Transport, keep_alive
@@ -67,7 +54,7 @@ class HttpSession(Session):
                 on_open()
                 parser = EventParser(self._last_event_id)
                 await self._read(response, parser)
-        except (StreamEnded, Unreachable) as error:
+        except (errors.StreamEnded, errors.Unreachable) as error:
             if parser:
                 if parser.retry is not None:
                     self._retry = parser.retry
@@ -88,7 +75,7 @@ class HttpSession(Session):
     async def _resume(self, stack: AsyncExitStack) -> httpx.Response:
         try:
             return await self._open_stream(stack, self._last_event_id)
-        except (RequestRefused, StreamRefused, ServerBusy) as error:
+        except (errors.RequestRefused, errors.StreamRefused, errors.ServerBusy) as error:
             if self._session_error or self._last_event_id is None or error.retry_after is not None:
                 raise
         # A server that keeps no events may refuse to resume at all.
@@ -101,10 +88,12 @@ class HttpSession(Session):
         async with self._request_timeout(step):
             response = await stack.enter_async_context(self._request(step, "GET", None, resume))
         if not responses.is_stream(response):
-            kind = SessionForgotten if self._has_streamed else ProtocolViolation
+            kind = errors.SessionForgotten if self._has_streamed else errors.ProtocolViolation
             raise kind(f"{step} failed: the answer to GET is not {responses.EVENT_STREAM}")
         if response.headers.get("content-encoding", "identity").lower() != "identity":
-            raise ProtocolViolation(f"{step} failed: it is compressed, which was not asked for")
+            raise errors.ProtocolViolation(
+                f"{step} failed: it is compressed, which was not asked for"
+            )
         return response
 
     async def _read(self, response: httpx.Response, parser: EventParser) -> None:
@@ -126,9 +115,11 @@ class HttpSession(Session):
         if self._session_error:
             raise self._session_error
         if reopened and parser.ended_in_error:
-            raise SessionForgotten(_FORGOTTEN)
+            raise errors.SessionForgotten(_FORGOTTEN)
         received = received or parser.last_id != resumed_from or parser.retry is not None
-        raise (StreamEnded if received else StreamEmpty)("the server closed the stream")
+        raise (errors.StreamEnded if received else errors.StreamEmpty)(
+            "the server closed the stream"
+        )
 
     async def _handle_event(
         self, event: bytes | Dropped, event_id: str | None, *, reopened: bool
@@ -138,11 +129,11 @@ class HttpSession(Session):
         batch = list(messages.read(event)) if isinstance(event, bytes) else [event]
         for index, message in enumerate(batch):
             if reopened and isinstance(message, messages.Failure):
-                raise SessionForgotten(_FORGOTTEN)
+                raise errors.SessionForgotten(_FORGOTTEN)
             # So that what was recorded just before a failure does not fire again when resent.
             identity = f"{self._scope} {index} {event_id}".encode() if can_be_resent else b""
             if not await self._handle(message, identity) and can_be_resent:
-                raise NotRecorded("a notification could not be recorded; check the disk")
+                raise errors.NotRecorded("a notification could not be recorded; check the disk")
         self._last_event_id = event_id
         return any(
             isinstance(item, messages.Notification | messages.ServerRequest) for item in batch
@@ -167,9 +158,9 @@ class HttpSession(Session):
                 yield response
                 return
             error = responses.refusal(step, response, self._clock.now())
-            if message is messages.INITIALIZE and isinstance(error, RequestRefused):
+            if message is messages.INITIALIZE and isinstance(error, errors.RequestRefused):
                 await responses.check_for_version_refusal(response)
-            if isinstance(error, SessionExpired | AuthenticationFailed):
+            if isinstance(error, errors.SessionExpired | errors.AuthenticationFailed):
                 self._session_error = error
                 if self._reading and not self._reading.expired():
                     self._reading.reschedule(0)

@@ -2,22 +2,12 @@
 
 import asyncio
 import random
-from typing import Protocol
 
 from harness import log
 from harness.clock import Clock
 from harness.model.pacing import RECONNECT_CEILING, reconnect_backoff
-from harness.sources.channel.errors import (
-    ChannelError,
-    NotRecorded,
-    PeerClosed,
-    RequestRefused,
-    ServerBusy,
-    SessionForgotten,
-    StreamEmpty,
-    StreamEnded,
-    Unreachable,
-)
+from harness.sources.channel import errors
+from harness.sources.channel.errors import ChannelError
 from harness.sources.channel.session import ChannelHandler, Session
 
 IDLE_CUT_SECONDS = 30
@@ -28,18 +18,12 @@ MAX_REJECTIONS = 5
 REJECTED_WITHIN = 2
 SHORTEST_WAIT, LONGEST_WAIT = 1, 3600
 """The bounds on a wait that the server asks for."""
-_RESUMABLE = (Unreachable, StreamEnded, ServerBusy, NotRecorded)
+_RESUMABLE = (errors.Unreachable, errors.StreamEnded, errors.ServerBusy, errors.NotRecorded)
 """After these the session may still be alive, with events to resume."""
 
 
-class ListenerHandler(ChannelHandler, Protocol):
-    def new_session(self) -> Session: ...
-    def on_open(self) -> None: ...
-    def on_lost(self, error: ChannelError, *, reopening: bool) -> None: ...
-
-
 class Listener:
-    def __init__(self, handler: ListenerHandler, clock: Clock) -> None:
+    def __init__(self, handler: ChannelHandler, clock: Clock) -> None:
         self._handler = handler
         self._clock = clock
         self._session: Session | None = None
@@ -88,9 +72,9 @@ class Listener:
             if self._session:
                 try:
                     await self._session.listen(self._opened)
-                except RequestRefused as error:
+                except errors.RequestRefused as error:
                     if self._opened_at is not None:
-                        if not isinstance(error, SessionForgotten):
+                        if not isinstance(error, errors.SessionForgotten):
                             raise
                         self._opened_at = None
                         self._handler.on_lost(error, reopening=True)
@@ -125,14 +109,17 @@ class Listener:
 
 def _is_rejection(error: ChannelError, lasted: float) -> bool:
     """Whether the server was reachable, but refused or ended the stream at once."""
-    return isinstance(error, ServerBusy | PeerClosed | StreamEmpty) and lasted < REJECTED_WITHIN
+    return (
+        isinstance(error, errors.ServerBusy | errors.PeerClosed | errors.StreamEmpty)
+        and lasted < REJECTED_WITHIN
+    )
 
 
 def _is_routine(error: ChannelError, lasted: float) -> bool:
     """Whether a proxy cut an idle stream, or the server closed it and asked us to reconnect."""
-    if error.needs_operator or isinstance(error, NotRecorded):
+    if error.needs_operator or isinstance(error, errors.NotRecorded):
         return False
-    reconnect_requested = isinstance(error, StreamEnded) and error.retry_after is not None
+    reconnect_requested = isinstance(error, errors.StreamEnded) and error.retry_after is not None
     return reconnect_requested or lasted >= IDLE_CUT_SECONDS
 
 

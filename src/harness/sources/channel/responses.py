@@ -8,16 +8,8 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from harness.payloads.lookup import media_type
-from harness.sources.channel import messages
-from harness.sources.channel.errors import (
-    AuthenticationFailed,
-    ChannelError,
-    ProtocolViolation,
-    RequestRefused,
-    ServerBusy,
-    SessionExpired,
-    StreamRefused,
-)
+from harness.sources.channel import errors, messages
+from harness.sources.channel.errors import ChannelError
 from harness.sources.channel.sse import MAX_EVENT, EventParser
 
 SESSION_ID = "Mcp-Session-Id"
@@ -29,20 +21,22 @@ def refusal(step: str, response: httpx.Response, now: datetime) -> ChannelError:
     failed, status, request = f"{step} failed: the server", response.status_code, response.request
     match status:
         case 401 | 403:
-            return AuthenticationFailed(
+            return errors.AuthenticationFailed(
                 f"{failed} refused the credentials (HTTP {status}); check headers and env_file"
             )
         case 404 if SESSION_ID in request.headers:
-            return SessionExpired(f"{failed} does not know the session (HTTP 404)")
+            return errors.SessionExpired(f"{failed} does not know the session (HTTP 404)")
         case 405 if request.method == "GET":
-            return StreamRefused(f"{failed} offers no GET stream (HTTP 405), so it cannot notify")
+            return errors.StreamRefused(
+                f"{failed} offers no GET stream (HTTP 405), so it cannot notify"
+            )
         case 404 | 405:
-            return RequestRefused(f"{failed} answered HTTP {status}; check url")
+            return errors.RequestRefused(f"{failed} answered HTTP {status}; check url")
         case 429 | 502 | 503 | 504:
-            busy = ServerBusy(f"{failed} is busy or down (HTTP {status})")
+            busy = errors.ServerBusy(f"{failed} is busy or down (HTTP {status})")
             busy.retry_after = _seconds_until(response.headers.get("retry-after", ""), now)
             return busy
-    return RequestRefused(f"{failed} answered HTTP {status}")
+    return errors.RequestRefused(f"{failed} answered HTTP {status}")
 
 
 def _seconds_until(retry_after: str, now: datetime) -> float | None:
@@ -63,7 +57,7 @@ def session_headers(response: httpx.Response) -> dict[str, str]:
     headers = {}
     if session_id := response.headers.get(SESSION_ID):
         if not re.fullmatch(r"[!-~]{1,1024}", session_id):
-            raise ProtocolViolation(
+            raise errors.ProtocolViolation(
                 "initialize failed: the session ID is not 1 to 1,024 visible ASCII characters"
             )
         headers[SESSION_ID] = session_id
@@ -82,13 +76,13 @@ async def negotiated_version(response: httpx.Response) -> str:
     async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > MAX_EVENT:
-            raise ProtocolViolation("initialize failed: the answer is over 1 MiB")
+            raise errors.ProtocolViolation("initialize failed: the answer is over 1 MiB")
         for event in parser.feed(chunk) if is_stream(response) else ():
             if isinstance(event, bytes) and (version := messages.negotiated_version(event)):
                 return version
     if version := messages.negotiated_version(bytes(body)):
         return version
-    raise ProtocolViolation("initialize failed: the answer is not MCP; check url")
+    raise errors.ProtocolViolation("initialize failed: the answer is not MCP; check url")
 
 
 async def check_for_version_refusal(refused: httpx.Response) -> None:

@@ -1,6 +1,7 @@
 """Accepting connections. asyncio's own server would let TLS handshakes pile up without limit."""
 
 import asyncio
+import resource
 import socket
 import ssl
 from collections.abc import Callable
@@ -9,8 +10,15 @@ from contextlib import suppress
 from harness.sources.webhook.protocol import HEADER_TIMEOUT
 from harness.tasks import Tasks
 
+MAX_CONNECTIONS = 2048
 MAX_HANDSHAKES = 512
 _ACCEPTS_AT_ONCE = 64
+
+
+def connection_cap() -> int:
+    """A quarter of the descriptors, so that two full listeners still leave room for runs."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return MAX_CONNECTIONS if limit == resource.RLIM_INFINITY else min(MAX_CONNECTIONS, limit // 4)
 
 
 class Acceptor:
@@ -19,12 +27,10 @@ class Acceptor:
         listener: socket.socket,
         tls: ssl.SSLContext | None,
         new_protocol: Callable[[], asyncio.Protocol],
-        connection_cap: Callable[[], int],
     ) -> None:
         self._listener = listener
         self._tls = tls
         self._new_protocol = new_protocol
-        self._connection_cap = connection_cap
         self._tasks = Tasks()
         self._handshakes: dict[asyncio.Task[None], None] = {}
         """Oldest first."""
@@ -49,7 +55,7 @@ class Acceptor:
 
     def _accept(self) -> None:
         # These hold descriptors too, before the server counts them as connections.
-        max_handshakes = min(MAX_HANDSHAKES, self._connection_cap() // 4 + 1)
+        max_handshakes = min(MAX_HANDSHAKES, connection_cap() // 4 + 1)
         for _ in range(min(_ACCEPTS_AT_ONCE, max_handshakes // 4 + 1)):
             try:
                 connection, _ = self._listener.accept()

@@ -1,6 +1,7 @@
 """One webhook source: from a request's headers and body to its answer."""
 
 import asyncio
+import math
 from collections import Counter
 from datetime import datetime
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from harness.config.webhook_table import WebhookTable
 from harness.model.errors import Unavailable
 from harness.model.refusals import Refusal
 from harness.model.text import plural
+from harness.model.units import Rate
 from harness.payloads.body import BodyTooLarge
 from harness.payloads.filters import name_refusal
 from harness.payloads.seeds import InvalidSeeds, SeedsTooLarge, declared_seeds
@@ -39,7 +41,23 @@ from harness.sources.webhook.responses import (
     UNAVAILABLE,
     JsonResponse,
 )
-from harness.sources.webhook.token_bucket import TokenBucket
+
+
+class TokenBucket:
+    def __init__(self, rate: Rate, now: float) -> None:
+        self.rate = rate
+        self._tokens = float(rate.tokens)
+        self._filled_at = now
+
+    def seconds_until_token(self, now: float) -> int:
+        """Zero when there is one to spend."""
+        per_second = self.rate.tokens / self.rate.seconds
+        self._tokens = min(self.rate.tokens, self._tokens + (now - self._filled_at) * per_second)
+        self._filled_at = now
+        return max(0, math.ceil(round((1 - self._tokens) / per_second, 9)))
+
+    def spend(self) -> None:
+        self._tokens -= 1
 
 
 class WebhookSource(Source):

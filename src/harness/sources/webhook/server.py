@@ -1,7 +1,6 @@
 """An HTTP server on the daemon's own loop, for the webhook listener and for metrics."""
 
 import os
-import resource
 import socket
 import ssl
 from contextlib import suppress
@@ -12,11 +11,10 @@ from starlette.types import ASGIApp
 from harness.clock import Clock
 from harness.model.errors import CannotStart
 from harness.model.units import Address
-from harness.sources.webhook.acceptor import Acceptor
+from harness.sources.webhook.acceptor import MAX_CONNECTIONS, Acceptor, connection_cap
 from harness.sources.webhook.protocol import Connection, ListenerState
 from harness.sources.webhook.rejections import Rejections
 
-MAX_CONNECTIONS = 2048
 SHUTDOWN_GRACE = 5
 
 _SECURITY_HEADERS = (
@@ -27,12 +25,6 @@ _SECURITY_HEADERS = (
     b"cache-control: no-store\r\n"
 )
 _TLS_ONLY_HEADER = b"strict-transport-security: max-age=31536000\r\n"
-
-
-def connection_cap() -> int:
-    """A quarter of the descriptors, so that two full listeners still leave room for runs."""
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return MAX_CONNECTIONS if limit == resource.RLIM_INFINITY else min(MAX_CONNECTIONS, limit // 4)
 
 
 def bind(address: Address, setting: str) -> socket.socket:
@@ -77,7 +69,7 @@ class HttpServer:
         self._clock = clock
         headers = _SECURITY_HEADERS + (_TLS_ONLY_HEADER if tls else b"")
         self._shared = ListenerState(app, headers, clock.monotonic, self.rejections)
-        self._acceptor = Acceptor(listener, tls, self._new_connection, connection_cap)
+        self._acceptor = Acceptor(listener, tls, self._new_connection)
 
     async def start(self) -> None:
         self._acceptor.resume()
@@ -85,7 +77,7 @@ class HttpServer:
     def tick(self) -> None:
         self._acceptor.resume()
         now = self._clock.monotonic()
-        for connection in self._connections():
+        for connection in list(self._shared.connections):
             if connection.overdue(now):
                 if not connection.between_requests:
                     self.rejections.note("too_slow", connection.client)
@@ -94,12 +86,12 @@ class HttpServer:
     async def close(self) -> None:
         """Accept no more, and give the requests in flight a moment to finish."""
         await self._acceptor.close()
-        for connection in self._connections():
+        for connection in list(self._shared.connections):
             connection.shutdown()
         with suppress(TimeoutError):
             async with self._clock.timeout(SHUTDOWN_GRACE):
                 await self._shared.answered()
-        for connection in self._connections():
+        for connection in list(self._shared.connections):
             connection.abort()
         await self._shared.answered()
         self.rejections.log.flush()
@@ -114,6 +106,3 @@ class HttpServer:
             if not longest.between_requests:
                 self.rejections.note("too_many_connections", longest.client)
             longest.abort()
-
-    def _connections(self) -> list[Connection]:
-        return list(self._shared.connections)
