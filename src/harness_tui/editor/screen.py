@@ -45,8 +45,8 @@ class Editor(CockpitScreen):
         self._file_row = ChoiceRow(_FILE._replace(choices=files), files[0])
         others = (v["name"] for v in state.harnesses.values() if v["triggered"])
         sources = [*state.sources, *(f"harness.{name}" for name in others if name != harness)]
-        first = [] if harness else [self._name_row, self._file_row]
-        self._form = KeysForm(opened.get("table", {}), sources, first)
+        top_rows = [] if harness else [self._name_row, self._file_row]
+        self._form = KeysForm(opened.get("table", {}), sources, top_rows)
         self._form.border_title = text(f"[harness.{harness or 'NAME'}]")
         self._tabs = {title: Tab(title, id=title) for title in TABS}
         self._preview_text, self._toml = Static(), Static(id="toml")
@@ -146,28 +146,27 @@ class Editor(CockpitScreen):
 
     async def _preview(self) -> bool:
         """Show what saving would do, and return whether it may be tried."""
-        name, table, field_errors = (
-            self._typed_name,
-            self._form.table(),
-            self._form.read().field_errors,
-        )
+        name, table = self._typed_name, self._form.table()
+        field_errors = self._form.read().field_errors
         preview: Preview | None = None
-        others = [] if name else ["Give it a name."]
+        other_errors = [] if name else ["Give it a name."]
         try:
             if name:
                 preview = await self.ops.preview_harness(
                     name=name, file=str(self._file_row.value), table=table, create=not self._harness
                 )
         except HarnessError as error:
-            others.append(str(error))
+            other_errors.append(str(error))
         for problem in preview["errors"] if preview else ():
             key = problem["key"].partition("[")[0].partition(".")[0]
             if key in TAB_OF and problem["table"] == f"harness.{name}":
                 field_errors.setdefault(key, problem["reason"])
             else:
-                others.append(": ".join(filter(None, (problem["table"], key, problem["reason"]))))
+                other_errors.append(
+                    ": ".join(filter(None, (problem["table"], key, problem["reason"])))
+                )
         self._mark_errors(field_errors)
-        errors = [*(f"{key}: {reason}" for key, reason in field_errors.items()), *others]
+        errors = [*(f"{key}: {reason}" for key, reason in field_errors.items()), *other_errors]
         now = self.session.now()
         self._preview_text.update(preview_text(preview, errors, now, rebased=self._changed_on_disk))
         self._toml.update(table_text(name or "NAME", table))
