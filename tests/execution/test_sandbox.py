@@ -165,8 +165,10 @@ async def test_a_path_that_would_show_too_much_fails_the_run_and_doctor(bench, h
 
 
 def findings(home, table):
-    spec = home.load(webhook(), table).harnesses["review"]
-    return [found.check for found in check_start("harness.review", spec, home.environ, home.paths)]
+    loaded = home.load(webhook(), table).harnesses["review"]
+    return [
+        found.check for found in check_start("harness.review", loaded, home.environ, home.paths)
+    ]
 
 
 @pytest.mark.parametrize(
