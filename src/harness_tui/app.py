@@ -32,9 +32,7 @@ class Cockpit(App[str], inherit_bindings=False):
     TITLE = "harness"
     CSS_PATH = "cockpit.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+c,ctrl+q", "quit", priority=True, show=False)
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c,ctrl+q", "quit", priority=True)]
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
         super().__init__()

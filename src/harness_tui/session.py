@@ -47,14 +47,12 @@ class Session:
 
     def is_allowed(self, name: str) -> bool:
         """Whether this login has the right to take the action."""
-        action, connection = ACTIONS[name], self.connection
-        forbidden = (action.changes and connection.read_only) or (
-            action.local and connection.remote
-        )
-        return not forbidden
+        action = ACTIONS[name]
+        if action.changes and self.connection.read_only:
+            return False
+        return not (action.local and self.connection.remote)
 
     def is_enabled(self, name: str) -> bool:
         """Whether it is allowed, and the daemon is connected if it needs to be."""
-        return self.is_allowed(name) and (
-            self.connection.status == "live" or not ACTIONS[name].changes
-        )
+        connected = self.connection.status == "live"
+        return self.is_allowed(name) and (connected or not ACTIONS[name].changes)

@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.content import Content
 from textual.screen import Screen
 
 from harness.config.keymap import ACTIONS
@@ -127,9 +128,7 @@ class CockpitScreen(Screen[None], Actions):
         heading = [*name, *self.heading()]
         room = self.size.width - sum(item.width for item in heading)
         self._header.show(heading, [self._connection_status(room)])
-        banner = self._banner_items()
-        self._banner.display = bool(banner)
-        self._banner.show(banner[:1], banner[1:])
+        self._redraw_banner()
         self._redraw_key_bar()
 
     async def _run_command(self, command: Command | None) -> None:
@@ -159,38 +158,39 @@ class CockpitScreen(Screen[None], Actions):
             return BarItem(text("◐ connecting", MUTED))
         if connection.status != "live":
             return BarItem(text("✗ no daemon", BAD))
-        mode = "ssh" if connection.remote else "embedded" if connection.embedded else "attached"
+        local = "embedded" if connection.embedded else "attached"
+        mode = "ssh" if connection.remote else local
         status = text("● read-only", WARN) if connection.read_only else text(f"● {mode}", GOOD)
         room = min(MAX_HOST, room - status.cell_length - 3)
         host = text(self.session.state.daemon["host"]).truncate(max(1, room), ellipsis=True)
         return BarItem(joined(host if room > 3 else None, status, by=" "))
 
-    def _banner_items(self) -> list[BarItem]:
-        session = self.session
-        if session.connection.status == "lost":
-            return [
-                BarItem(text("✗ The daemon has gone, so this view is stale. Reconnecting…", BAD))
-            ]
-        if session.connection.status != "live":
-            return []
-        daemon, overview = session.state.daemon, session.state.overview
-        if errors := daemon["config_errors"]:
-            message = f"Config rejected ({plural(len(errors), 'error')}); the last good one stands."
-            return self._clickable_banner("problems", f"✗ {message}", BAD)
-        if overview["draining"]:
-            return [BarItem(text("◐ Draining: the daemon exits when its runs have ended.", WARN))]
-        if overview["paused"]:
-            message = "‖ Every harness is paused. Events are accepted, and nothing new starts."
-            return [BarItem(text(message, WARN))]
-        if keys := daemon["restart_needed"]:
-            return [
-                BarItem(text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARN))
-            ]
-        if warnings := daemon["config_warnings"]:
-            message = f"▲ The config has {plural(len(warnings), 'warning')}."
-            return self._clickable_banner("problems", message, WARN)
-        return []
+    def _redraw_banner(self) -> None:
+        banner = _banner(self.session)
+        self._banner.display = banner is not None
+        if banner:
+            message, action = banner
+            hint = [BarItem(key_hint(self.session.keys[action], action), action)] if action else []
+            self._banner.show([BarItem(message, action)], hint)
 
-    def _clickable_banner(self, action: str, message: str, style: str) -> list[BarItem]:
-        hint = key_hint(self.session.keys[action], ACTIONS[action].label)
-        return [BarItem(text(message, style), action), BarItem(hint, action)]
+
+def _banner(session: Session) -> tuple[Content, str | None] | None:
+    """The most pressing problem, and the action that tells more about it."""
+    if session.connection.status == "lost":
+        return text("✗ The daemon has gone, so this view is stale. Reconnecting…", BAD), None
+    if session.connection.status != "live":
+        return None
+    daemon, overview = session.state.daemon, session.state.overview
+    if errors := daemon["config_errors"]:
+        count = plural(len(errors), "error")
+        return text(f"✗ Config rejected ({count}); the last good one stands.", BAD), "problems"
+    if overview["draining"]:
+        return text("◐ Draining: the daemon exits when its runs have ended.", WARN), None
+    if overview["paused"]:
+        message = "‖ Every harness is paused. Events are accepted, and nothing new starts."
+        return text(message, WARN), None
+    if keys := daemon["restart_needed"]:
+        return text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARN), None
+    if warnings := daemon["config_warnings"]:
+        return text(f"▲ The config has {plural(len(warnings), 'warning')}.", WARN), "problems"
+    return None

@@ -96,13 +96,14 @@ def _spend_meter(overview: Overview) -> Content | None:
     if not (budget := overview.get("max_cost_per_day")):
         return None
     share = overview["cost_24h_usd"] / budget
-    return _meter(share, METER_WIDTH, "━", BAD if share >= 1 else WARN if share >= 0.8 else GOOD)
+    over = BAD if share >= 1 else WARN
+    return _meter(share, METER_WIDTH, "━", GOOD if share < 0.8 else over)
 
 
-def _meter(share: float, cells: int, sign: str, style: str) -> Content:
+def _meter(share: float, cells: int, glyph: str, style: str) -> Content:
     at_least = 1 if share > 0 else 0
     full = min(cells, max(round(share * cells), at_least))
-    return Content.assemble((sign * full, style), (sign * (cells - full), FAINT))
+    return Content.assemble((glyph * full, style), (glyph * (cells - full), FAINT))
 
 
 def _sources_down(state: State) -> int:

@@ -6,7 +6,6 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widget import Widget
 
 from harness_tui.text import joined, lines, text
 from harness_tui.theme import LIVE, MATCH
@@ -14,16 +13,15 @@ from harness_tui.transcript import search
 from harness_tui.transcript.document import Document, Position
 from harness_tui.transcript.layout import LogRow
 from harness_tui.transcript.log_file import LogFile
-from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
+from harness_tui.widgets.scroller import Scroller
 from harness_tui.widgets.titles import set_titles
 
 CONTEXT = 3
 """How many rows are shown above a match."""
 
 
-class LogView(Widget, Scroller, can_focus=True):
+class LogView(Scroller, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        *SCROLL_BINDINGS,
         Binding("left", "pick(-1)", priority=True),
         Binding("right", "pick(1)", priority=True),
     ]
@@ -38,10 +36,6 @@ class LogView(Widget, Scroller, can_focus=True):
         """The first row in view, or None to follow the end."""
         self._cursor: Position | None = None
         """The highlighted step: the one that was last jumped to or picked."""
-
-    @property
-    def rows_in_view(self) -> int:
-        return max(1, self.size.height)
 
     def open(self, path: str, kind: str, *, at_start: bool = False) -> None:
         try:

@@ -6,19 +6,17 @@ It lays out only the rows in view. Textual's DataTable measures every row that i
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic
+from typing import Generic
 
 from textual import events
-from textual.binding import BindingType
 from textual.content import Content
 from textual.message import Message
 from textual.style import Style
-from textual.widget import Widget
 
 from harness_tui.text import lines, text
 from harness_tui.theme import LIVE, MATCH, MUTED
 from harness_tui.views.column_layout import Column, Row, fit
-from harness_tui.widgets.scroller import SCROLL_BINDINGS, Scroller
+from harness_tui.widgets.scroller import Scroller
 from harness_tui.widgets.titles import set_titles
 
 
@@ -38,9 +36,8 @@ def single_page(rows: Sequence[Row]) -> Page[Row]:
     return Page(rows, 0, len(rows))
 
 
-class Table(Widget, Scroller, Generic[Row]):
+class Table(Scroller, Generic[Row]):
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = SCROLL_BINDINGS
 
     class Moved(Message):
         """The operator has selected another row, or more rows have come into view."""
