@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["Client", "ConfigError", "EmbeddedDaemon", "HarnessError", "connect", "load_config"]
 
 # Imported on first use, so that a CLI verb which only talks to the socket starts quickly.
-_HOMES = {
+_EXPORT_MODULES = {
     "Client": "harness.protocol.client",
     "ConfigError": "harness.config.problems",
     "EmbeddedDaemon": "harness.daemon.embedded",
@@ -29,6 +29,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _EXPORT_MODULES:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_EXPORT_MODULES[name]), name)

@@ -15,7 +15,7 @@ from harness.model.errors import CannotStart, HarnessError
 
 _logger = logging.getLogger("harness")
 _logger.addHandler(logging.NullHandler())
-_BARE = re.compile(r"[\w./:@+-]+", re.ASCII)
+_NEEDS_NO_QUOTES = re.compile(r"[\w./:@+-]+", re.ASCII)
 
 
 def info(message: str, /, **fields: object) -> None:
@@ -41,7 +41,7 @@ def fault(message: str, cause: BaseException, /, **fields: object) -> None:
 
 
 @contextmanager
-def contained(message: str, /, **fields: object) -> Iterator[None]:
+def catch(message: str, /, **fields: object) -> Iterator[None]:
     """Log a failure and go on, so that one event cannot take the daemon down."""
     try:
         yield
@@ -90,4 +90,4 @@ def _write(level: int, message: str, fields: dict[str, object]) -> None:
 
 
 def _quote(value: str) -> str:
-    return value if _BARE.fullmatch(value) else json.dumps(value)
+    return value if _NEEDS_NO_QUOTES.fullmatch(value) else json.dumps(value)

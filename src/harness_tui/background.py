@@ -7,7 +7,7 @@ from textual.dom import DOMNode
 
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
-from harness_tui.text import tilde
+from harness_tui.text import short_paths
 
 MAX_ERROR_LINES = 6
 
@@ -24,7 +24,7 @@ def spawn_action(owner: DOMNode, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except HarnessError as error:
-            lines = tilde(str(error)).split("\n")[:MAX_ERROR_LINES]
+            lines = short_paths(str(error)).split("\n")[:MAX_ERROR_LINES]
             message = "\n".join(one_line(line, 300) for line in lines)
             owner.app.notify(message, title="Not done", severity="error", markup=False, timeout=8)
 

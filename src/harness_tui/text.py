@@ -30,7 +30,7 @@ def lines(*parts: Content | str) -> Content:
     return Content("\n").join(part if isinstance(part, Content) else text(part) for part in parts)
 
 
-def tilde(message: str) -> str:
+def short_paths(message: str) -> str:
     """Shorten paths in the home folder to `~/`."""
     return message.replace(f"{Path.home()}/", "~/") if Path.home().name else message
 

@@ -45,7 +45,7 @@ def test_a_resumed_run_counts_one_model_call_once_cumulative_figures_are_subtrac
     assert second.session_id == first.session_id
     for name in ("cost_usd", "input_tokens", "output_tokens"):
         if two_calls := getattr(first, name):
-            earlier = two_calls if name in AGENTS[kind].cumulative else 0
+            earlier = two_calls if name in AGENTS[kind].cumulative_fields else 0
             assert getattr(second, name) - earlier == pytest.approx(two_calls / 2)
 
 

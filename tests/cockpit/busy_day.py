@@ -32,7 +32,7 @@ def store_reviews(rig, endings):
             store.runs.finish("review", record)
             store.spending.start("review", record)
             store.spending.settle("review", record)
-            store.spending.tally(record.outcome, began)
+            store.spending.count_outcome(record.outcome, began)
 
 
 async def deliver(rig, body=None, headers=None, **details):

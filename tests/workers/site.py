@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from subprocess import DEVNULL
 
 from harness.cli.worker import read_flags
-from harness.workers.worker import Settings, working
+from harness.workers.worker import Settings, running_worker
 from tests.support.home import SECRET, Home, until
 from tests.support.tables import LISTEN, job, webhook
 
@@ -24,7 +24,7 @@ class Machine(Home):
         """Be a worker, on the test's own loop."""
         checked = read_flags(self.flags | {"name": self.name} | flags)
         settings = Settings(checked, self.state, self.config.parent, self.environ)
-        self.worker = await self._stack.enter_async_context(working(settings))
+        self.worker = await self._stack.enter_async_context(running_worker(settings))
 
     async def work_apart(self, **flags):
         """Be a worker in a process of its own, which can be killed."""

@@ -115,9 +115,9 @@ class Agent(ABC):
     prints_json: ClassVar[bool] = True
     reports_cost: ClassVar[bool] = False
     can_resume: ClassVar[bool] = False
-    resumes_elsewhere: ClassVar[bool] = False
+    can_resume_in_other_folder: ClassVar[bool] = False
     """A session can go on in a folder other than the one where it began."""
-    cumulative: ClassVar[frozenset[str]] = frozenset()
+    cumulative_fields: ClassVar[frozenset[str]] = frozenset()
     """The figures of a report that count from the start of a resumed session."""
 
     @abstractmethod

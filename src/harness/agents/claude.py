@@ -20,7 +20,7 @@ from harness.agents.base import (
     hosts_of,
 )
 from harness.agents.entries import result_entry, start_entry, tool_call
-from harness.agents.values import as_amount, as_count, as_id, larger, lookup, total
+from harness.agents.values import as_amount, as_count, as_id, lookup, max_or_none, total
 from harness.model.records import Json
 
 _SKIP_PERMISSIONS = "--dangerously-skip-permissions"
@@ -43,7 +43,7 @@ _PROGRESS = (
     *("hook_started", "hook_progress", "keep_alive", "session_state_changed", "status"),
     "thinking_tokens",
 )
-_YEAR_3000 = 32_503_680_000
+_MAX_TIMESTAMP = 32_503_680_000
 
 
 class Claude(Agent):
@@ -56,8 +56,8 @@ class Claude(Agent):
     )
     reports_cost = True
     can_resume = True
-    resumes_elsewhere = True
-    cumulative = frozenset({"cost_usd", "input_tokens", "output_tokens"})
+    can_resume_in_other_folder = True
+    cumulative_fields = frozenset({"cost_usd", "input_tokens", "output_tokens"})
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:
         return [
@@ -137,9 +137,9 @@ def _observe_result(result: Json, report: Report) -> None:
     """A run can print several results, and an error's may be all zeros, so keep the largest."""
     report.conclude(_failure(result))
     read, written = _tokens(result)
-    report.cost_usd = larger(report.cost_usd, as_amount(result.get("total_cost_usd")))
-    report.input_tokens = larger(report.input_tokens, read)
-    report.output_tokens = larger(report.output_tokens, written)
+    report.cost_usd = max_or_none(report.cost_usd, as_amount(result.get("total_cost_usd")))
+    report.input_tokens = max_or_none(report.input_tokens, read)
+    report.output_tokens = max_or_none(report.output_tokens, written)
     report.turns = total(report.turns, result.get("num_turns"))
     if isinstance(denials := result.get("permission_denials"), list):
         report.denials = total(report.denials, len(denials))
@@ -195,7 +195,7 @@ def _limit_notice(limit: Json) -> list[Entry]:
         return []
     name = str(limit.get("rateLimitType") or "usage").replace("_", " ")
     text = f"{'reached' if status == 'rejected' else 'close to'} the {name} limit"
-    if (resets_at := as_amount(limit.get("resetsAt"))) and resets_at < _YEAR_3000:
+    if (resets_at := as_amount(limit.get("resetsAt"))) and resets_at < _MAX_TIMESTAMP:
         text += strftime(", which resets at %Y-%m-%d %H:%M UTC", gmtime(resets_at))
     return [Entry("note", text)]
 

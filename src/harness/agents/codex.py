@@ -35,8 +35,8 @@ class Codex(Agent):
         "CODEX_SANDBOX_NETWORK_DISABLED",
     )
     can_resume = True
-    resumes_elsewhere = True
-    cumulative = frozenset({"input_tokens", "output_tokens"})
+    can_resume_in_other_folder = True
+    cumulative_fields = frozenset({"input_tokens", "output_tokens"})
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:
         return [

@@ -35,5 +35,5 @@ def lookup(value: object, *path: str) -> object:
     return value
 
 
-def larger(first: _Number | None, second: _Number | None) -> _Number | None:
+def max_or_none(first: _Number | None, second: _Number | None) -> _Number | None:
     return max((number for number in (first, second) if number is not None), default=None)

@@ -16,7 +16,7 @@ from harness.cli.output import (
 )
 from harness.cli.remote import any_harness_name, call, call_for_listing, harness_name, source_name
 from harness.model.records import Outcome
-from harness.model.refusals import explained
+from harness.model.refusals import with_hints
 from harness.model.text import plural
 from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Record, Source
@@ -192,7 +192,7 @@ def run_row(run: Record) -> Row:
 
 
 def _problems(source: Source) -> list[str]:
-    notes = [f"{n} refused for {hint}" for n, hint in explained(source.get("refusals", {}))]
+    notes = [f"{n} refused for {hint}" for n, hint in with_hints(source.get("refusals", {}))]
     notes += source.get("hints", [])
     if source["unrecorded"]:
         notes.append(

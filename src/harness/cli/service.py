@@ -16,7 +16,7 @@ from harness.cli.worker import as_arguments, read_flags, state_folder, worker_fl
 from harness.installation import harness_command
 
 _KEPT_VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "TZ", "LANG")
-_OFTEN_NEEDED = re.compile(
+_OFTEN_NEEDED_VARIABLES = re.compile(
     r"(?i:(https?|all|no)_proxy)|SSH_AUTH_SOCK|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE"
     r"|(ANTHROPIC|OPENAI|AWS|AZURE|GOOGLE|GEMINI)_\w+|CLAUDE_(CONFIG_DIR|CODE_(OAUTH|USE)_\w+)"
     r"|(GH|GITHUB|GITLAB|GITEA)_(TOKEN|HOST)|CODEX_HOME|DOCKER_HOST|KUBECONFIG"
@@ -109,7 +109,7 @@ def _missing_variables() -> list[str]:
     """Names only. The values may be secrets, and others can read a unit."""
     keys = {key for agent in AGENTS.values() for key in agent.api_keys}
     names = (name for name, value in os.environ.items() if value)
-    return sorted(name for name in names if name in keys or _OFTEN_NEEDED.fullmatch(name))
+    return sorted(name for name in names if name in keys or _OFTEN_NEEDED_VARIABLES.fullmatch(name))
 
 
 def systemd_unit(program: Program, environment: dict[str, str]) -> Service:

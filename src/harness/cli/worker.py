@@ -96,13 +96,13 @@ def worker(options: Options, **flags: Any) -> None:
 
 async def _work(settings: "Settings") -> None:
     from harness import log
-    from harness.workers.worker import working
+    from harness.workers.worker import running_worker
 
     loop, signals = asyncio.get_running_loop(), asyncio.Semaphore(0)
     loop.set_exception_handler(log.loop_fault)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, signals.release)
-    async with working(settings) as worker:
+    async with running_worker(settings) as worker:
         await signals.acquire()
         drained = asyncio.create_task(worker.drain())
         second_signal = asyncio.create_task(signals.acquire())

@@ -118,7 +118,7 @@ def _resume_errors(table: Json, agent: Agent) -> KeyProblems:
         yield "resume", f"{agent.program} cannot continue a session"
     elif "queue_key" not in table:
         yield "resume", "needs a queue_key, which says which runs share a session"
-    elif folder_changes and not agent.resumes_elsewhere:
+    elif folder_changes and not agent.can_resume_in_other_folder:
         reason = f"{agent.program} ties a session to its folder, and each run's workspace is new"
         yield "resume", f"{reason}; set sandbox = true, or use workdir"
 

@@ -9,8 +9,8 @@ from harness.config.keys import TRIGGERED, Table, key
 from harness.model.records import Json, as_subject
 from harness.payloads.envelope import Event
 from harness.payloads.filters import (
+    FilterMismatch,
     Paths,
-    Refused,
     in_words,
     name_refusal,
     parse_paths,
@@ -36,14 +36,14 @@ class FilterKeys(Table):
     ignore: Filter = key({}, "Triggers", only=TRIGGERED, example={"pull_request.draft": [True]})
     """Paths in the payload, each with values of which it must have none."""
 
-    def refusal(self, event: Event) -> Refused | None:
+    def refusal(self, event: Event) -> FilterMismatch | None:
         """The first filter that refuses the event."""
         if refused := name_refusal(event.name, self.events):
             return refused
         if event.unreadable and (self.match or self.ignore):
             # Otherwise a bot's event would slip past `ignore` by being malformed.
             name, paths = ("match", self.match) if self.match else ("ignore", self.ignore)
-            return Refused(f"{name}.{next(iter(paths))}", event.unreadable)
+            return FilterMismatch(f"{name}.{next(iter(paths))}", event.unreadable)
         return payload_refusal(event.payload, self.match, self.ignore)
 
     @property

@@ -25,8 +25,8 @@ from harness.payloads.lookup import parse_path
 from harness.schemes import SCHEMES, Scheme
 from harness.schemes.base import NAMING_KEYS
 
-HOOKS = "/hooks/"
-FLOWS = "/webhooks/flows/"
+HOOKS_PREFIX = "/hooks/"
+FLOWS_PREFIX = "/webhooks/flows/"
 
 
 def _known_scheme(name: str) -> str:
@@ -92,7 +92,7 @@ class WebhookTable(FilterKeys, SourceTable):
 
     @field_validator("max_body")
     @classmethod
-    def _within_ceiling(cls, size: int) -> int:
+    def _is_within_max_body(cls, size: int) -> int:
         if not 0 < size <= MAX_BODY:
             raise ValueError('must lie between "1B" and the 25 MiB ceiling, "25MiB"')
         return size
@@ -116,7 +116,11 @@ class WebhookTable(FilterKeys, SourceTable):
         return self.scheme.key(self.secret.get_secret_value())
 
     def path(self, name: str, secret: str = "<secret>") -> str:
-        return f"{FLOWS}{name}/{secret}" if SCHEMES[self.verify].secret_in_url else HOOKS + name
+        return (
+            f"{FLOWS_PREFIX}{name}/{secret}"
+            if SCHEMES[self.verify].secret_in_url
+            else HOOKS_PREFIX + name
+        )
 
     def check_event(self, event: Event) -> None:
         schemes = (self.scheme, *SCHEMES.values())

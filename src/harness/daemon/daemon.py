@@ -120,10 +120,10 @@ class Daemon:
         while True:
             await self.engine.clock.sleep(TICK_SECONDS)
             self._tick()
-            with log.contained("a tick failed"):
+            with log.catch("a tick failed"):
                 await self.control.restore()
 
     def _tick(self) -> None:
         for part in (self.engine, self.listeners, self._notifier):
-            with log.contained("a tick failed"):
+            with log.catch("a tick failed"):
                 part.tick()

@@ -13,9 +13,9 @@ from harness.sources.delivery_record import DeliveryRecord
 from harness.sources.source import KEPT_DELIVERIES
 
 PROGRESS_INTERVAL = 0.03
-HELD_IN_PROGRESS = 20
+MAX_HELD_PER_UPDATE = 20
 
-Listener = Callable[[Event], None]
+Subscriber = Callable[[Event], None]
 
 _EVENTS: tuple[type, ...] = (
     changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged,
@@ -32,34 +32,34 @@ class Feed:
         self.bus = status.engine.bus
         self.snapshot = status.snapshot
         self._engine = status.engine
-        self._listeners: dict[Listener, bool] = {}
+        self._subscribers: dict[Subscriber, bool] = {}
         """Whether each one wants progress too."""
         self._pending: dict[Hashable, Callable[[], Event | None]] = {}
         self._timer: Timer | None = None
 
-    def subscribe(self, listener: Listener, *, progress: bool) -> None:
-        self._listeners[listener] = progress
-        self._rewire()
+    def subscribe(self, subscriber: Subscriber, *, progress: bool) -> None:
+        self._subscribers[subscriber] = progress
+        self._update_bus_subscriptions()
 
-    def unsubscribe(self, listener: Listener) -> None:
-        if self._listeners.pop(listener, None) is not None:
-            self._rewire()
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        if self._subscribers.pop(subscriber, None) is not None:
+            self._update_bus_subscriptions()
 
-    def _rewire(self) -> None:
+    def _update_bus_subscriptions(self) -> None:
         """Listen only for what someone wants, so that an unwatched flood costs nothing."""
         for kind in _EVENTS:
             self.bus.off(kind, self._send)
-            if self._listeners:
+            if self._subscribers:
                 self.bus.on(kind, self._send)
         for kind in _PROGRESS:
             self.bus.off(kind, self._note_progress)
-            if any(self._listeners.values()):
+            if any(self._subscribers.values()):
                 self.bus.on(kind, self._note_progress)
 
     def _send(self, change: object) -> None:
         event = _event(change)
-        for listener in list(self._listeners):
-            listener(event)
+        for subscriber in list(self._subscribers):
+            subscriber(event)
 
     def _note_progress(self, change: object) -> None:
         """Report at the next flush, so that a burst of changes makes one event."""
@@ -96,18 +96,21 @@ class Feed:
 
     def _flush(self) -> None:
         pending, self._pending, self._timer = self._pending, {}, None
-        listeners = [listener for listener, progress in self._listeners.items() if progress]
+        listeners = [subscriber for subscriber, progress in self._subscribers.items() if progress]
         if not listeners:
             return
         for make in pending.values():
             if event := make():
-                for listener in listeners:
-                    listener(event)
+                for subscriber in listeners:
+                    subscriber(event)
 
     def _harness(self, name: str) -> Event | None:
         if not self._engine.find(name):
             return None  # a reload has removed it
-        return {"type": "harness_updated", **views.describe(self._engine, name, HELD_IN_PROGRESS)}
+        return {
+            "type": "harness_updated",
+            **views.describe(self._engine, name, MAX_HELD_PER_UPDATE),
+        }
 
     def _overview(self) -> Event:
         return {"type": "overview_updated", **views.overview(self._engine)}

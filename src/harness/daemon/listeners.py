@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from harness import log
 from harness.config.daemon_tables import ServerTable
 from harness.config.files import read_text
-from harness.daemon.roles import Serve
+from harness.daemon.roles import ServeControl
 from harness.daemon.settings import Settings
 from harness.engine.engine import Engine
 from harness.model.units import is_loopback
@@ -37,7 +37,7 @@ class Listeners:
         self._settings = settings
         self._engine = engine
 
-    def bind(self, stack: AsyncExitStack, serve: Serve) -> None:
+    def bind(self, stack: AsyncExitStack, serve: ServeControl) -> None:
         """Claim each port, so that one in use is found before anything has started."""
         server, engine = self.server, self._engine
         if address := server.webhook_listen:

@@ -35,7 +35,7 @@ class Reloader:
         self._engine = engine
         self._loaded = loaded
         self._apply = apply
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     @property
     def outdated(self) -> bool:
@@ -44,7 +44,7 @@ class Reloader:
 
     async def reload(self, settled: Files | None = None) -> None:
         """Raises ConfigError, having changed nothing. The watcher passes the files it saw."""
-        async with self._one_at_a_time:
+        async with self._lock:
             loader = Loader(self._paths.config, required=self._paths.config_named)
             # On a thread, so that deliveries go on while a large config is read.
             outcome = await asyncio.to_thread(self._load, loader)
@@ -68,7 +68,10 @@ class Reloader:
                 continue
             current = _fingerprints(self._loaded)
             if current == previous and current != self._loaded:
-                with log.contained("a reload failed"), suppress(ConfigError):  # reported already
+                with (
+                    log.catch("a reload failed"),
+                    suppress(ConfigError),
+                ):  # reported already
                     await self._reload_unless_blank(current)
             previous = current
 

@@ -11,7 +11,7 @@ Role = Literal["full", "read_only"]
 _CREDENTIALS = struct.Struct("iII")
 
 
-class Serve(Protocol):
+class ServeControl(Protocol):
     """Serves the control protocol on a connected socket. `who` goes into an approval's record."""
 
     def __call__(self, connected: socket.socket, role: Role, who: str = ...) -> None: ...

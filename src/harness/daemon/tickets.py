@@ -5,7 +5,7 @@ from itertools import count
 from typing import Literal
 
 from harness.bus import Bus
-from harness.model.changes import FiringLeft, RunFinished
+from harness.model.changes import FiringDequeued, RunFinished
 from harness.model.errors import Unavailable, UsageError
 from harness.model.firing import Decision
 from harness.model.records import Outcome, RunRecord
@@ -17,22 +17,22 @@ class Tickets:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._numbers = count(1)
-        self._followed: dict[int, Decision] = {}
+        self._decisions: dict[int, Decision] = {}
         self._changed = asyncio.Event()
         self._closing = False
-        bus.on(FiringLeft, self._firing_left)
+        bus.on(FiringDequeued, self._firing_dequeued)
         bus.on(RunFinished, self._run_finished)
 
     def check_room(self) -> None:
-        if len(self._followed) >= MAX_TICKETS:
+        if len(self._decisions) >= MAX_TICKETS:
             raise UsageError(f"this connection already waits for {MAX_TICKETS} firings")
 
     def issue(self, decision: Decision) -> int:
-        self._followed[number := next(self._numbers)] = decision
+        self._decisions[number := next(self._numbers)] = decision
         return number
 
     async def wait(self, number: int, until: Literal["recorded", "ended"]) -> RunRecord:
-        while decision := self._followed.get(number):
+        while decision := self._decisions.get(number):
             record = decision.record
             ended = record is not None and record.outcome is not Outcome.RUNNING
             if record and (ended or until == "recorded"):
@@ -49,31 +49,31 @@ class Tickets:
         """The daemon is stopping. Return once the client has asked for every ending."""
         self._closing = True
         self._wake()
-        while self._followed:
+        while self._decisions:
             await self._changed.wait()
 
     def close(self) -> None:
-        self._bus.off(FiringLeft, self._firing_left)
+        self._bus.off(FiringDequeued, self._firing_dequeued)
         self._bus.off(RunFinished, self._run_finished)
-        self._followed.clear()
+        self._decisions.clear()
         self._wake()
 
-    def _firing_left(self, change: FiringLeft) -> None:
-        for number, decision in self._followed.items():
+    def _firing_dequeued(self, change: FiringDequeued) -> None:
+        for number, decision in self._decisions.items():
             if decision.firing_id == change.firing.id and not decision.record:
                 self._update(number, decision._replace(record=change.record))
 
     def _run_finished(self, change: RunFinished) -> None:
-        for number, decision in self._followed.items():
+        for number, decision in self._decisions.items():
             run = decision.record and (decision.harness, decision.record.run_id)
             if run == (change.name, change.record.run_id):
                 self._update(number, decision._replace(record=change.record))
 
     def _update(self, number: int, decision: Decision | None) -> None:
         if decision:
-            self._followed[number] = decision
+            self._decisions[number] = decision
         else:
-            del self._followed[number]
+            del self._decisions[number]
         self._wake()
 
     def _wake(self) -> None:

@@ -47,7 +47,7 @@ class ClockJumps:
         context = self._context
         with context.store.db.transaction():
             self._gates.forget_usage_limits()
-            for harness in context.with_backlog():
+            for harness in context.harnesses_with_backlog():
                 retry = harness.retry_policy.delay_after(MAX_TRIES - 1)
                 context.store.firings.shorten_waits(
                     harness.name, now, harness.table.overlap.debounce, retry

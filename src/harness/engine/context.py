@@ -44,7 +44,7 @@ class Workers(Protocol):
     def slots(self, pool: str) -> dict[str, int]:
         """The number of slots of each worker that takes runs now, by name."""
 
-    def is_awaited(self, worker: str) -> bool:
+    def may_reconnect(self, worker: str) -> bool:
         """Whether the worker may be alive, but has not had time to greet this daemon yet."""
 
     def start(self, plan: Plan, worker: str, ready: Awaitable[object] | None) -> Handle:
@@ -78,7 +78,7 @@ class Context:
         table = self.config.harnesses.get(name)
         return TriggeredHarness(name, table) if table and table.triggered else None
 
-    def with_backlog(self) -> list[TriggeredHarness]:
+    def harnesses_with_backlog(self) -> list[TriggeredHarness]:
         """The harnesses in the config that hold any firing."""
         return list(filter(None, map(self.find_triggered, self.store.firings.backlogs())))
 
@@ -87,7 +87,7 @@ class Context:
         harness = self.find_triggered(name)
         return harness is not None and source in (None, *harness.table.triggers)
 
-    def owner_of(self, firing: Firing) -> TriggeredHarness | None:
+    def harness_of(self, firing: Firing) -> TriggeredHarness | None:
         """The firing's harness, unless a reload has removed it or unbound its source."""
         is_bound = self.binds(firing.harness, firing.source)
         return self.find_triggered(firing.harness) if is_bound else None
@@ -105,7 +105,7 @@ class Context:
         free = self.free_slots(harness.table.runs_on)
         if harness.table.resume and firing.key:
             worker = self.store.sessions.of(harness.name, firing.key).worker
-            if worker and (worker in free or self.workers.is_awaited(worker)):
+            if worker and (worker in free or self.workers.may_reconnect(worker)):
                 return worker if free.get(worker) else None
         available = [name for name, slots in free.items() if slots]
         return max(available, key=lambda name: free[name], default=None)

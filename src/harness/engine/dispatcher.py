@@ -16,7 +16,7 @@ from harness.model.changes import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
 
-MAX_PASSED_OVER = 100
+MAX_LOOKAHEAD = 100
 
 
 class Dispatcher:
@@ -37,7 +37,7 @@ class Dispatcher:
 
     def dispatch(self) -> None:
         """Start whatever can start, taking the harnesses in turn. Never raises."""
-        candidates = self._context.with_backlog()
+        candidates = self._context.harnesses_with_backlog()
         self.stuck &= {harness.name for harness in candidates}
         while candidates:
             harness = min(candidates, key=self._priority)
@@ -79,7 +79,7 @@ class Dispatcher:
             self._alarm = None
 
     def _on_alarm(self) -> None:
-        with log.contained("cannot release a delayed firing yet"):
+        with log.catch("cannot release a delayed firing yet"):
             self.wake()
 
     def _priority(self, harness: TriggeredHarness) -> tuple[int, int]:
@@ -119,7 +119,7 @@ class Dispatcher:
         firings = (firing for firing in self._ready(harness) if firing.key not in busy_keys)
         if pool and harness.table.resume and any(context.free_slots(pool).values()):
             # A firing that waits for the worker with its session must not hold up the others.
-            first = islice(firings, MAX_PASSED_OVER)
+            first = islice(firings, MAX_LOOKAHEAD)
             firings = (firing for firing in first if context.worker_for(harness, firing))
         return next(firings, None)
 

@@ -27,7 +27,7 @@ from harness.engine.states import States
 from harness.engine.supervisor import Supervisor
 from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.local import LocalExecutor
-from harness.model.changes import FiringLeft, GatesChanged, HarnessChanged
+from harness.model.changes import FiringDequeued, GatesChanged, HarnessChanged
 from harness.model.errors import (
     NotRunning,
     NotScheduled,
@@ -93,7 +93,7 @@ class Engine:
         )
         self.sources = Sources(for_sources)
         self._scheduler = Scheduler(for_sources, zone, history.miss)
-        self.bus.on(FiringLeft, self._firing_left)
+        self.bus.on(FiringDequeued, self._firing_dequeued)
 
         # Queries that one part answers by itself
         self.find_triggered = context.find_triggered
@@ -131,7 +131,7 @@ class Engine:
         self._apply_workers()
         self._residents.apply()
         self._states.apply()
-        with log.contained("cannot apply the config to the held firings"):
+        with log.catch("cannot apply the config to the held firings"):
             self._queue.mark_unbound_for_cancel()
             self._queue.cancel_marked()
             self._queue.require_approvals()
@@ -166,7 +166,7 @@ class Engine:
         self._gates.draining = True
         await self._supervisor.shut_down(everything=everything)
         # If the disk refuses this, the next daemon finds the same rows and does it instead.
-        with log.contained("cannot record what the shutdown cuts off"):
+        with log.catch("cannot record what the shutdown cuts off"):
             for run in self.in_flight:
                 self._finisher.finish(run, run.ending)
             self._queue.interrupt()
@@ -308,7 +308,7 @@ class Engine:
 
     def resident(self, name: str) -> Resident | None:
         """Also finds one that has left the config, for as long as its process lasts."""
-        found = self.find(name) or self._residents.leaving.get(name)
+        found = self.find(name) or self._residents.removed.get(name)
         return found if isinstance(found, Resident) else None
 
     def handle(self, name: str, run_id: int | None) -> Handle | None:
@@ -349,9 +349,9 @@ class Engine:
     def _fire(self, name: str, trigger: Trigger, source: str | None) -> None:
         self._intake.fire(self.triggered(name), trigger, source=source)
 
-    def _firing_left(self, change: FiringLeft) -> None:
+    def _firing_dequeued(self, change: FiringDequeued) -> None:
         if source := self.sources.by_reference.get(change.firing.source or ""):
-            source.firing_left(change)
+            source.firing_dequeued(change)
 
 
 async def _wait_briefly(handles: Iterable[Handle | None]) -> None:

@@ -38,7 +38,7 @@ class Finisher:
     def finish(self, run: Run, ending: Ending | None) -> None:
         """A run with no ending was cut by a crash. Raises Unavailable, having changed nothing."""
         context, db = self._context, self._store.db
-        harness = context.owner_of(run.firing)
+        harness = context.harness_of(run.firing)
         with db.transaction():
             record = self._final_record(run, ending)
             retry = self._decide_retry(harness, run, record, ending) if harness else None
@@ -54,7 +54,7 @@ class Finisher:
                 self._restore_session(run)
             self._history.finish(run.name, record)
             if record.outcome is Outcome.SUCCESS:
-                self._fire_followers(run.name, record)
+                self._fire_downstream(run.name, record)
 
     def correct(self, ref: RunRef, ending: Ending) -> None:
         """Record how a run that was given up for lost really ended. Nothing follows from it."""
@@ -94,8 +94,10 @@ class Finisher:
         record.error = decision.error or record.error
         if report and decision.wait_for_limit_until:
             record.reason = Reason.USAGE_LIMIT
-            self._gates.wait_out_limit(harness, report.resets_at, decision.wait_for_limit_until)
-        elif attempt.passed_usage_limit:
+            self._gates.close_for_usage_limit(
+                harness, report.resets_at, decision.wait_for_limit_until
+            )
+        elif attempt.shows_limit_lifted:
             self._gates.reset_limit_backoff(harness)
         return decision.firing
 
@@ -110,9 +112,9 @@ class Finisher:
         if run.firing.key and run.resumes and self._store.runs.get(run.name, run.resumes):
             self._store.sessions.set_last_run(run.name, run.firing.key, run.resumes)
 
-    def _fire_followers(self, name: str, record: RunRecord) -> None:
+    def _fire_downstream(self, name: str, record: RunRecord) -> None:
         config, source = self._context.config, f"harness.{name}"
-        if not (followers := config.bindings.get(source)):
+        if not (downstream := config.bindings.get(source)):
             return
         result = _read_result(self._store.folder(name).result(record.run_id))
         body = omit_none(record={"name": name, **record.to_json()}, result=result)
@@ -123,7 +125,7 @@ class Finisher:
                 raise error  # nobody would send this event again, so the ending waits for the disk
             log.fault("a firing failed", error, harness=follower, source=source)
 
-        bound = {follower: config.harnesses[follower] for follower in followers}
+        bound = {follower: config.harnesses[follower] for follower in downstream}
         decisions = self._intake.accept(event, bound, record.subject, on_failure)
         if any(table.durable for table in bound.values()):
             self._store.db.on_commit(partial(self._store.start_sync, decisions))
@@ -144,9 +146,9 @@ def _with_usage(
         return record
     usage = ending.report.to_json() if ending and ending.report else None
     if usage and (session_id := usage.get("session_id")):
-        totals = {name: usage[name] for name in agent.cumulative if name in usage}
+        totals = {name: usage[name] for name in agent.cumulative_fields if name in usage}
         before = sessions.totals(session_id)
-        usage |= _own_share(totals, before, record.outcome)
+        usage |= _usage_since(totals, before, record.outcome)
         # An error may report all zeros, which must not reset the session's totals.
         sessions.set_totals(session_id, before | {k: v for k, v in totals.items() if v}, now)
     record = replace(record, agent=usage)
@@ -157,7 +159,7 @@ def _with_usage(
     return record if record.outcome is Outcome.SUCCESS else replace(record, cost_unknown=True)
 
 
-def _own_share(totals: Json, before: Json, outcome: Outcome) -> Json:
+def _usage_since(totals: Json, before: Json, outcome: Outcome) -> Json:
     """A resumed session reports running totals, so subtract what it reported `before`."""
     grew = any(value > before.get(name, 0) for name, value in totals.items())
     if outcome is Outcome.SUCCESS and not grew:  # a success is never free: the totals have reset

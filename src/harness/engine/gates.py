@@ -57,7 +57,9 @@ class Gates:
         daemon_wide = self._context.config.daemon.max_cost_per_day
         for spender, budget in ((name, table.max_cost_per_day), (None, daemon_wide)):
             if budget:
-                spent = spending.cost(spender, now) + (self._reserved(spender) if reserved else 0)
+                spent = spending.cost(spender, now) + (
+                    self._reserved_cost(spender) if reserved else 0
+                )
                 if round(spent, 9) >= budget:
                     return True
         return False
@@ -68,7 +70,7 @@ class Gates:
         until, now = datetime.fromisoformat(note["until"]), self._context.clock.now()
         return until if now < until <= now + MAX_USAGE_WAIT else None
 
-    def wait_out_limit(
+    def close_for_usage_limit(
         self, harness: TriggeredHarness, resets_at: float | None, latest: datetime
     ) -> None:
         """Close the gate until `resets_at`, or else with a backoff, but not past `latest`."""
@@ -101,7 +103,7 @@ class Gates:
     def clear_catch_up(self, name: str) -> None:
         self._notes.set_note(_CATCH_UP, name, None)
 
-    def _reserved(self, name: str | None) -> float:
+    def _reserved_cost(self, name: str | None) -> float:
         runs = self._context.in_flight.of(name) if name else self._context.in_flight
         return sum(run.firing.reserved_usd or 0 for run in runs)
 

@@ -10,7 +10,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.retention import Retention
 from harness.execution.output import start_log
 from harness.model.changes import (
-    FiringLeft,
+    FiringDequeued,
     HarnessChanged,
     RunFinished,
     RunStarted,
@@ -63,7 +63,7 @@ class History:
             start_log(folder.log(record.run_id), line, self._context.clock)
         self._store.runs.add(harness.name, record, kind=harness.table.harness)
         self._store.spending.start(harness.name, record)
-        self._context.announce(RunStarted(harness.name, record), FiringLeft(firing, record))
+        self._context.announce(RunStarted(harness.name, record), FiringDequeued(firing, record))
         return record
 
     def finish(self, name: str, record: RunRecord) -> None:
@@ -86,7 +86,7 @@ class History:
         if record := self._open_skips.get(name, {}).get((firing.trigger, firing.source, reason)):
             record = replace(record, coalesced=(record.coalesced or 0) + 1)
             self._store.runs.update(name, record)
-            self._store.spending.tally(Outcome.SKIPPED, self._context.clock.now())
+            self._store.spending.count_outcome(Outcome.SKIPPED, self._context.clock.now())
             self._context.announce(SkipCounted(name, record), HarnessChanged(name))
         else:
             record = replace(self._new(firing, Outcome.SKIPPED, event), reason=reason, coalesced=1)
@@ -116,7 +116,7 @@ class History:
     def dequeue(self, firing: Firing, record: RunRecord | None) -> None:
         """Take a held firing out of the queue, naming the record that covers it."""
         self._store.firings.remove(firing)
-        self._context.announce(FiringLeft(firing, record), HarnessChanged(firing.harness))
+        self._context.announce(FiringDequeued(firing, record), HarnessChanged(firing.harness))
 
     def miss(self, name: str, windows: Windows) -> None:
         firing = Firing(name, Trigger.SCHEDULE, self._context.clock.now())
@@ -164,7 +164,7 @@ class History:
     ) -> None:
         """Subscribers hear of the ending first, and then of any state that follows from it."""
         db = self._store.db
-        self._store.spending.tally(record.outcome, self._context.clock.now())
+        self._store.spending.count_outcome(record.outcome, self._context.clock.now())
         db.on_commit(partial(_log_ending, name, record))
         self._context.announce(RunFinished(name, record, dropped), HarnessChanged(name))
         if not dropped:

@@ -122,7 +122,7 @@ class Intake:
             if run.firing.id == firing.id:
                 return Decision(name, "started", firing.id, run.record)
 
-        if not context.owner_of(firing):  # it came under a config that has since been replaced
+        if not context.harness_of(firing):  # it came under a config that has since been replaced
             record = self._history.drop(firing, Outcome.CANCELLED)
             return Decision(name, "queued", firing.id, record)
         fields = {"harness": name, "source": firing.source, "event_id": firing.event_id}
@@ -138,7 +138,7 @@ class Intake:
 def _with_seeds(table: HarnessTable, event: Event) -> Event:
     if table.workspace_files:
         with suppress(InvalidSeeds):  # the run fails with the reason when it gets that far
-            return event.seeding([seed.path for seed in declared_seeds(event.payload)])
+            return event.with_seed_paths([seed.path for seed in declared_seeds(event.payload)])
     return event
 
 

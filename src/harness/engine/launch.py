@@ -6,7 +6,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.in_flight import Run
 from harness.execution.executor import Handle, RunRef
 from harness.execution.planner import RunFacts, plan_run
-from harness.model.retry import has_outwaited_limit
+from harness.model.retry import usage_wait_expired
 
 _SECRET_FILE_KEYS = ("env_file", "steps_env_file", "webhook_tls_key_file", "metrics_token_file")
 
@@ -22,7 +22,7 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
         trigger=firing.trigger,
         source=firing.source,
         has_event=bool(firing.event_id),
-        limit_is_final=has_outwaited_limit(firing, run.record.started_at),
+        limit_is_final=usage_wait_expired(firing, run.record.started_at),
         config_folder=context.config.origins.get(f"harness.{name}", context.config.path).parent,
         private=_private_files(context, worker) if table.sandbox else [],
         notes=[firing.note] if firing.note else [],

@@ -84,7 +84,7 @@ class Queue:
 
     def require_approvals(self) -> None:
         """When `approval` is turned on, the firings that are held already need it too."""
-        for harness in self._context.with_backlog():
+        for harness in self._context.harnesses_with_backlog():
             if harness.table.approval:
                 self._firings.require_approval(harness.name)
 
@@ -153,7 +153,7 @@ class Queue:
                 del self._context.cancelling[name]
 
     def _cancel_one(self, firing: Firing) -> None:
-        harness = self._context.owner_of(firing)
+        harness = self._context.harness_of(firing)
         # A retry's last try has a record already. In a durable queue, it may have been pruned.
         if firing.attempt > 1 and harness and not harness.table.durable:
             log.warning("a retry is dropped", harness=harness.name, event_id=firing.event_id)

@@ -125,7 +125,7 @@ class Resident:
 
     def _write_override(self, override: Json | None) -> None:
         # A full disk must not keep an operator from stopping what fills it.
-        with log.contained("cannot record a start or stop", harness=self.name):
+        with log.catch("cannot record a start or stop", harness=self.name):
             self._context.store.notes.set_note(_OVERRIDE, self.name, override)
 
     def _idle_or_stopping(self) -> bool:

@@ -14,13 +14,13 @@ from harness.model.errors import Conflict, UnknownHarness, UnknownProfile, sugge
 class Residents:
     def __init__(self, context: Context) -> None:
         self.by_name: dict[str, Resident] = {}
-        self.leaving: dict[str, Resident] = {}
+        self.removed: dict[str, Resident] = {}
         """Gone from the config, with a process that has not ended yet."""
         self._context = context
         self._notes = context.store.notes
         self._projects: dict[str, Project] = {}
         for name, path in self._notes.notes("project").items():
-            with log.contained("cannot load a project that was up", project=name):
+            with log.catch("cannot load a project that was up", project=name):
                 self._projects[name] = load_project(Path(path))
 
     def apply(self) -> None:
@@ -28,12 +28,12 @@ class Residents:
         tables = {name: table for name, table in config.harnesses.items() if not table.triggered}
         for project in self._projects.values():
             tables |= project.harnesses
-        known, self.by_name = self.by_name | self.leaving, {}
+        known, self.by_name = self.by_name | self.removed, {}
         for name, table in tables.items():
             if resident := known.pop(name, None):
                 resident.reconfigure(table)
             self.by_name[name] = resident or Resident(name, table, self._context)
-        self.leaving = known
+        self.removed = known
         for resident in known.values():
             resident.retire()
         profile = config.profiles.get(self.active_profile() or "")
@@ -50,11 +50,11 @@ class Residents:
                 resident.tick()
             except Exception as error:
                 log.fault("a harness's tick failed", error, harness=resident.name)
-        self.leaving = {name: r for name, r in self.leaving.items() if r.handle}
+        self.removed = {name: r for name, r in self.removed.items() if r.handle}
 
     def shut_down(self) -> None:
         for resident in self.by_name.values():
-            with log.contained("a harness's shutdown failed", harness=resident.name):
+            with log.catch("a harness's shutdown failed", harness=resident.name):
                 resident.retire()
 
     def active_profile(self) -> str | None:

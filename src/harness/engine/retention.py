@@ -32,7 +32,7 @@ class Retention:
             self.prune(name)
         if (elapsed := self._context.clock.monotonic()) >= self._next_expiry:
             self._next_expiry = elapsed + EXPIRE_EVERY
-            with log.contained("cannot remove what has expired"):
+            with log.catch("cannot remove what has expired"):
                 self._expire()
 
     def prune(self, name: str, just_ended: int = 0) -> None:
@@ -40,14 +40,14 @@ class Retention:
         if (harness := self._context.find_triggered(name)) is None:
             return  # a harness that has left the config keeps its history
         if harness.table.workspace:
-            with log.contained("cannot prune old workspaces", harness=name):
+            with log.catch("cannot prune old workspaces", harness=name):
                 self._prune_workspaces(harness, just_ended)
         runs = self._store.runs
         unfinished = {run.record.run_id for run in self._context.in_flight.of(name)}
         unfinished.update(runs.counted_among(name, self._open_records(name)))
         excess = runs.totals(name).records - len(unfinished) - harness.table.keep_runs
         if excess > 0:
-            with log.contained("cannot prune old runs", harness=name):
+            with log.catch("cannot prune old runs", harness=name):
                 oldest = runs.oldest(name, min(excess, PRUNE_BATCH), {*unfinished, just_ended})
                 self._remove((name, run_id) for run_id in oldest)
                 if excess > PRUNE_BATCH:
@@ -81,7 +81,7 @@ class Retention:
             for name, run_id in runs:
                 folder = store.folder(name)
                 folder.remove_files(run_id)
-                for tree in folder.trees(run_id):
+                for tree in folder.run_folders(run_id):
                     store.trash.discard(tree)
                 if key := store.sessions.key_with_last_run(name, run_id):
                     store.trash.discard(folder.home(key))

@@ -127,7 +127,7 @@ class LocalHandle:
             self._deadline = asyncio.get_running_loop().call_later(STOP_DEADLINE, self._give_up)
         if (state, pid) != (self.state, self.pid):
             self.state, self.pid = state, pid
-            with log.contained("cannot handle a run's change of state", harness=self.ref.harness):
+            with log.catch("cannot handle a run's change of state", harness=self.ref.harness):
                 self.on_change()
 
     def _give_up(self) -> None:

@@ -158,7 +158,7 @@ class LocalExecutor:
         if ending := self._shim_folder(handle.ref).ending():  # it ended just as it was adopted
             handle.end(ending)
             return
-        with log.contained("cannot stop a run's processes", harness=handle.ref.harness):
+        with log.catch("cannot stop a run's processes", harness=handle.ref.harness):
             await self._orphans.stop_one(handle.ref, handle.pid)
         handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
 

@@ -32,7 +32,7 @@ class StepProcess:
         self._status: int | None = None
         self._loop = loop
         self._stop_grace = stop_grace
-        self._childless = False
+        self._has_no_children = False
         self._stop_all_descendants = False
         self._terminated: set[int] = set()
         """The groups that have had SIGTERM."""
@@ -48,7 +48,7 @@ class StepProcess:
                 if reaped[0] == self.pid:
                     self._status = os.waitstatus_to_exitcode(reaped[1])
         except ChildProcessError:
-            self._childless = True
+            self._has_no_children = True
         return self._status is not None
 
     def wait(self) -> int:
@@ -93,7 +93,7 @@ class StepProcess:
 
     def _groups(self) -> set[int]:
         """The process groups that should end and are still alive."""
-        if self.has_exited() and self._childless and process_tree.IS_SUBREAPER:
+        if self.has_exited() and self._has_no_children and process_tree.IS_SUBREAPER:
             return set()
         living = process_tree.live_processes()
         members = [m for m in living if m.session == self.pid or m.group in self._terminated]

@@ -53,18 +53,18 @@ def find_program(command: Command) -> str:
 class Terminal:
     def __init__(self, loop: Selector) -> None:
         self._loop = loop
-        self._ends: tuple[int, int] | None = None
+        self._pty_fds: tuple[int, int] | None = None
         self._keys: WriteBuffer | None = None
 
     def open(self) -> tuple[int, int]:
         """Our end and the child's. Calling it early saves time at the start. Raises OSError."""
-        if self._ends is None:
+        if self._pty_fds is None:
             # The child's end stays open here too: macOS discards unread output once it is closed.
-            self._ends = ours, theirs = os.openpty()
+            self._pty_fds = ours, theirs = os.openpty()
             os.set_blocking(ours, False)
             termios.tcsetwinsize(theirs, (40, 120))
             _set_newline_translation(theirs, on=False)
-        return self._ends
+        return self._pty_fds
 
     @contextmanager
     def launching(
@@ -96,19 +96,19 @@ class Terminal:
             self._keys.write(keys)
 
     def resize(self, rows: int, columns: int) -> None:
-        if self._ends:
-            termios.tcsetwinsize(self._ends[0], (rows, columns))
+        if self._pty_fds:
+            termios.tcsetwinsize(self._pty_fds[0], (rows, columns))
 
     def close(self) -> None:
         """Pass on any unread output, and close. The terminal can be opened again."""
-        if self._ends is None:
+        if self._pty_fds is None:
             return
-        ours, theirs = self._ends
+        ours, theirs = self._pty_fds
         # Bounded, as a child that was left behind may never stop writing.
         for _ in range(256 if self._keys else 0):
             if not self._read(ours):
                 break
-        self._ends = self._keys = None
+        self._pty_fds = self._keys = None
         self._loop.remove_reader(ours)
         self._loop.remove_writer(ours)
         os.close(ours)

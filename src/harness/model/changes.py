@@ -26,7 +26,7 @@ class SkipCounted(NamedTuple):
     record: RunRecord
 
 
-class FiringLeft(NamedTuple):
+class FiringDequeued(NamedTuple):
     """A held firing has started, or never will."""
 
     firing: Firing

@@ -21,7 +21,7 @@ REFUSAL_HINTS = {
 }
 
 
-def explained(counts: Mapping[str, int]) -> Iterator[tuple[int, str]]:
+def with_hints(counts: Mapping[str, int]) -> Iterator[tuple[int, str]]:
     """Each count with its hint. For another scheme, the source's own hint says which one."""
     for refusal, count in counts.items():
         if count and refusal != Refusal.OTHER_SCHEME:

@@ -11,7 +11,7 @@ from harness.model.records import Outcome, Reason
 MAX_USAGE_WAIT = timedelta(days=8)
 
 
-def has_outwaited_limit(firing: Firing, started_at: datetime) -> bool:
+def usage_wait_expired(firing: Firing, started_at: datetime) -> bool:
     """Whether a try that starts this late is the last to wait for the agent's usage limit."""
     return started_at >= (firing.limited_since or started_at) + MAX_USAGE_WAIT
 
@@ -33,7 +33,7 @@ class Attempt(NamedTuple):
         return self.stopped_as in (Outcome.CANCELLED, Outcome.REPLACED)
 
     @property
-    def passed_usage_limit(self) -> bool:
+    def shows_limit_lifted(self) -> bool:
         """Whether this try shows that the agent's usage limit has lifted."""
         return not (self.usage_limited or self.is_withdrawn or self.reason is Reason.NOT_TAKEN)
 
@@ -81,7 +81,7 @@ def _after_usage_limit(firing: Firing, attempt: Attempt, now: datetime) -> Retry
     """Meeting the limit does not use up one of the firing's tries."""
     if attempt.outcome is not Outcome.FAILED:
         return RetryDecision()
-    if has_outwaited_limit(firing, attempt.started_at):
+    if usage_wait_expired(firing, attempt.started_at):
         return RetryDecision(error=f"the agent's usage limit has lasted {MAX_USAGE_WAIT.days} days")
     since = firing.limited_since or now
     waiting = replace(firing, state=FiringState.READY, limited_since=since)

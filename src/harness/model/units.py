@@ -39,13 +39,13 @@ _DURATION_PART = re.compile(rf"({_NUMBER}) ?([a-z]+)(?:,? and |, ?| )?")
 _ISO_DURATION = re.compile(rf"p((?:{_NUMBER}[wd])*)(?:t(.+))?")
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(text.lower().split())
 
 
 def parse_duration(text: str) -> float:
     """Seconds, from "1h30m", "1h 30m", "1.5 hours" or "PT1H30M"."""
-    if (plain := _plain(text)) == "0":
+    if (plain := _normalize(text)) == "0":
         return 0
     if re.fullmatch(r"(?:[1-9]|1[0-2]) ?M", text.strip()):
         raise ValueError('"M" could mean minutes or months; write "m" for minutes')
@@ -83,7 +83,7 @@ def brief_duration(seconds: float) -> str:
 
 def parse_size(text: str) -> int:
     """Bytes, from "512KiB", "1.5 mib", "2MB" or "4096"."""
-    match = re.fullmatch(rf"({_NUMBER}) ?([a-z]*)", _plain(text))
+    match = re.fullmatch(rf"({_NUMBER}) ?([a-z]*)", _normalize(text))
     if not match or match[2] not in _BYTES or ("." in match[1] and _BYTES[match[2]] == 1):
         raise ValueError('expected a size in B, KiB or MiB, such as "512KiB"')
     return round(float(match[1]) * _BYTES[match[2]])
@@ -95,7 +95,7 @@ class Rate(NamedTuple):
 
 
 def parse_rate(text: str) -> Rate | None:
-    if (plain := _plain(text)) == "0":
+    if (plain := _normalize(text)) == "0":
         return None
     match = re.fullmatch(r"([1-9][0-9]{0,8})(?: ?/ ?| per )([a-z]+)", plain)
     if not match or _SECONDS.get(match[2]) not in (1, 60, 3600):

@@ -111,10 +111,10 @@ class Event:
         return name if isinstance(name := self.detail.get("event"), str) else None
 
     def replayed(self, now: datetime) -> Self:
-        return self._with("replayed_at", rfc3339(now))
+        return self._with_member("replayed_at", rfc3339(now))
 
-    def seeding(self, paths: Sequence[str]) -> Self:
-        return self._with("workspace_file_paths", list(paths))
+    def with_seed_paths(self, paths: Sequence[str]) -> Self:
+        return self._with_member("workspace_file_paths", list(paths))
 
     def to_bytes(self) -> bytes:
         return utf8(join_object(self.members) + "\n")
@@ -122,7 +122,7 @@ class Event:
     def document(self) -> Json:
         return dict(self.values)
 
-    def _with(self, name: str, value: object) -> Self:
+    def _with_member(self, name: str, value: object) -> Self:
         members = {**self.members, name: compact(value)}
         return replace(self, members=members, values=self.values | {name: value})
 

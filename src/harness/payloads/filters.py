@@ -15,7 +15,7 @@ MAX_SHOWN = 40
 _BARE_WORDS = re.compile(r"(?!(true|false|null)$)[A-Za-z/][\w ./-]*")
 
 
-class Refused(NamedTuple):
+class FilterMismatch(NamedTuple):
     filter: str
     """As in `events` or `match.action`."""
     message: str
@@ -35,15 +35,15 @@ class Substring:
         return isinstance(found, str | list) and self.text in found
 
 
-Wanted = Sequence[Scalar | Substring]
-Paths = Mapping[str, Wanted]
+AcceptedValues = Sequence[Scalar | Substring]
+Paths = Mapping[str, AcceptedValues]
 
 
 def parse_paths(table: Any, parent: str = "") -> Paths:
     """A `match` or `ignore` table. TOML reads an unquoted dotted path as nested tables."""
     if not isinstance(table, dict):
         raise ValueError('expected a table of paths and values, as in { action = ["opened"] }')
-    paths: dict[str, Wanted] = {}
+    paths: dict[str, AcceptedValues] = {}
     for key, values in table.items():
         parse_path(path := parent + key)
         if substring := _substring(values):
@@ -55,27 +55,27 @@ def parse_paths(table: Any, parent: str = "") -> Paths:
     return paths
 
 
-def name_refusal(name: str | None, events: Sequence[str] | None) -> Refused | None:
+def name_refusal(name: str | None, events: Sequence[str] | None) -> FilterMismatch | None:
     if not events or name in events or EVERY_EVENT in events:
         return None
     found = "had no name" if name is None else f"was {_describe_value(name)}"
-    return Refused("events", f"the event {found}; wants {', '.join(events)}")
+    return FilterMismatch("events", f"the event {found}; wants {', '.join(events)}")
 
 
-def payload_refusal(payload: Any, match: Paths, ignore: Paths) -> Refused | None:
+def payload_refusal(payload: Any, match: Paths, ignore: Paths) -> FilterMismatch | None:
     for path, wanted in match.items():
         if not _is_among(found := look_up(payload, path.split(".")), wanted):
-            return Refused(
+            return FilterMismatch(
                 f"match.{path}", f"{path} was {_describe_value(found)}; wants {in_words(wanted)}"
             )
     for path, unwanted in ignore.items():
         if _is_among(found := look_up(payload, path.split(".")), unwanted):
             message = f"{path} was {_describe_value(found)}; ignores {in_words(unwanted)}"
-            return Refused(f"ignore.{path}", message)
+            return FilterMismatch(f"ignore.{path}", message)
     return None
 
 
-def in_words(wanted: Wanted) -> str:
+def in_words(wanted: AcceptedValues) -> str:
     return ", ".join(map(_describe, wanted))
 
 
@@ -95,7 +95,7 @@ def _substring(value: object) -> Substring | None:
     return None
 
 
-def _wanted(path: str, values: object) -> Wanted:
+def _wanted(path: str, values: object) -> AcceptedValues:
     wanted = [_substring(value) or value for value in values] if isinstance(values, list) else []
     if not wanted or not all(isinstance(value, Scalar | Substring) for value in wanted):
         raise ValueError(
@@ -105,7 +105,7 @@ def _wanted(path: str, values: object) -> Wanted:
     return wanted
 
 
-def _is_among(found: object, wanted: Wanted) -> bool:
+def _is_among(found: object, wanted: AcceptedValues) -> bool:
     return any(
         value.is_in(found)
         if isinstance(value, Substring)

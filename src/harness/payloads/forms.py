@@ -9,7 +9,7 @@ from harness.payloads.lookup import media_type
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 MAX_FIELDS = 10_000
-MAX_PIECES = 1_000_000
+MAX_ESCAPES_OR_LINES = 1_000_000
 """Escapes, or lines of a multipart form. The parsers make an object of each."""
 
 _BROKEN_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
@@ -51,8 +51,8 @@ def form_payload(content_type: str, body: bytes) -> bytes | None:
 def _check_size(fields: int, pieces: int) -> None:
     if fields > MAX_FIELDS:
         raise ValueError(f"the form has over {MAX_FIELDS:,} fields")
-    if pieces > MAX_PIECES:
-        raise ValueError(f"the form has over {MAX_PIECES:,} escapes or line breaks")
+    if pieces > MAX_ESCAPES_OR_LINES:
+        raise ValueError(f"the form has over {MAX_ESCAPES_OR_LINES:,} escapes or line breaks")
 
 
 def _multipart_fields(content_type: str, body: bytes) -> list[tuple[str, str]]:

@@ -94,12 +94,12 @@ async def attach(
         if os.isatty(screen):
             stack.callback(show, _RESET)
         if os.isatty(keyboard):
-            stack.enter_context(_handling(signal.SIGTERM, terminate))
+            stack.enter_context(_signal_handler(signal.SIGTERM, terminate))
             stack.enter_context(_raw(keyboard, output_too=writable))
             loop.add_reader(keyboard, read_keys)
             stack.callback(loop.remove_reader, keyboard)
             if writable:
-                stack.enter_context(_handling(signal.SIGWINCH, resize))
+                stack.enter_context(_signal_handler(signal.SIGWINCH, resize))
                 resize()
         await done.wait()
     if terminated.is_set():  # deferred until the terminal was restored
@@ -110,7 +110,7 @@ async def attach(
 
 
 @contextmanager
-def _handling(number: int, handler: Callable[[], None]) -> Iterator[None]:
+def _signal_handler(number: int, handler: Callable[[], None]) -> Iterator[None]:
     """The loop's own handlers cannot give the signal back to the cockpit afterwards."""
     loop = asyncio.get_running_loop()
     previous = signal.signal(number, lambda *_: loop.call_soon_threadsafe(handler))

@@ -21,7 +21,7 @@ from harness.forges.errors import ForgeError
 from harness.model.units import is_loopback, rfc3339
 from harness.payloads.filters import parse_paths
 from harness.recipes import request as inputs
-from harness.recipes.listener import WIDEST_LIMITS, ensure_listener, route_url
+from harness.recipes.listener import PERMISSIVE_LIMITS, ensure_listener, route_url
 from harness.recipes.request import MissingInput, RecipeRequest
 from harness.schemes import SCHEMES
 
@@ -101,7 +101,7 @@ class ForgeSource:
                     "events", [self.kind.pull_request_event.name, self.kind.comment_event.name]
                 ),
                 Setting("subject", "auto"),
-                *WIDEST_LIMITS,
+                *PERMISSIVE_LIMITS,
             ]
             installer.add_table(self.webhook, f"Pull requests and comments from {forge.url}.", keys)
         if bindings.get(self.poll) == [self._request.recipe]:

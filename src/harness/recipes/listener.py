@@ -9,7 +9,7 @@ from harness.model.units import is_loopback
 from harness.recipes.request import RecipeRequest
 
 DEFAULT_LISTENER = "127.0.0.1:8484"
-WIDEST_LIMITS = (
+PERMISSIVE_LIMITS = (
     Setting("max_body", "25MiB", "A delivery that is refused may never be sent again."),
     Setting("rate_limit", "0"),
 )

@@ -4,7 +4,7 @@ from harness.config.installer import Installer, Setting
 from harness.model.errors import Conflict
 from harness.model.units import from_this_machine
 from harness.recipes.agent import AGENT, READING_TOOLS, agent_keys, is_added
-from harness.recipes.listener import WIDEST_LIMITS, ensure_listener, route_url
+from harness.recipes.listener import PERMISSIVE_LIMITS, ensure_listener, route_url
 from harness.recipes.request import RecipeRequest
 from harness.schemes import SCHEMES
 
@@ -51,7 +51,7 @@ def _add_source(installer: Installer) -> None:
         Setting("env_file", _ENV_FILE),
         Setting("secret", f"${{{_SECRET}}}"),
         Setting("subject", "auto"),
-        *WIDEST_LIMITS,
+        *PERMISSIVE_LIMITS,
     ]
     installer.add_table(_SOURCE, "Notifications from Alertmanager.", keys)
 

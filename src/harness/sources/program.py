@@ -107,7 +107,7 @@ class Program(Child):
     def explain(self, failure: str) -> str:
         """Add to `failure` the path of its stderr, which is not quoted as it may hold a secret."""
         if self._errors:
-            with log.contained("cannot save a source's stderr", path=self._errors_file):
+            with log.catch("cannot save a source's stderr", path=self._errors_file):
                 write_atomically(self._errors_file, self._errors)
                 return f"{failure}; its stderr is in {self._errors_file}"
         return failure

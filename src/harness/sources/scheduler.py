@@ -62,7 +62,7 @@ class Scheduler:
             self._context.bus.publish(ScheduleChanged(name))
         # A schedule that is added again later starts afresh, with nothing to catch up on.
         for name in self._notes.notes(_TOPIC).keys() - self._entries.keys():
-            with log.contained("cannot forget a schedule", harness=name):
+            with log.catch("cannot forget a schedule", harness=name):
                 self._notes.set_note(_TOPIC, name, None)
 
     def tick(self) -> None:
@@ -84,7 +84,7 @@ class Scheduler:
         if stored and stored["expression"] == schedule.text:
             entry.decided = datetime.fromisoformat(stored["decided"])
         else:
-            with log.contained("cannot store a new schedule", harness=name):
+            with log.catch("cannot store a new schedule", harness=name):
                 self._store(name, entry, entry.decided)
         self._update_upcoming(name, entry)
 

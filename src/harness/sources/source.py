@@ -13,7 +13,7 @@ from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.source_table import SourceTable
-from harness.model.changes import FiringLeft, SourceChanged, SourceStateChanged
+from harness.model.changes import FiringDequeued, SourceChanged, SourceStateChanged
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
 from harness.model.records import ACTIVITY_MINUTES, Trigger
@@ -77,7 +77,7 @@ class Source:
         self.counters: dict[str, int] = dict.fromkeys(get_args(DeliveryOutcome), 0)
         self.unrecorded = 0
         """How many firings could not be stored, as when the disk fails."""
-        self.refusing = False
+        self.last_write_failed = False
         """The last event could not be recorded for every harness."""
         self.deliveries: deque[DeliveryRecord] = deque(maxlen=KEPT_DELIVERIES)
         self.log = ThrottledLog(context.clock, source=reference)
@@ -180,7 +180,7 @@ class Source:
         self._context.bus.publish(self._counted if decision else SourceChanged(self.reference))
         self._context.bus.publish(delivery)
 
-    def firing_left(self, change: FiringLeft) -> None:
+    def firing_dequeued(self, change: FiringDequeued) -> None:
         """Update the recent delivery that a firing came from, now that it has left the queue."""
         for accepted in self._queued:
             if accepted.update(change.firing.id, change.record):
@@ -218,7 +218,7 @@ class Source:
         self._context.bus.publish(SourceChanged(self.reference))
 
     def _report_failures(self, event: Event, failures: Mapping[str, Exception]) -> None:
-        self.refusing = bool(failures)
+        self.last_write_failed = bool(failures)
         for harness, error in failures.items():
             if self._failure_log.allow():
                 about = {"source": self.reference, "event_id": event.event_id}

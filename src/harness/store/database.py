@@ -13,7 +13,7 @@ from harness.store.schema import MIGRATIONS
 def open_database(path: Path, now: datetime) -> sqlite3.Connection:
     try:
         if _is_damaged(path):
-            _set_aside(path, now)
+            _move_corrupt_database(path, now)
         if not path.exists():
             path.touch(mode=0o600)
         return _connect(path)
@@ -61,7 +61,7 @@ def _is_damaged(path: Path) -> bool:
         raise
 
 
-def _set_aside(path: Path, now: datetime) -> None:
+def _move_corrupt_database(path: Path, now: datetime) -> None:
     aside = path.with_name(f"{path.name}.corrupt-{now:%Y%m%dT%H%M%S.%f}")
     # The held events belong to its firings, so they are set aside with it.
     if (queue := path.with_name("queue")).exists():

@@ -38,7 +38,7 @@ class JobFolder:
         """The private HOME that one queue key keeps."""
         return self.path / f"{key.hex()[:32]}.home"
 
-    def trees(self, run_id: int) -> tuple[Path, ...]:
+    def run_folders(self, run_id: int) -> tuple[Path, ...]:
         """A run's folders: its workspace, and what its shim left."""
         return self.workspace(run_id), self.path / f"{run_id}.shim"
 
@@ -88,14 +88,16 @@ def writing(folder: Path) -> Iterator[None]:
 
 def remove_tree(*roots: Path) -> None:
     """Raises OSError. `shutil.rmtree` would recurse, and so fail on a deep tree."""
-    if _fails("rm", "-rf", "--", *roots):
+    if _command_fails("rm", "-rf", "--", *roots):
         # A tool such as Go's leaves read-only folders.
-        _fails("chmod", "-R", "--", "u+rwX", *(root for root in roots if not root.is_symlink()))
-        if _fails("rm", "-rf", "--", *roots):
+        _command_fails(
+            "chmod", "-R", "--", "u+rwX", *(root for root in roots if not root.is_symlink())
+        )
+        if _command_fails("rm", "-rf", "--", *roots):
             raise OSError(errno.ENOTEMPTY, "some of it cannot be removed", str(roots[0]))
 
 
-def _fails(*argv: str | Path) -> bool:
+def _command_fails(*argv: str | Path) -> bool:
     return bool(subprocess.call(argv, env={"PATH": os.defpath}, stderr=subprocess.DEVNULL))
 
 

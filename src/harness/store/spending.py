@@ -17,7 +17,7 @@ class Spending:
         self._db = db
 
     def start(self, harness: str, record: RunRecord) -> None:
-        row = (harness, _at(record), record.run_id)
+        row = (harness, _start_timestamp(record), record.run_id)
         self._db.write("INSERT INTO starts (harness, at, run_id) VALUES (?, ?, ?)", row)
 
     def settle(self, harness: str, record: RunRecord) -> None:
@@ -27,11 +27,11 @@ class Spending:
             " WHERE harness = ? AND at BETWEEN ? - 0.001 AND ? + 0.001 AND run_id = ?",
             (
                 *(record.cost_usd, bool(record.cost_unknown), counted),
-                *(harness, _at(record), _at(record), record.run_id),
+                *(harness, _start_timestamp(record), _start_timestamp(record), record.run_id),
             ),
         )
 
-    def tally(self, outcome: Outcome, now: datetime) -> None:
+    def count_outcome(self, outcome: Outcome, now: datetime) -> None:
         self._db.write(
             "INSERT INTO tallies VALUES (?, ?, 1)"
             " ON CONFLICT (hour, outcome) DO UPDATE SET count = count + 1",
@@ -72,7 +72,7 @@ class Spending:
         self._db.write("DELETE FROM tallies WHERE hour NOT BETWEEN ? AND ?", [*map(_hour, kept)])
 
 
-def _at(record: RunRecord) -> float:
+def _start_timestamp(record: RunRecord) -> float:
     """A stored record has whole milliseconds, so `settle` allows for one."""
     return record.started_at.timestamp()
 

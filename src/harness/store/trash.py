@@ -14,7 +14,7 @@ class Trash:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._tasks = Tasks()
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def discard(self, tree: Path) -> None:
         """Raises OSError."""
@@ -37,7 +37,7 @@ class Trash:
         await self._tasks.join()
 
     async def _empty(self) -> None:
-        async with self._one_at_a_time:
+        async with self._lock:
             if trees := list(self._folder.glob("*")):
-                with log.contained("cannot remove some pruned files"):
+                with log.catch("cannot remove some pruned files"):
                     await asyncio.to_thread(remove_tree, *trees)

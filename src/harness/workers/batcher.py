@@ -45,7 +45,7 @@ class Batcher:
         else:
             pending.queries[answer] = request
         is_urgent = isinstance(request, Start) or request.stop
-        self._send_in(URGENT_DELAY if is_urgent else QUERY_DELAY, queue, pending)
+        self._schedule_send(URGENT_DELAY if is_urgent else QUERY_DELAY, queue, pending)
         try:
             return await answer
         finally:
@@ -54,7 +54,7 @@ class Batcher:
             if not (pending.starts or pending.queries) and self._pending.get(queue) is pending:
                 del self._pending[queue]
 
-    def _send_in(self, seconds: float, queue: str, pending: _Pending) -> None:
+    def _schedule_send(self, seconds: float, queue: str, pending: _Pending) -> None:
         loop = asyncio.get_running_loop()
         if pending.timer and pending.timer.when() > loop.time() + seconds:
             pending.timer.cancel()
@@ -70,7 +70,7 @@ class Batcher:
                 room -= size
                 del pending.starts[answer]
         if pending.starts:
-            self._send_in(URGENT_DELAY, queue, pending)
+            self._schedule_send(URGENT_DELAY, queue, pending)
         if starts or pending.queries:
             self._tasks.spawn(
                 "call a worker", self._call(queue, pending, starts, dict(pending.queries))

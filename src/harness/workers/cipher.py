@@ -38,9 +38,9 @@ class Cipher:
     Keep this format, so that any two versions can tell that they differ.
     """
 
-    def __init__(self, secret: str, other_side: str) -> None:
+    def __init__(self, secret: str, peer: str) -> None:
         self._secret = secret.encode()
-        self._other_side = other_side
+        self._peer = peer
 
     def encrypt(self, message: object, context: bytes) -> bytes:
         body = (
@@ -55,12 +55,12 @@ class Cipher:
             plain = self._aes(encrypted[:SALT_SIZE]).decrypt(_NONCE, encrypted[SALT_SIZE:], context)
         except InvalidTag:
             raise Incompatible(
-                f"{self._other_side} has a different key; give both the same key file"
+                f"{self._peer} has a different key; give both the same key file"
             ) from None
         body = json.loads(plain)
         if body["version"] != __version__:
             raise Incompatible(
-                f"{self._other_side} runs Harness {body['version']}, and this is {__version__}; "
+                f"{self._peer} runs Harness {body['version']}, and this is {__version__}; "
                 "install the same version on both"
             )
         if "refusal" in body:
@@ -73,7 +73,9 @@ class Cipher:
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, default=_plain, ensure_ascii=False).encode(errors="surrogatepass")
+    return json.dumps(value, default=_json_default, ensure_ascii=False).encode(
+        errors="surrogatepass"
+    )
 
 
 @cache
@@ -81,7 +83,7 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _plain(value: Any) -> object:
+def _json_default(value: Any) -> object:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, Enum):

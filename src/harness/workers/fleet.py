@@ -30,7 +30,7 @@ class Fleet:
         self.registry = WorkerRegistry(engine.clock, lambda: engine.bus.publish(WorkersChanged()))
         self.slots = self.registry.slots
         self.statuses = self.registry.statuses
-        self.is_awaited = self.registry.is_awaited
+        self.may_reconnect = self.registry.may_reconnect
         self._engine = engine
         self._store = engine.store
         self._challenge = Challenge(secrets.token_hex(8), 0)
@@ -48,7 +48,7 @@ class Fleet:
 
     def apply(self, table: WorkersTable | None) -> None:
         try:
-            link = Link(table, "daemon", other_side="the worker") if table else None
+            link = Link(table, "daemon", peer="the worker") if table else None
         except ValueError as error:  # a file has changed since the config was read
             log.error("cannot apply [workers]", error=error)
             return
@@ -148,7 +148,7 @@ class Fleet:
     async def _check_periodically(self) -> None:
         while True:
             await self._engine.clock.sleep(TICK_SECONDS)
-            with log.contained("a tick failed"):
+            with log.catch("a tick failed"):
                 self.registry.tick()
                 for run, task in list(self._runs.values()):
                     self._check(run.handle, task)

@@ -19,11 +19,11 @@ from harness.store.store import Store
 from harness.workers.assignment import Assignment
 from harness.workers.registry import SILENT_AFTER
 
-PAST_DEADLINE = 600
+GRACE_AFTER_DEADLINE = 600
 """Seconds that a silent worker is waited for after its run's timeout."""
-WITHOUT_DEADLINE = 86400
+MAX_SILENCE = 86400
 """Seconds that a silent worker is waited for if its run has no timeout."""
-ROOM_FOR_NOTES = MIB
+EXTRA_BYTES_FOR_NOTES = MIB
 """A log at its limit still takes Harness's own lines."""
 
 
@@ -39,7 +39,7 @@ class LogCopy:
     def add(self, data: bytes) -> None:
         if not data:
             return
-        if not self._failed and self.offset < output.MAX_RUN_LOG + ROOM_FOR_NOTES:
+        if not self._failed and self.offset < output.MAX_RUN_LOG + EXTRA_BYTES_FOR_NOTES:
             try:
                 self._write(data)
             except OSError as error:  # as for a local run, a full disk holds nothing up
@@ -115,7 +115,7 @@ class RemoteHandle:
         if self.state not in (state, HandleState.STOPPING):
             self.state = state
             harness = self.assignment.ref.harness
-            with log.contained("cannot handle a run's change of state", harness=harness):
+            with log.catch("cannot handle a run's change of state", harness=harness):
                 self.on_change()
 
     def end(self, ending: Ending) -> None:
@@ -140,9 +140,9 @@ class RemoteHandle:
         if assignment.stop is Outcome.INTERRUPTED:
             overdue = silence >= SILENT_AFTER  # a shutdown cannot wait
         elif assignment.deadline is None:
-            overdue = silence >= WITHOUT_DEADLINE
+            overdue = silence >= MAX_SILENCE
         else:
-            overdue = min(silence, now.timestamp() - assignment.deadline) >= PAST_DEADLINE
+            overdue = min(silence, now.timestamp() - assignment.deadline) >= GRACE_AFTER_DEADLINE
         if overdue:
             error = f"nothing has been heard from worker {assignment.worker}"
             self.give_up(Ending(Outcome.INTERRUPTED, now, error=error))

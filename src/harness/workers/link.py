@@ -45,7 +45,7 @@ class Undelivered(NoAnswer):
 
 
 class Link:
-    def __init__(self, table: WorkersTable, name: str, other_side: str) -> None:
+    def __init__(self, table: WorkersTable, name: str, peer: str) -> None:
         """Reads the table's files, and raises ValueError if it cannot."""
         pems = (table.tls_ca_file, table.tls_cert_file, table.tls_key_file)
         authority, certificate, key = (read_pem(path) if path else None for path in pems)
@@ -55,8 +55,8 @@ class Link:
         self.settings = (table, secret, self._tls, self._api_key)
         self._table = table
         self._name = name
-        self._other_side = other_side
-        self._cipher = Cipher(secret, other_side)
+        self._peer = peer
+        self._cipher = Cipher(secret, peer)
         self._client: Client | None = None
 
     async def call(self, queue: str, request: Call[Reply]) -> Reply:
@@ -78,7 +78,7 @@ class Link:
         except ActivityFailureError as failure:
             why = getattr(failure.cause, "type", None)
             error = Undelivered if why is exceptions.TimeoutType.SCHEDULE_TO_START else NoAnswer
-            raise error(f"{self._other_side} does not answer") from None
+            raise error(f"{self._peer} does not answer") from None
         except Exception as error:  # the SDK has no base class for what it raises
             raise NoAnswer(self._explain(error)) from None
         # The request's salt is the reply's context, so an old reply cannot be replayed.

@@ -56,7 +56,7 @@ class WorkerRegistry:
         hellos = (worker.hello for worker in self._workers.values() if worker.is_online)
         return {h.name: h.slots for h in hellos if h.pool == pool and h.state == "ready"}
 
-    def is_awaited(self, name: str) -> bool:
+    def may_reconnect(self, name: str) -> bool:
         """Whether the daemon started so recently that this worker may yet say hello."""
         is_new = self._clock.monotonic() - self._started < SILENT_AFTER
         return is_new and all(worker.hello.name != name for worker in self._workers.values())

@@ -113,18 +113,18 @@ class RemoteRun:
         if plan.has_event:
             with self.handle.folder.event(plan.ref.run_id).open("rb") as event:
                 while len(piece := event.read(CHUNK)) > SMALL_EVENT:
-                    lease = self._ticket()
+                    lease = self._current_lease()
                     await self._calls.link().call(
                         lease.queue, PutEvent(token, lease, offset, piece)
                     )
                     offset += len(piece)
         first_line = self.handle.output.path.read_bytes().decode()
-        return Start(token, self._ticket(), plan, first_line, offset, piece)
+        return Start(token, self._current_lease(), plan, first_line, offset, piece)
 
     async def _query(self) -> None:
         assignment = self._assignment
         try:
-            lease = self._ticket()
+            lease = self._current_lease()
             query = Query(assignment.token, self.handle.log.offset, self._state, assignment.stop)
             await self._apply(await self._calls.ask(lease.queue, query), lease)
         except NoAnswer:
@@ -163,7 +163,7 @@ class RemoteRun:
         except OSError as error:
             log.error("cannot copy a run's file", file=path, error=error.strerror)
 
-    def _ticket(self) -> Lease:
+    def _current_lease(self) -> Lease:
         if worker := self._registry.online(self._assignment.identity):
             return worker.hello.lease
         raise Undelivered("the worker is silent")

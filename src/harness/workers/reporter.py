@@ -12,8 +12,8 @@ from harness.workers.runs import WorkerRun, WorkerRuns
 
 # A reply waits this many seconds, so that one call carries as much as it can.
 MAX_WAIT = 10.0
-AFTER_OUTPUT = 0.25
-AFTER_AN_ENDING = 0.1
+WAIT_AFTER_OUTPUT = 0.25
+WAIT_AFTER_ENDING = 0.1
 
 
 class Reporter:
@@ -48,11 +48,11 @@ class Reporter:
         if all(ended) or unread >= CHUNK:
             return 0
         if any(ended):
-            return AFTER_AN_ENDING
+            return WAIT_AFTER_ENDING
         new_phase = any(
             run and run.state is not query.state for run, query in zip(runs, queries, strict=True)
         )
-        return AFTER_OUTPUT if unread or new_phase else MAX_WAIT
+        return WAIT_AFTER_OUTPUT if unread or new_phase else MAX_WAIT
 
     def _unread(self, query: Query) -> int:
         if run := self._runs.by_token.get(query.token):

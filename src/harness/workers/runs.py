@@ -164,5 +164,5 @@ class WorkerRuns:
     def _remove_files(self, ref: RunRef) -> None:
         folder = self._store.folder(ref.harness)
         folder.remove_files(ref.run_id)
-        for tree in folder.trees(ref.run_id):
+        for tree in folder.run_folders(ref.run_id):
             self._store.trash.discard(tree)

@@ -42,7 +42,7 @@ class Settings:
 
 
 @asynccontextmanager
-async def working(settings: Settings) -> AsyncIterator["Worker"]:
+async def running_worker(settings: Settings) -> AsyncIterator["Worker"]:
     """A worker for as long as the block lasts. Its runs outlast it. Raises HarnessError."""
     clock = Clock()
     settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ class Worker:
         self._settings = settings
         self._store = store
         self._clock = clock
-        self._link = Link(settings.flags, settings.flags.name, other_side="the daemon")
+        self._link = Link(settings.flags, settings.flags.name, peer="the daemon")
         self._runs = WorkerRuns(store, settings.environ, clock)
         private = [settings.state, *settings.flags.files]
         here = partial(localize, folder=settings.folder, private=private, homes=self._runs.homes)
@@ -81,7 +81,7 @@ class Worker:
         runs = self._runs
         self._state = "draining"
         log.info("draining", runs=len(runs.running()))
-        await self._say_hello_briefly()
+        await self._say_hello_with_timeout()
         while runs.running() or runs.unrecorded():
             while runs.running():
                 await runs.changed.wait()
@@ -90,7 +90,7 @@ class Worker:
                 break
         self._state = "left"
         self._handlers.accepting = False
-        await self._say_hello_briefly()
+        await self._say_hello_with_timeout()
 
     async def _wait_until_recorded(self) -> bool:
         with suppress(TimeoutError):
@@ -118,7 +118,7 @@ class Worker:
         while True:
             await asyncio.gather(self._say_hello(), asyncio.sleep(HELLO_SECONDS))
 
-    async def _say_hello_briefly(self) -> None:
+    async def _say_hello_with_timeout(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._say_hello(), link.SHUTDOWN_SECONDS)
 
@@ -134,7 +134,7 @@ class Worker:
             if self._last_logged != "joined":
                 log.info("joined the daemon")
             self._last_logged = "joined"
-        with log.contained("cannot prune old runs"):
+        with log.catch("cannot prune old runs"):
             self._runs.release(recorded)
             self._handlers.prune()
 

@@ -13,7 +13,7 @@ from harness_tui.actions.base import Actions, async_action
 from harness_tui.dialogs.notices import Notice
 from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenEditor, ShowPane
-from harness_tui.text import joined, key_hint, text, tilde
+from harness_tui.text import joined, key_hint, short_paths, text
 from harness_tui.theme import GOOD, WARN
 
 DAEMON_ACTIONS = ("add", "new", "init", "pause_all", "profile", "reload")
@@ -35,7 +35,7 @@ class DaemonActions(Actions):
         title, about = "Add a recipe or a webhook", ""
         if not self.state.has_config:
             options[_STARTER] = "Write a small config with examples, to edit by hand."
-            title, path = "Welcome to Harness", tilde(str(self.state.config_path))
+            title, path = "Welcome to Harness", short_paths(str(self.state.config_path))
             about = f"There is no config at {path} yet. Start with one of these."
         choices = [Choice(text(f"{n:9}", "bold") + does, n, n) for n, does in options.items()]
         chosen = await self.choose(title, choices, about)
@@ -57,7 +57,7 @@ class DaemonActions(Actions):
         await self.ops.init()
         await self._apply_config()
         self.post_message(ShowPane("sources", select="webhook.hello"))
-        self.toast(f"Wrote {tilde(str(self.state.config_path))}.")
+        self.toast(f"Wrote {short_paths(str(self.state.config_path))}.")
 
     def can_pause_all(self) -> bool:
         return bool(self.state.harnesses)
@@ -118,7 +118,7 @@ class DaemonActions(Actions):
             }
             keys = self.session.keys
             hints = [key_hint(keys[name], does) for name, does in steps.items() if keys[name]]
-            notes = (tilde(note) for note in added.notes)
+            notes = (short_paths(note) for note in added.notes)
             self.app.push_screen(
                 Notice(f"Added {added.source}", *notes, "", "Once you close this:", *hints)
             )
@@ -140,14 +140,17 @@ class DaemonActions(Actions):
             self.toast(f"{name} is set up already.")
             return
         changes = [
-            text(f"{change.action:7}", GOOD) + text(tilde(change.what)) for change in plan.changes
+            text(f"{change.action:7}", GOOD) + text(short_paths(change.what))
+            for change in plan.changes
         ]
         warnings = [text(f"▲ {warning}", WARN) for warning in plan.warnings]
         if await self.confirm(f"Add {name}?", *changes, *warnings, yes="Add"):
             await asyncio.to_thread(plan.apply)
             await self._apply_config()
             self.post_message(ShowPane("harnesses", select=name))
-            notes = [tilde(note) for note in plan.notes] or ["It is ready for its first event."]
+            notes = [short_paths(note) for note in plan.notes] or [
+                "It is ready for its first event."
+            ]
             self.app.push_screen(Notice(f"Added {name}", *notes))
 
     async def _apply_config(self) -> None:

@@ -15,7 +15,7 @@ from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenEditor
 from harness_tui.state import has_process
 from harness_tui.suspend import suspended
-from harness_tui.text import diff, joined, text, tilde
+from harness_tui.text import diff, joined, short_paths, text
 from harness_tui.theme import MUTED
 from harness_tui.views import describe
 
@@ -111,7 +111,7 @@ class HarnessActions(RowActions[Harness]):
         if errors := preview["errors"]:
             reasons = (f"{error['table']}: {error['reason']}" for error in errors)
             raise HarnessError("\n".join([f"Without {name}, the config would not load:", *reasons]))
-        about = f"These lines leave {tilde(file)}:"
+        about = f"These lines leave {short_paths(file)}:"
         if await self.confirm(f"Delete {name}?", about, "", diff(preview["diff"]), yes="Delete"):
             await self.ops.save_harness(name=name, file=file, revision=revision, table=None)
             self.toast(f"Deleted {name}. Its history is kept.")

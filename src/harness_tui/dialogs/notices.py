@@ -14,7 +14,7 @@ from harness.config.keymap import GROUPS
 from harness.protocol.messages import Status
 from harness_tui.dialogs.questions import Dialog
 from harness_tui.session import Session
-from harness_tui.text import key_name, lines, text, tilde
+from harness_tui.text import key_name, lines, short_paths, text
 from harness_tui.theme import BAD, KEY, LIVE, WARN
 from harness_tui.views.symbols import SYMBOLS
 
@@ -81,6 +81,6 @@ class Notice(Dialog[None]):
 
 
 def problems(daemon: Status) -> Notice:
-    errors = (text(f"✗ {tilde(error)}", BAD) for error in daemon["config_errors"])
-    warnings = (text(f"▲ {tilde(warning)}", WARN) for warning in daemon["config_warnings"])
+    errors = (text(f"✗ {short_paths(error)}", BAD) for error in daemon["config_errors"])
+    warnings = (text(f"▲ {short_paths(warning)}", WARN) for warning in daemon["config_warnings"])
     return Notice("Problems in the config", *errors, *warnings)

@@ -16,7 +16,7 @@ _HOW_TO_TYPE: dict[InputType, str] = {
 }
 
 
-def _shape(name: str, key: Key, schema: Json) -> InputType:
+def _input_type(name: str, key: Key, schema: Json) -> InputType:
     match schema:
         case _ if name == "triggers":
             return "sources"
@@ -38,7 +38,7 @@ def _shape(name: str, key: Key, schema: Json) -> InputType:
 
 
 def _field(name: str, key: Key, schema: Json) -> Field:
-    input_type = _shape(name, key, schema)
+    input_type = _input_type(name, key, schema)
     only_for: Literal["agent", "command"] | None = None
     if key.only & (AGENT | COMMAND):
         only_for = "agent" if AGENT in key.only else "command"

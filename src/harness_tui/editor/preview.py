@@ -6,10 +6,10 @@ from textual.content import Content
 
 from harness.protocol.messages import Preview, TomlTable
 from harness_tui.forms.field import as_toml
-from harness_tui.text import clock_time, diff, joined, lines, text, tilde
+from harness_tui.text import clock_time, diff, joined, lines, short_paths, text
 from harness_tui.theme import ACCENT, BAD, LIVE, MUTED, WARN
 
-_REBASED = (
+_REBASED_NOTICE = (
     "▲ The file changed on disk, so nothing was written. "
     "Here are your changes against it as it is now; save again to apply them."
 )
@@ -18,8 +18,8 @@ _REBASED = (
 def preview_text(
     preview: Preview | None, errors: list[str], now: datetime, *, rebased: bool
 ) -> Content:
-    shown = [text(_REBASED, WARN)] if rebased else []
-    shown += [text(f"✗ {tilde(error)}", BAD) for error in errors]
+    shown = [text(_REBASED_NOTICE, WARN)] if rebased else []
+    shown += [text(f"✗ {short_paths(error)}", BAD) for error in errors]
     if not preview:
         return lines(*shown)
     shown += [text(f"▲ {warning.split(': ', 2)[-1]}", WARN) for warning in preview["warnings"]]

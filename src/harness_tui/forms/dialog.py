@@ -15,7 +15,7 @@ from harness_tui.background import spawn
 from harness_tui.dialogs.questions import Dialog, T
 from harness_tui.forms.field import Field
 from harness_tui.forms.rows import row_for
-from harness_tui.text import lines, text, tilde
+from harness_tui.text import lines, short_paths, text
 from harness_tui.theme import BAD, MUTED
 
 MAX_ERROR_LINES = 4
@@ -87,7 +87,7 @@ class Form(Dialog[T], inherit_bindings=False):
             self._rows[error.key].show_error(str(error))
             self._rows[error.key].control.focus()
         except HarnessError as error:
-            reasons = tilde(str(error)).split("\n")[:MAX_ERROR_LINES]
+            reasons = short_paths(str(error)).split("\n")[:MAX_ERROR_LINES]
             self._status.update(lines(*(text(f"✗ {reason}", BAD) for reason in reasons)))
         finally:
             self._submitting = False

@@ -12,7 +12,7 @@ from textual.widgets import Checkbox, Input, Label, Select, SelectionList, TextA
 
 from harness.protocol.messages import TomlValue
 from harness_tui.forms.field import Field, from_text, to_text
-from harness_tui.text import joined, text, tilde
+from harness_tui.text import joined, short_paths, text
 from harness_tui.theme import BAD, GOOD, MUTED
 
 
@@ -46,7 +46,7 @@ class FieldRow(Vertical):
             self._error = reason
             self.set_class(bool(reason), "-wrong")
             self._about.update(
-                text(f"✗ {tilde(reason)}", BAD) if reason else text(self.field.about)
+                text(f"✗ {short_paths(reason)}", BAD) if reason else text(self.field.about)
             )
 
 
@@ -95,7 +95,7 @@ class ChoiceRow(FieldRow):
     def __init__(self, field: Field, original: TomlValue | None) -> None:
         super().__init__(field, original)
         self.control = Select(
-            [(text(tilde(choice)), choice) for choice in field.choices],
+            [(text(short_paths(choice)), choice) for choice in field.choices],
             prompt=field.placeholder,
             value=str(original) if original in field.choices else Select.NULL,
             allow_blank=not field.required,

@@ -20,7 +20,7 @@ from harness_tui.panes.sources import SourcesPane
 from harness_tui.panes.workers import WorkersPane
 from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
-from harness_tui.text import key_hint, lines, text, tilde
+from harness_tui.text import key_hint, lines, short_paths, text
 from harness_tui.theme import BAD, MUTED
 from harness_tui.views import gauges
 from harness_tui.widgets.bar import BarItem, tab
@@ -169,7 +169,7 @@ class Dashboard(CockpitScreen, DaemonActions):
 
 
 def _failure_message(failure: str) -> Content:
-    errors = tilde(failure).split("\n")
+    errors = short_paths(failure).split("\n")
     return lines(
         text("Fix this, and the cockpit carries on by itself.", "bold"),
         "",

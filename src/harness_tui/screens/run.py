@@ -21,7 +21,7 @@ from harness_tui.navigation import OpenRun
 from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
 from harness_tui.state import named, run_key
-from harness_tui.text import joined, text, tilde
+from harness_tui.text import joined, short_paths, text
 from harness_tui.theme import MUTED
 from harness_tui.transcript import search
 from harness_tui.views import describe, facts, symbols
@@ -65,7 +65,7 @@ class LogScreen(CockpitScreen):
         self._parts.append(self._sheet)
         self._part = self._parts[0]
         beside = (self._sheet, self._event, self._prompt)
-        self._beside = Vertical(*(part for part in beside if part in self._parts), id="beside")
+        self._side_panel = Vertical(*(part for part in beside if part in self._parts), id="beside")
         self._summary = Bar("summary")
 
     def subheader(self) -> ComposeResult:
@@ -75,15 +75,15 @@ class LogScreen(CockpitScreen):
         with Horizontal():
             if self._location:
                 yield self._log
-            yield self._beside
+            yield self._side_panel
         yield self._search
 
     def on_mount(self) -> None:
         if location := self._location:
             self._log.open_location(location)
             self._files = [
-                ("workspace", tilde(location.get("workspace", ""))),
-                ("log", tilde(location["path"])),
+                ("workspace", short_paths(location.get("workspace", ""))),
+                ("log", short_paths(location["path"])),
             ]
             if "prompt_file" in location:
                 self._prompt.open(location["prompt_file"], "command", at_start=True)
@@ -187,7 +187,7 @@ class LogScreen(CockpitScreen):
         self._part = current
         for part in self._parts:
             part.set_class(part is current, "-current")
-        self._beside.set_class(current is not self._log, "-current")
+        self._side_panel.set_class(current is not self._log, "-current")
         if not self._search.display:
             self.set_focus(current)
 

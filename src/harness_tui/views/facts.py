@@ -7,12 +7,12 @@ from datetime import datetime
 from textual.content import Content
 
 from harness.model.records import ACTIVITY_MINUTES
-from harness.model.refusals import explained
+from harness.model.refusals import with_hints
 from harness.model.text import one_line, plural
 from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Queued, Record, Source, Worker
 from harness_tui.state import State
-from harness_tui.text import clock_time, joined, since, text, tilde, time_and_age
+from harness_tui.text import clock_time, joined, short_paths, since, text, time_and_age
 from harness_tui.theme import ACCENT, BAD, MUTED, WARN
 from harness_tui.views import describe, symbols
 
@@ -39,7 +39,7 @@ def of_harness(view: Harness, now: datetime) -> Facts:
     yield from listed("held", held, limit=3, total=view.get("held_count"))
     if skipped := view.get("skipped"):
         yield "skipped", text(f"{plural(skipped, 'firing')} during this run", WARN)
-    yield "runs", tilde(shlex.join(view["command"]))
+    yield "runs", short_paths(shlex.join(view["command"]))
     yield "runs on", view.get("runs_on")
     yield "fired by", phrases.fired_by(view)
     yield "next", time_and_age(view.get("next_run_at"), now)
@@ -49,8 +49,8 @@ def of_harness(view: Harness, now: datetime) -> Facts:
     yield "hours", view.get("operating_hours")
     yield "until", time_and_age(view.get("until"), now)
     yield "policy", _policy(view)
-    yield "workdir", tilde(view.get("workdir", ""))
-    yield "file", tilde(view.get("file", ""))
+    yield "workdir", short_paths(view.get("workdir", ""))
+    yield "file", short_paths(view.get("file", ""))
 
 
 def _blockers(view: Harness, now: datetime) -> Facts:
@@ -100,7 +100,7 @@ def of_source(view: Source, now: datetime, url: str | None) -> Facts:
 
 def refusal_hints(source: Source) -> list[Content]:
     """Why requests were refused. Unverified ones are only counted, so they appear nowhere else."""
-    refusals = (f"{n:,} with {hint}" for n, hint in explained(source.get("refusals", {})))
+    refusals = (f"{n:,} with {hint}" for n, hint in with_hints(source.get("refusals", {})))
     return [text(hint, WARN) for hint in (*refusals, *source.get("hints", []))]
 
 

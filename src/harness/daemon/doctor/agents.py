@@ -30,7 +30,7 @@ def check_agent(subject: str, table: HarnessTable, environ: Mapping[str, str]) -
     for check, message, fix in agent.start_problems(conditions):
         yield Finding("error", check, subject, message, fix)
     for key in agent.api_keys:
-        if environ.get(key) and not table.sandbox and not _sets(table, key):
+        if environ.get(key) and not table.sandbox and not _env_files_set(table, key):
             message = f"runs inherit {key} from the daemon, and may be billed to it"
             fix = f"unset it for the daemon, or set {key} in this harness's env_file"
             yield Finding("warning", "inherited_api_key", subject, message, fix)
@@ -45,7 +45,7 @@ def _may_be_in_repository(table: HarnessTable, environ: Mapping[str, str]) -> bo
     return any(os.path.exists(parent / ".git") for parent in (folder, *folder.parents))
 
 
-def _sets(table: HarnessTable, key: str) -> bool:
+def _env_files_set(table: HarnessTable, key: str) -> bool:
     try:
         return any(key in read_env(path) for path in table.env_file)
     except ValueError:  # which has a finding of its own

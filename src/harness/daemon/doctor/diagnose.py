@@ -20,7 +20,7 @@ from harness.daemon.doctor.config import (
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program, check_start
 from harness.daemon.doctor.sources import check_listener, check_live_source, check_sources
-from harness.daemon.doctor.state import check_recording, check_strays, state_lost
+from harness.daemon.doctor.state import check_recording, check_stray_files, state_lost
 from harness.daemon.doctor.work import check_concurrency, check_work, check_workers
 from harness.daemon.settings import Settings
 from harness.daemon.status import StatusView
@@ -48,9 +48,9 @@ async def diagnose_running(daemon: StatusView) -> list[Finding]:
     findings = [
         *rejected(daemon.reloader.errors),
         *await asyncio.to_thread(list, checks),
-        *_not_in_force(daemon),
+        *_check_unapplied_config(daemon),
         *check_recording(engine),
-        *await check_strays(engine),
+        *await check_stray_files(engine),
         *check_work(engine),
         *await check_workers(engine),
         *check_listener(webhooks.rejections.counts if webhooks else {}),
@@ -60,7 +60,7 @@ async def diagnose_running(daemon: StatusView) -> list[Finding]:
     return findings
 
 
-def _not_in_force(daemon: StatusView) -> Iterator[Finding]:
+def _check_unapplied_config(daemon: StatusView) -> Iterator[Finding]:
     if keys := daemon.listeners.restart_needed:
         message, fix = f"{', '.join(keys)} changed after the start", "restart the daemon"
         yield Finding("warning", "restart_needed", "server", message, fix)

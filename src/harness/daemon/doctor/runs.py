@@ -92,7 +92,7 @@ def _check_sandbox(
     except CannotStart as error:
         yield Finding("error", "no_sandbox", subject, str(error), _INSTALL)
         return
-    if problem := _try_out(bubblewrap):
+    if problem := _bubblewrap_error(bubblewrap):
         message = f"bubblewrap cannot make a sandbox here: {problem}"
         yield Finding("error", "no_sandbox", subject, message, _ALLOW_NAMESPACES)
     try:
@@ -107,7 +107,7 @@ def _check_sandbox(
         yield Finding("warning", "sandbox_login", subject, message, fix)
 
 
-def _try_out(bubblewrap: str) -> str | None:
+def _bubblewrap_error(bubblewrap: str) -> str | None:
     argv = [bubblewrap, *ISOLATION, *system_mounts(), "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(argv, capture_output=True, timeout=10, check=False)

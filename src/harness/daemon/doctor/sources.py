@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from harness.config.daemon_tables import ServerTable
 from harness.config.model import Config
 from harness.daemon.doctor.finding import Finding
-from harness.model.refusals import explained
+from harness.model.refusals import with_hints
 from harness.model.text import plural
 from harness.protocol import messages
 
@@ -36,7 +36,7 @@ def check_live_source(view: messages.Source) -> Iterator[Finding]:
         if "program" in view:
             fix = "run its argv yourself, in the config's folder and with its env_file"
         yield Finding("error", "source_down", source, message, fix)
-    for count, hint in explained(view.get("refusals", {})):
+    for count, hint in with_hints(view.get("refusals", {})):
         what, _, fix = hint.partition(": ")
         yield Finding("warning", "refusals", source, f"refused {count} for {what}", fix)
     for hint in view.get("hints", []):

@@ -25,7 +25,7 @@ def state_lost(problem: str) -> Finding:
 def check_recording(engine: Engine) -> Iterator[Finding]:
     state = engine.store.state_folder
     fix = "free some space, or close whatever has state.db locked; the daemon's log has the cause"
-    failing = [s.reference for s in engine.sources.by_reference.values() if s.refusing]
+    failing = [s.reference for s in engine.sources.by_reference.values() if s.last_write_failed]
     failing += [
         f"harness.{name}" for name in sorted(engine.stuck_schedules() | engine.stuck_runs())
     ]
@@ -39,8 +39,8 @@ def check_recording(engine: Engine) -> Iterator[Finding]:
         yield Finding("warning", "low_disk", "state", message, "free some space")
 
 
-async def check_strays(engine: Engine) -> list[Finding]:
-    strays = await _find_strays(engine.store)
+async def check_stray_files(engine: Engine) -> list[Finding]:
+    strays = await _find_stray_files(engine.store)
     messages = [f"{path} belongs to no recorded run" for path in strays[:MAX_STRAYS_LISTED]]
     if more := len(strays) - len(messages):
         messages.append(f"{more:,} more in {engine.store.state_folder} belong to no recorded run")
@@ -48,7 +48,7 @@ async def check_strays(engine: Engine) -> list[Finding]:
     return [Finding("warning", "stray_file", "state", message, fix) for message in messages]
 
 
-async def _find_strays(store: Store) -> list[Path]:
+async def _find_stray_files(store: Store) -> list[Path]:
     """The files that no record accounts for."""
     # List them before reading the records, so that a run which starts meanwhile has one.
     listing = await asyncio.to_thread(_list_files, store.jobs_folder)

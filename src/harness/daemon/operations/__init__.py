@@ -57,7 +57,7 @@ async def perform(
         raise Unavailable("the daemon is shutting down")
     if envelope is not None:
         args = args | {"envelope": envelope}
-    checked, needs = _prepared(operation)
+    checked, needs = _with_validation(operation)
     try:
         result = checked(*(connection if n is Connection else parts[n] for n in needs), **args)
         return await result if inspect.isawaitable(result) else result
@@ -67,7 +67,7 @@ async def perform(
 
 
 @cache
-def _prepared(operation: Operation) -> tuple[Operation, list[type]]:
+def _with_validation(operation: Operation) -> tuple[Operation, list[type]]:
     """The operation with its arguments checked, and the types of the parts that it needs."""
     parameters = inspect.signature(operation).parameters.values()
     needs = [p.annotation for p in parameters if p.kind is p.POSITIONAL_ONLY]

@@ -10,7 +10,7 @@ from harness.engine.engine import Engine
 from harness.model.errors import NotRunning
 from harness.protocol import messages as m
 
-Cells = Annotated[int, Field(ge=0, le=10_000)]
+TerminalDimension = Annotated[int, Field(ge=0, le=10_000)]
 
 
 def subscribe(connection: Connection, /, progress: bool = False) -> None:
@@ -38,5 +38,5 @@ def detach(connection: Connection, /) -> None:
     connection.detach()
 
 
-def resize(connection: Connection, /, rows: Cells, columns: Cells) -> None:
+def resize(connection: Connection, /, rows: TerminalDimension, columns: TerminalDimension) -> None:
     connection.resize(rows, columns)

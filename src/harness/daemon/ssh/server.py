@@ -7,7 +7,7 @@ import asyncssh
 
 from harness import log
 from harness.config.daemon_tables import ServerTable
-from harness.daemon.roles import Serve
+from harness.daemon.roles import ServeControl
 from harness.daemon.settings import Settings
 from harness.daemon.ssh.keys import Access, access_by_key, host_key
 from harness.daemon.ssh.session import Cockpits, Session
@@ -19,7 +19,7 @@ LOGIN_TIMEOUT = 15
 
 
 class SshServer:
-    def __init__(self, listener: socket.socket, settings: Settings, serve: Serve) -> None:
+    def __init__(self, listener: socket.socket, settings: Settings, serve: ServeControl) -> None:
         self.address = Address(*listener.getsockname()[:2])
         self.access: Mapping[bytes, Access] = {}
         """By public key."""

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import asyncssh
 
-from harness.daemon.roles import Serve
+from harness.daemon.roles import ServeControl
 from harness.daemon.settings import Settings
 from harness.daemon.ssh.keys import Access
 from harness.execution.process import TerminalChild
@@ -29,7 +29,7 @@ class Cockpits:
     """What the sessions of one server share."""
 
     settings: Settings
-    serve: Serve
+    serve: ServeControl
     tasks: Tasks = field(default_factory=Tasks)
 
 

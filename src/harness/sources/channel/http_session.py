@@ -17,7 +17,7 @@ from harness.sources.channel.sse import Dropped, EventParser
 from harness.sources.channel.transport import Transport, keep_alive
 
 DELETE_TIMEOUT = 2
-_FORGOTTEN = "the server answered the reopened stream with an error"
+_REOPEN_REFUSED = "the server answered the reopened stream with an error"
 
 
 class HttpSession(Session):
@@ -115,7 +115,7 @@ class HttpSession(Session):
         if self._session_error:
             raise self._session_error
         if reopened and parser.ended_in_error:
-            raise errors.SessionForgotten(_FORGOTTEN)
+            raise errors.SessionForgotten(_REOPEN_REFUSED)
         received = received or parser.last_id != resumed_from or parser.retry is not None
         raise (errors.StreamEnded if received else errors.StreamEmpty)(
             "the server closed the stream"
@@ -129,7 +129,7 @@ class HttpSession(Session):
         batch = list(messages.read(event)) if isinstance(event, bytes) else [event]
         for index, message in enumerate(batch):
             if reopened and isinstance(message, messages.Failure):
-                raise errors.SessionForgotten(_FORGOTTEN)
+                raise errors.SessionForgotten(_REOPEN_REFUSED)
             # So that what was recorded just before a failure does not fire again when resent.
             identity = f"{self._scope} {index} {event_id}".encode() if can_be_resent else b""
             if not await self._handle(message, identity) and can_be_resent:

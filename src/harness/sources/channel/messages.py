@@ -16,7 +16,7 @@ VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 """The first is offered. Later revisions have no GET stream."""
 MAX_BATCH = 64
 _NO_COMMON_VERSION = f"initialize failed: the server speaks none of {', '.join(VERSIONS)}"
-_ONLY_NEWER = (
+_NEWER_VERSIONS_ONLY = (
     f"{_NO_COMMON_VERSION}; it wants MCP 2026-07-28 or later, which has no stream for a "
     "channel, so have it accept one of those too"
 )
@@ -101,7 +101,7 @@ def check_for_version_refusal(data: bytes) -> None:
     match _batch(data):
         case [{"error": dict(error)}]:
             if error.get("code") in _NEWER_CODES or _NEWER_MARKERS.search(compact(error)):
-                raise ProtocolViolation(_ONLY_NEWER)
+                raise ProtocolViolation(_NEWER_VERSIONS_ONLY)
             if isinstance(look_up(error, ("data", "supported")), list):
                 raise ProtocolViolation(_NO_COMMON_VERSION)
 
@@ -109,7 +109,7 @@ def check_for_version_refusal(data: bytes) -> None:
 def _accept(result: Json) -> str:
     if (version := result.get("protocolVersion")) not in VERSIONS:
         is_newer = _NEWER_MARKERS.search(str(version))
-        raise ProtocolViolation(_ONLY_NEWER if is_newer else _NO_COMMON_VERSION)
+        raise ProtocolViolation(_NEWER_VERSIONS_ONLY if is_newer else _NO_COMMON_VERSION)
     if look_up(result, ("capabilities", "experimental", CAPABILITY)) in (MISSING, None, False):
         raise MissingCapability(
             f'the server does not advertise capabilities.experimental["{CAPABILITY}"], so it '

@@ -61,7 +61,7 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
             log.info("channel connected", source=self.reference)
         for name, harness in self._bound.items():
             if needs_catch_up and harness.catch_up:
-                with log.contained("a catch-up failed", source=self.reference, harness=name):
+                with log.catch("a catch-up failed", source=self.reference, harness=name):
                     self.catch_up(name)
 
     def on_lost(self, error: ChannelError, *, reopening: bool) -> None:
@@ -82,7 +82,7 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
 
     async def on_notification(self, params: object, identity: bytes) -> bool:
         now = self._context.clock.now()
-        with log.contained("handling a notification failed", source=self.reference):
+        with log.catch("handling a notification failed", source=self.reference):
             try:
                 event = Event.from_channel(self.reference, now, params)
             except InvalidEvent as error:

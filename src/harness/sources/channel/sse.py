@@ -32,7 +32,7 @@ class EventParser:
         self._data = bytearray()
         self._size = 0
         self._type = self._last_type = b""
-        self._has_junk = False
+        self._has_unknown_lines = False
         self._after_cr = False
         self._first_line = True
 
@@ -88,14 +88,14 @@ class EventParser:
         elif not field:
             self._size -= len(line)  # keep-alive comments need no blank line between them
         else:
-            self._has_junk = True
+            self._has_unknown_lines = True
 
     def _end_event(self) -> Iterator[bytes | Dropped]:
         data, wanted = bytes(self._data[:-1]), self._type in (b"", b"message")
-        only_junk = self._has_junk and not self._data and self._size <= MAX_EVENT
+        only_junk = self._has_unknown_lines and not self._data and self._size <= MAX_EVENT
         self._data.clear()
         self._last_type, self.last_id = self._type, self._id
-        self._size, self._type, self._has_junk = 0, b"", False
+        self._size, self._type, self._has_unknown_lines = 0, b"", False
         if data and wanted:
             yield data
         elif only_junk:

@@ -13,7 +13,7 @@ from harness.sources.channel.session import ChannelHandler, Session
 from harness.sources.channel.sse import Dropped
 from harness.sources.program import LineTooLong, Program
 
-MAX_EARLY = 1000
+MAX_BEFORE_INIT = 1000
 """Notifications that a server may send before it has answered `initialize`."""
 
 
@@ -33,8 +33,10 @@ class StdioSession(Session):
             while not messages.negotiated_version(line := await self._next_line()):
                 # Many servers print a banner first, and some notify as soon as they start.
                 self._unread += (m for m in messages.read(line) if not isinstance(m, Dropped))
-                if len(self._unread) > MAX_EARLY:
-                    raise ProtocolViolation(f"initialize failed: {MAX_EARLY:,} messages came first")
+                if len(self._unread) > MAX_BEFORE_INIT:
+                    raise ProtocolViolation(
+                        f"initialize failed: {MAX_BEFORE_INIT:,} messages came first"
+                    )
             await self._send("notifications/initialized", messages.INITIALIZED)
 
     async def listen(self, on_open: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ from harness.model.text import one_line
 from harness.payloads import strict_json
 from harness.payloads.envelope import MAX_EVENT_ID
 
-_ONE_A_LINE = "print each object on a line of its own, as `jq -c` does"
+_JSON_LINES_HINT = "print each object on a line of its own, as `jq -c` does"
 
 
 class Item(NamedTuple):
@@ -35,7 +35,7 @@ def parse_line(line: bytes) -> Item:
     except UnicodeDecodeError:
         raise InvalidEvent("it is not UTF-8 text") from None
     except JSONDecodeError as error:
-        reason = f"it is not one whole JSON object (see column {error.colno}); {_ONE_A_LINE}"
+        reason = f"it is not one whole JSON object (see column {error.colno}); {_JSON_LINES_HINT}"
         raise InvalidEvent(reason) from None
     except ValueError as error:
         raise InvalidEvent(str(error)) from None
@@ -47,4 +47,4 @@ def parse_line(line: bytes) -> Item:
             raise InvalidEvent("its id is not a string; print the number in quotes")
         case dict():
             raise InvalidEvent("it needs an id, which is a string that is not blank")
-    raise InvalidEvent(f"it is not a JSON object; {_ONE_A_LINE}")
+    raise InvalidEvent(f"it is not a JSON object; {_JSON_LINES_HINT}")

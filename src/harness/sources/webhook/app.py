@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from harness import log
 from harness.clock import Clock
-from harness.config.webhook_table import FLOWS, HOOKS
+from harness.config.webhook_table import FLOWS_PREFIX, HOOKS_PREFIX
 from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery
 from harness.sources.source import Source
@@ -57,10 +57,10 @@ class WebhookApp:
 
     async def _answer(self, scope: Scope, receive: Receive) -> Response:
         method, path, routes = scope["method"], scope["path"], self._sources.routes
-        if path.startswith(HOOKS):
-            name, secret, methods = path.removeprefix(HOOKS), None, ["POST"]
-        elif path.startswith(FLOWS) and any(r.scheme.secret_in_url for r in routes.values()):
-            name, _, secret = path.removeprefix(FLOWS).partition("/")
+        if path.startswith(HOOKS_PREFIX):
+            name, secret, methods = path.removeprefix(HOOKS_PREFIX), None, ["POST"]
+        elif path.startswith(FLOWS_PREFIX) and any(r.scheme.secret_in_url for r in routes.values()):
+            name, _, secret = path.removeprefix(FLOWS_PREFIX).partition("/")
             methods = ["POST", "HEAD"]
         elif path == "/healthz" and method in ("GET", "HEAD"):
             return _HEALTHY

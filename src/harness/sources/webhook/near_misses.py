@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 _OWN_PREFIXES = (["hooks"], ["webhooks", "flows"])
-_BEFORE_A_NAME = ("hooks", "hook", "webhooks", "webhook", "flows")
+_ROUTE_PREFIX_WORDS = ("hooks", "hook", "webhooks", "webhook", "flows")
 _MAX_SEGMENTS = 16
 
 
@@ -13,7 +13,7 @@ def near_misses(path: str, names: Collection[str]) -> Iterator[tuple[str, str]]:
     folded = [segment.lower().strip() for segment in segments]
     for name in names:
         for place, segment in enumerate(folded):
-            if segment == name.lower() and (not place or folded[place - 1] in _BEFORE_A_NAME):
+            if segment == name.lower() and (not place or folded[place - 1] in _ROUTE_PREFIX_WORDS):
                 yield name, _difference(path, segments[:place], segments[place] == name)
                 break
 

@@ -9,7 +9,7 @@ from harness.model.text import one_line
 from harness.model.units import KIB
 from harness.payloads.body import unpack_body
 from harness.payloads.envelope import MAX_EVENT_ID, Event, new_event_id
-from harness.payloads.filters import Refused
+from harness.payloads.filters import FilterMismatch
 from harness.payloads.strict_json import utf8
 from harness.schemes import Delivery, Scheme
 
@@ -21,7 +21,7 @@ class ParsedDelivery(NamedTuple):
     identity: bytes
     """The key for de-duplication, which a retry would share. Empty if there is none."""
     subject: str | None
-    refused: Refused | None
+    refused: FilterMismatch | None
 
 
 def is_quick_to_parse(delivery: Delivery) -> bool:

@@ -33,7 +33,7 @@ _BLANK_LINE = b"\r\n\r\n"
 _CLOSING = b"connection: close\r\n\r\n"
 
 # uvicorn would write a line for each piece of junk that anyone sends.
-_silent = logging.Logger("harness.uvicorn", logging.CRITICAL)
+_muted_logger = logging.Logger("harness.uvicorn", logging.CRITICAL)
 
 
 class ListenerState:
@@ -72,8 +72,8 @@ class _Exchange(RequestResponseCycle):
             connection.scope,
             connection.transport,
             connection.flow,
-            _silent,
-            _silent,
+            _muted_logger,
+            _muted_logger,
             False,
             [],
             asyncio.Event(),
@@ -113,7 +113,7 @@ class Connection(HttpToolsProtocol):
 
     def __init__(self, shared: ListenerState, on_open: Callable[[], None]) -> None:
         super().__init__(shared.config, shared.state, {})
-        self.logger = _silent
+        self.logger = _muted_logger
         self.shared = shared
         self.since = shared.now()
         """When the request began, or when the last one ended if there is none."""
