@@ -1,20 +1,28 @@
 from tests.forges.mock.access import github_user, gitlab_user
-from tests.forges.mock.routes import github, gitlab, or_404
+from tests.forges.mock.routes import Refusal, github, gitlab, or_404
+
+
+def checked_text(forge, text):
+    if len(text) > {"github": 65_536, "gitlab": 1_000_000}[forge.kind]:
+        raise Refusal(422, "Body is too long")
+    return text
 
 
 def _add(forge, request, repo, number):
-    return forge.say(or_404(forge.pulls, (repo, number)), "bot", request.body["body"])
+    text = checked_text(forge, request.body["body"])
+    return forge.say(or_404(forge.pulls, (repo, number)), "bot", text)
 
 
 def _edit(forge, request, id):
     comment = or_404({c["id"]: c for pull in forge.pulls.values() for c in pull.comments}, id)
-    comment["body"] = request.body["body"]
+    comment["body"] = checked_text(forge, request.body["body"])
     return comment
 
 
 def github_comment(comment):
     about = {"user": github_user(comment["by"]), "created_at": comment["at"].isoformat()}
-    return {"id": comment["id"], "body": comment["body"], **about}
+    url = f"https://github.example/pull#issuecomment-{comment['id']}"
+    return {"id": comment["id"], "body": comment["body"], "html_url": url, **about}
 
 
 @github("GET", "repos/{repo}/issues/{number}/comments")
@@ -41,7 +49,9 @@ def gitlab_note(comment):
 def gitlab_list(forge, request, repo, number):
     pushed = {"id": 1, "by": "dev", "body": "added 1 commit", "at": forge.now}
     notes = [gitlab_note(pushed) | {"system": True}]
-    notes += map(gitlab_note, or_404(forge.pulls, (repo, number)).comments)
+    pull = or_404(forge.pulls, (repo, number))
+    in_threads = [comment for thread in pull.threads for comment in thread.comments]
+    notes += map(gitlab_note, sorted(pull.comments + in_threads, key=lambda note: note["id"]))
     return notes if request.query.get("sort") == "asc" else notes[::-1]
 
 

@@ -31,6 +31,13 @@ class MockPullRequest:
     updated_at: datetime
     is_open: bool = True
     comments: list = field(default_factory=list)
+    base: str = "main"
+    is_draft: bool = False
+    reviewers: list = field(default_factory=list)
+    versions: list = field(default_factory=list)
+    """Each head that it has had, with the time of its push."""
+    reviews: list = field(default_factory=list)
+    threads: list = field(default_factory=list)
 
 
 class MockForge(MockServer):
@@ -40,7 +47,7 @@ class MockForge(MockServer):
         self.roles = {"bot": "admin", "dev": "write", "outsider": "read"}
         self.pulls = {}
         self.hooks = {}
-        self.statuses = []
+        self.statuses, self.status_bodies = [], []
         self.create(REPO)
 
     def client(self):
@@ -54,16 +61,19 @@ class MockForge(MockServer):
     def git(self, *args, repo=REPO, stdin=None):
         return git(self.folder / f"{repo}.git", *args, stdin=stdin)
 
-    def commit(self, branch, *, repo=REPO, parent=""):
-        """Set the branch to a new commit, by default on top of itself."""
-        text = f"change {next(self.ids)}"
+    def commit(self, branch, *, repo=REPO, parent="", files=None):
+        """Set the branch to a new commit, by default on top of itself. None deletes a file."""
         script = f"commit refs/heads/{branch}\ncommitter t <t@example.com> 0 +0000\ndata 0\n"
         script += "" if parent is None else f"from refs/heads/{parent or branch}^0\n"
-        script += f"M 644 inline app.txt\ndata {len(text)}\n{text}\n"
+        for name, text in (files or {"app.txt": f"change {next(self.ids)}"}).items():
+            if text is None:
+                script += f"D {name}\n"
+            else:
+                script += f"M 644 inline {name}\ndata {len(text.encode())}\n{text}\n"
         self.git("fast-import", "--force", repo=repo, stdin=script)
         return self.git("rev-parse", branch, repo=repo)
 
-    def open_pull(self, author="dev", *, repo=REPO, fork=False, branch=None):
+    def open_pull(self, author="dev", *, repo=REPO, fork=False, branch=None, files=None):
         number = len(self.pulls) + 1
         source, branch = f"{author}/fork" if fork else repo, branch or f"topic{number}"
         if fork:
@@ -71,12 +81,13 @@ class MockForge(MockServer):
         pull = self.pulls[repo, number] = MockPullRequest(
             repo, number, author, source, branch, self.now
         )
-        self.push(pull, parent="main")
+        self.push(pull, parent="main", files=files)
         return pull
 
-    def push(self, pull, parent="", *, serve=True):
-        head = self.commit(pull.branch, repo=pull.source, parent=parent)
+    def push(self, pull, parent="", *, serve=True, files=None):
+        head = self.commit(pull.branch, repo=pull.source, parent=parent, files=files)
         pull.updated_at = self.now
+        pull.versions.append((head, self.now))
         if serve:
             self.serve(pull)
         return head

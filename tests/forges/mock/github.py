@@ -14,6 +14,13 @@ class MockGitHub(MockForge):
             pull, sender, action="synchronize", pull_request=github_pull_request(self, pull)
         )
 
+    def edit_event(self, pull, sender=None):
+        return self.pull_event(pull, sender) | {"action": "edited"}
+
+    def review_request_event(self, pull, sender, reviewer):
+        request = {"action": "review_requested", "requested_reviewer": github_user(reviewer)}
+        return self.pull_event(pull, sender) | request
+
     def comment_event(self, pull, sender, text):
         issue = {"number": pull.number, "title": "Add", "pull_request": {"url": self.url}}
         return self._event(pull, sender, action="created", issue=issue, comment={"body": text})

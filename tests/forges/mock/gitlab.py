@@ -18,6 +18,15 @@ class MockGitLab(MockForge):
         attributes = {**about, "action": "update", "oldrev": "0" * 40}
         return self._event(pull, sender, object_attributes=attributes)
 
+    def edit_event(self, pull, sender=None):
+        event = self.pull_event(pull, sender)
+        del event["object_attributes"]["oldrev"]
+        return event
+
+    def review_request_event(self, pull, sender, reviewer):
+        reviewers = {"previous": [], "current": [gitlab_user(reviewer)]}
+        return self.edit_event(pull, sender) | {"changes": {"reviewers": reviewers}}
+
     def comment_event(self, pull, sender, text):
         attributes = {"action": "create", "note": text, "noteable_type": "MergeRequest"}
         about = {"iid": pull.number, "title": "Add"}

@@ -8,6 +8,7 @@ def _latest_first(forge, repo, state):
 
 
 def github_pull_request(forge, pull):
+    source = {"full_name": pull.source, "pushed_at": pull.versions[-1][1].isoformat()}
     return {
         "number": pull.number,
         "title": "Add",
@@ -15,8 +16,11 @@ def github_pull_request(forge, pull):
         "user": github_user(pull.author),
         "state": "open" if pull.is_open else "closed",
         "updated_at": pull.updated_at.isoformat(),
-        "head": {"sha": forge.head(pull), "ref": pull.branch, "repo": {"full_name": pull.source}},
-        "base": {"ref": "main"},
+        "head": {"sha": forge.head(pull), "ref": pull.branch, "repo": source},
+        "base": {"ref": pull.base},
+        "draft": pull.is_draft,
+        "requested_reviewers": [github_user(login) for login in pull.reviewers],
+        "html_url": f"{forge.url}/{pull.repo}/pull/{pull.number}",
     }
 
 
@@ -42,7 +46,10 @@ def gitlab_merge_request(forge, pull):
         "updated_at": pull.updated_at.isoformat(),
         "sha": forge.head(pull),
         "source_branch": pull.branch,
-        "target_branch": "main",
+        "target_branch": pull.base,
+        "draft": pull.is_draft,
+        "reviewers": [gitlab_user(login) for login in pull.reviewers],
+        "web_url": f"{forge.url}/{pull.repo}/-/merge_requests/{pull.number}",
         "source_project_id": gitlab_project_id(pull.source),
         "target_project_id": gitlab_project_id(pull.repo),
     }

@@ -27,11 +27,14 @@ class Routes:
         self._patterns = {"repo": repo_pattern, "number": r"\d+", "id": r"\d+"}
 
     def __call__(self, method, path):
+        """A path that starts with a slash is not under the prefix."""
+        path = path if path.startswith("/") else self._prefix + path
+
         def group(part):
             return f"(?P<{part[1]}>{self._patterns.get(part[1], '[^/]+')})"
 
         def register(handler):
-            self._handlers.append((method, self._prefix + re.sub(r"{(\w+)}", group, path), handler))
+            self._handlers.append((method, re.sub(r"{(\w+)}", group, path), handler))
             return handler
 
         return register

@@ -74,6 +74,16 @@ class ApiClient:
         """A request can fail after it took effect, so `took_effect` is asked before a retry."""
         self._request(method, path, took_effect, json=body)
 
+    def graphql(self, query: str, **variables: object) -> Any:
+        """GitHub's. It answers 200 even to what it refuses."""
+        path = "../graphql" if self.url.endswith("/v3") else "graphql"
+        body = {"query": query, "variables": variables}
+        answer = self._json(self._request("POST", path, json=body))
+        if errors := answer.get("errors"):
+            status = 429 if errors[0].get("type") == "RATE_LIMITED" else 403
+            raise ApiError(f'GraphQL says "{one_line(errors[0]["message"], 300)}"', status)
+        return answer["data"]
+
     def paginate(self, path: str, etag: ETag | None = None, **query: str) -> Iterator[Any]:
         """The items of every page, or none if `etag` shows that the first is unchanged."""
         count = 0
@@ -83,7 +93,8 @@ class ApiClient:
             response = self._request("GET", path, params=params, headers=headers)
             if etag and page == 1:
                 etag.value = response.headers.get("etag", etag.value)
-            items = [] if response.status_code == 304 else self._json(response)
+            # Gitea answers null for some empty listings.
+            items = [] if response.status_code == 304 else self._json(response) or []
             yield from items
             count += len(items)
             # Some of Gitea's listings give a total and no link.

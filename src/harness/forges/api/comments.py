@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
 from harness.forges.api.client import Resource
 from harness.forges.targets import PullRequestTarget
+from harness.model.records import Json
 
 
 class Comment(NamedTuple):
@@ -14,13 +15,13 @@ class Comment(NamedTuple):
     author: User
     text: str
     created_at: datetime
+    url: str
+    """On GitLab, it is relative to the pull request's."""
 
 
 class GitHubComments(Resource):
     def oldest_first(self, target: PullRequestTarget) -> Iterator[Comment]:
-        for data in self._api.paginate(self._path(target)):
-            created_at = datetime.fromisoformat(data["created_at"])
-            yield Comment(data["id"], github_user(data["user"]), data.get("body", ""), created_at)
+        return map(github_comment, self._api.paginate(self._path(target)))
 
     def add(self, target: PullRequestTarget, text: str) -> None:
         path, body = self._path(target), {"body": text}
@@ -37,8 +38,7 @@ class GitLabComments(Resource):
     def oldest_first(self, target: PullRequestTarget) -> Iterator[Comment]:
         for data in self._api.paginate(self._path(target), order_by="created_at", sort="asc"):
             if not data["system"]:
-                created_at = datetime.fromisoformat(data["created_at"])
-                yield Comment(data["id"], gitlab_user(data["author"]), data["body"], created_at)
+                yield gitlab_comment(data)
 
     def add(self, target: PullRequestTarget, text: str) -> None:
         path, body = self._path(target), {"body": text}
@@ -49,6 +49,16 @@ class GitLabComments(Resource):
 
     def _path(self, target: PullRequestTarget) -> str:
         return f"{gitlab_project(target.repo)}/merge_requests/{target.number}/notes"
+
+
+def github_comment(data: Json) -> Comment:
+    author, created_at = github_user(data["user"]), datetime.fromisoformat(data["created_at"])
+    return Comment(data["id"], author, data.get("body", ""), created_at, data["html_url"])
+
+
+def gitlab_comment(data: Json) -> Comment:
+    author, created_at = gitlab_user(data["author"]), datetime.fromisoformat(data["created_at"])
+    return Comment(data["id"], author, data["body"], created_at, f"#note_{data['id']}")
 
 
 def _has_text(comments: Iterable[Comment], text: str) -> bool:

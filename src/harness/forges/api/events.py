@@ -4,6 +4,7 @@ One mapping serves the verbs that read an event, the poll that writes one and th
 filter them, so the three cannot disagree.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +26,10 @@ class ForgeEvent(Generic[T]):
     comment: str | None
     is_empty_update: bool
     """True for an update to a pull request that brought no commit."""
+    is_push: bool = False
+    """Whether the sender brought `head`, by opening, reopening or pushing to a pull request."""
+    reviewer_ids: Sequence[int] = ()
+    """The users whom the sender has just asked for a review."""
 
 
 PullRequestEvent = ForgeEvent[targets.PullRequestTarget]
@@ -44,6 +49,8 @@ class EventMapping:
     description: str | None = None
     head: str | None = None
     comment: str | None = None
+    reviewer: str | None = None
+    """A user, or GitLab's `previous` and `current` lists of users."""
     pull_request_url: str | None = None
     """Set if only this path tells a pull request from an issue."""
     when: dict[str, object] = field(default_factory=dict)
@@ -54,7 +61,7 @@ class EventMapping:
     """Values that mark an event which passes `match` but brings no commit."""
 
     def fits(self, payload: Any) -> bool:
-        own_paths = [self.number, self.head, self.comment, self.pull_request_url]
+        own_paths = [self.number, self.head, self.comment, self.reviewer, self.pull_request_url]
         required = [path for path in own_paths if path] or [self.repo, self.sender_id]
         has_paths = all(_at(payload, path) not in (MISSING, None) for path in required)
         return has_paths and _has_values(payload, self.when)
@@ -76,7 +83,11 @@ class EventMapping:
         elif self.target is targets.CommitTarget:
             target = targets.CommitTarget(repo, head)
         is_empty_update = bool(self.empty_update) and _has_values(payload, self.empty_update)
-        return ForgeEvent(target, User(user_id, login), head, comment, is_empty_update)
+        is_wanted = all(_at(payload, path) in allowed for path, allowed in self.match.items())
+        is_push = bool(head) and is_wanted and not (is_empty_update or self.reviewer)
+        reviewer_ids = _reviewer_ids(_at(payload, self.reviewer)) if self.reviewer else ()
+        sender = User(user_id, login)
+        return ForgeEvent(target, sender, head, comment, is_empty_update, is_push, reviewer_ids)
 
     def write(self, **facts: object) -> Json:
         """A payload that passes `match`. Each fact is named after the field that has its path."""
@@ -90,6 +101,12 @@ class EventMapping:
                 table = table.setdefault(parent, {})
             table[key] = value
         return payload
+
+
+def _reviewer_ids(change: Json) -> list[int]:
+    earlier = {user["id"] for user in change.get("previous", [])}
+    users = change.get("current", [change])
+    return [user["id"] for user in users if user["id"] not in earlier or user.get("re_requested")]
 
 
 def _at(payload: Any, path: str | None) -> Any:

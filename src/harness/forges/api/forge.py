@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.forges.api import access, comments, pull_requests, statuses, webhooks
+from harness.forges.api import access, comments, pull_requests, reviews, statuses, webhooks
 from harness.forges.api.auth import TokenAuth
 from harness.forges.api.client import ApiClient
 from harness.forges.api.events import EventMapping, ForgeEvent
@@ -24,13 +24,18 @@ class ForgeKind:
     """What to choose when making a token."""
     comment_event: EventMapping
     pull_request_event: EventMapping
+    edit_event: EventMapping
+    """A pull request changed with no commit: it may have left draft, or have another base."""
+    review_request_event: EventMapping
     other_events: Sequence[EventMapping]
-    """Tried in order, after those two."""
+    """Tried in order, after those above."""
     roles_need_admin: bool = False
     """Whether only a repository's administrator may ask who can write to it."""
 
     def read_event(self, payload: Any) -> ForgeEvent[Target] | None:
-        for mapping in (self.comment_event, self.pull_request_event, *self.other_events):
+        # An edit has the same paths as a push, and is read as one that is not `is_push`.
+        first = (self.comment_event, self.review_request_event, self.pull_request_event)
+        for mapping in (*first, *self.other_events):
             if mapping.fits(payload):
                 return mapping.read(payload)
         return None
@@ -43,6 +48,7 @@ class Forge:
         self.access = access.BY_FORGE[kind.name](self.api)
         self.comments = comments.BY_FORGE[kind.name](self.api)
         self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)
+        self.reviews = reviews.BY_FORGE[kind.name](self.api)
         self.statuses = statuses.BY_FORGE[kind.name](self.api)
         self.webhooks = webhooks.BY_FORGE[kind.name](self.api)
 

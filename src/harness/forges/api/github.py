@@ -11,6 +11,15 @@ _event = partial(
     EventMapping, repo="repository.full_name", sender_id="sender.id", sender_login="sender.login"
 )
 _issue_event = partial(_event, number="issue.number", title="issue.title", description="issue.body")
+_pull_request_event = partial(
+    _event,
+    "pull_request",
+    PullRequestTarget,
+    number="pull_request.number",
+    title="pull_request.title",
+    description="pull_request.body",
+    head="pull_request.head.sha",
+)
 
 
 def _api_url(url: str) -> str:
@@ -33,14 +42,12 @@ GITHUB = ForgeKind(
         pull_request_url="issue.pull_request.url",
         match={"action": ["created"]},
     ),
-    pull_request_event=_event(
-        "pull_request",
-        PullRequestTarget,
-        number="pull_request.number",
-        title="pull_request.title",
-        description="pull_request.body",
-        head="pull_request.head.sha",
-        match={"action": ["opened", "reopened", "synchronize"]},
+    pull_request_event=_pull_request_event(match={"action": ["opened", "reopened", "synchronize"]}),
+    edit_event=_pull_request_event(match={"action": ["edited", "ready_for_review"]}),
+    review_request_event=_pull_request_event(
+        reviewer="requested_reviewer",
+        when={"action": "review_requested"},
+        match={"action": ["review_requested"]},
     ),
     other_events=(
         _issue_event("issue_comment", IssueTarget, comment="comment.body"),

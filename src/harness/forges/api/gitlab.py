@@ -10,6 +10,16 @@ from harness.payloads.lookup import MISSING
 _REPO = "project.path_with_namespace"
 _event = partial(EventMapping, repo=_REPO, sender_id="user.id", sender_login="user.username")
 _push_event = partial(EventMapping, repo=_REPO, sender_id="user_id", sender_login="user_username")
+_merge_request_event = partial(
+    _event,
+    "Merge Request Hook",
+    PullRequestTarget,
+    number="object_attributes.iid",
+    title="object_attributes.title",
+    description="object_attributes.description",
+    head="object_attributes.last_commit.id",
+    empty_update={"object_attributes.action": "update", "object_attributes.oldrev": MISSING},
+)
 
 GITLAB = ForgeKind(
     name="gitlab",
@@ -30,15 +40,12 @@ GITLAB = ForgeKind(
             "object_attributes.noteable_type": ["MergeRequest"],
         },
     ),
-    pull_request_event=_event(
-        "Merge Request Hook",
-        PullRequestTarget,
-        number="object_attributes.iid",
-        title="object_attributes.title",
-        description="object_attributes.description",
-        head="object_attributes.last_commit.id",
-        match={"object_attributes.action": ["open", "reopen", "update"]},
-        empty_update={"object_attributes.action": "update", "object_attributes.oldrev": MISSING},
+    pull_request_event=_merge_request_event(
+        match={"object_attributes.action": ["open", "reopen", "update"]}
+    ),
+    edit_event=_merge_request_event(match={"object_attributes.action": ["update"]}),
+    review_request_event=_merge_request_event(
+        reviewer="changes.reviewers", match={"object_attributes.action": ["update"]}
     ),
     other_events=(
         _event("Note Hook", IssueTarget, number="issue.iid", comment="object_attributes.note"),

@@ -24,6 +24,10 @@ class PullRequest(PullRequestTarget):
     head_repo: str | None
     """The name or ID of the repository that holds `head_branch`, if one does."""
     from_fork: bool
+    is_draft: bool
+    reviewer_ids: frozenset[int]
+    """The users who have been asked for a review."""
+    url: str
 
 
 class GitHubPullRequests(Resource):
@@ -58,6 +62,9 @@ class GitHubPullRequests(Resource):
             head_branch=head["ref"],
             head_repo=head_repo,
             from_fork=head_repo != repo,
+            is_draft=data.get("draft", False),
+            reviewer_ids=_ids(data.get("requested_reviewers")),
+            url=data["html_url"],
         )
 
 
@@ -94,7 +101,14 @@ class GitLabPullRequests(Resource):
             head_branch=data["source_branch"],
             head_repo=str(source_id) if source_id else None,
             from_fork=source_id != data["target_project_id"],
+            is_draft=data["draft"],
+            reviewer_ids=_ids(data.get("reviewers")),
+            url=data["web_url"],
         )
+
+
+def _ids(users: list[Json | None] | None) -> frozenset[int]:
+    return frozenset(user["id"] for user in users or [] if user)
 
 
 BY_FORGE: dict[str, type[GitHubPullRequests | GitLabPullRequests]]

@@ -1,14 +1,18 @@
 """Commit statuses."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, Literal, NamedTuple
 
 from harness.forges.api.access import gitlab_project
 from harness.forges.api.client import Resource
 from harness.forges.api.pull_requests import GitLabPullRequests
 from harness.forges.errors import ApiError
 from harness.forges.targets import PullRequestTarget
+from harness.model.records import Json
 
-StatusState = Literal["pending", "success", "failure", "cancelled"]
+MAX_DESCRIPTION = 140
+
+StatusState = Literal["pending", "success", "failure", "error", "cancelled"]
 
 
 class CommitStatus(NamedTuple):
@@ -16,29 +20,77 @@ class CommitStatus(NamedTuple):
     name: str
     state: StatusState
     description: str
+    url: str | None = None
 
 
 class GitHubStatuses(Resource):
+    _states: ClassVar[dict[str, str]] = {"cancelled": "error"}
+
     def set(self, target: PullRequestTarget, status: CommitStatus) -> None:
-        state = "error" if status.state == "cancelled" else status.state
-        body = {"state": state, "context": status.name, "description": status.description}
-        self._api.send("POST", f"repos/{target.repo}/statuses/{status.commit}", body)
+        """Does nothing if the commit has that status already."""
+        state = self._states.get(status.state, status.state)
+        description = status.description[:MAX_DESCRIPTION]
+
+        def is_set() -> bool:
+            return self.latest(target, status.commit, status.name) == (state, description)
+
+        if not is_set():
+            link = {"target_url": status.url} if status.url else {}
+            body = {"state": state, "description": description, **link}
+            self._post(target, status, body, is_set)
+
+    def latest(self, target: PullRequestTarget, commit: str, name: str) -> tuple[str, str] | None:
+        """Its state, in the forge's own word, and its description."""
+        listing = self._api.paginate(f"repos/{target.repo}/commits/{commit}/statuses")
+        return _latest([data for data in listing if data["context"] == name])
+
+    def _post(
+        self,
+        target: PullRequestTarget,
+        status: CommitStatus,
+        body: Json,
+        is_set: Callable[[], bool],
+    ) -> None:
+        path = f"repos/{target.repo}/statuses/{status.commit}"
+        self._api.send("POST", path, body | {"context": status.name}, is_set)
 
 
-class GitLabStatuses(Resource):
-    def set(self, target: PullRequestTarget, status: CommitStatus) -> None:
-        state = {"failure": "failed", "cancelled": "canceled"}.get(status.state, status.state)
-        body = {"state": state, "name": status.name, "description": status.description}
+class GitLabStatuses(GitHubStatuses):
+    _states: ClassVar[dict[str, str]] = {
+        "failure": "failed",
+        "error": "failed",
+        "cancelled": "canceled",
+    }
+
+    def latest(self, target: PullRequestTarget, commit: str, name: str) -> tuple[str, str] | None:
+        path = f"{gitlab_project(target.repo)}/repository/commits/{commit}/statuses"
+        return _latest(list(self._api.paginate(path, name=name)))
+
+    def _post(
+        self,
+        target: PullRequestTarget,
+        status: CommitStatus,
+        body: Json,
+        is_set: Callable[[], bool],
+    ) -> None:
+        body = body | {"name": status.name}
         pull_request = GitLabPullRequests(self._api).get(target)
         if pull_request and pull_request.from_fork:
             # GitLab looks for a branch that holds the commit, and none holds a fork's.
             body["ref"] = GitLabPullRequests.head_ref.format(target.number)
+        path = f"{gitlab_project(target.repo)}/statuses/{status.commit}"
         try:
-            self._api.send("POST", f"{gitlab_project(target.repo)}/statuses/{status.commit}", body)
+            self._api.send("POST", path, body, is_set)
         except ApiError as error:
-            if "from :pending" not in str(error):  # an interrupted run left it pending
+            if "from :pending" not in str(error):  # it is pending already, in other words
                 raise
 
 
-BY_FORGE: dict[str, type[GitHubStatuses | GitLabStatuses]]
+def _latest(statuses: list[Json]) -> tuple[str, str] | None:
+    if not statuses:
+        return None
+    data = max(statuses, key=lambda data: data["id"])
+    return data.get("state") or data["status"], data["description"] or ""
+
+
 BY_FORGE = {"github": GitHubStatuses, "gitea": GitHubStatuses, "gitlab": GitLabStatuses}

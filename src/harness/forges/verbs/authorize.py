@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import click
+
 from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
@@ -11,17 +13,20 @@ from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
 
 NOT_AUTHORIZED = "said nothing, as the run was not authorized"
+_ANY_UPDATE = click.Option(
+    ["--any-update"], is_flag=True, help="Pass GitLab's updates that bring no commit, too."
+)
 
 
-@verb(PullRequestTarget, IssueTarget)
-def authorize(run: CurrentRun, event: ForgeEvent[Target]) -> str:
+@verb(PullRequestTarget, IssueTarget, options=[_ANY_UPDATE])
+def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False) -> str:
     """Exit 78 unless the event's sender has write access."""
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.
     run.save(authorized=False)
     repo, sender = event.target.repo, event.sender
     if event.comment and has_marker(event.comment):
         raise NothingToDo("the comment is one of Harness's own")
-    if event.is_empty_update:
+    if event.is_empty_update and not any_update:
         raise NothingToDo("the update brought no commit")
     if not run.forge.access.may_write(repo, sender):
         run.forge.access.repository(repo)  # raises if the token cannot see the repository

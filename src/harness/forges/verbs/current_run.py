@@ -55,11 +55,15 @@ class CurrentRun:
         write_atomically(self._state_file, json.dumps(asdict(self.state)).encode())
 
     @cached_property
-    def event(self) -> ForgeEvent[Target] | None:
-        """None if the run's event is not one of the forge's."""
+    def envelope(self) -> Event:
         if not (file := self._environ.get("HARNESS_EVENT_FILE")):
             raise NothingToDo("this run has no event; give it one with `harness replay`")
-        return self.forge.kind.read_event(Event.parse(Path(file).read_bytes()).payload)
+        return Event.parse(Path(file).read_bytes())
+
+    @cached_property
+    def event(self) -> ForgeEvent[Target] | None:
+        """None if the run's event is not one of the forge's."""
+        return self.forge.kind.read_event(self.envelope.payload)
 
     def pull_request(self, target: PullRequestTarget) -> PullRequest:
         pull_request = self.forge.pull_requests.get(target)
