@@ -152,6 +152,7 @@ async def test_a_click_sorts_by_a_title_and_opens_the_selected_row(rig):
     await rig.deliver()
     await rig.ended()
     async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("run 1 ended")  # rows can move until the first frames are drawn
         await cockpit.click("▌review")
         await cockpit.click("OUTCOME")
         await cockpit.wait_for("OUTCOME↑")
