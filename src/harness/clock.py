@@ -24,7 +24,7 @@ class Clock:
         return datetime.now(UTC)
 
     def from_system(self, moment: datetime) -> datetime:
-        """A time that another process has just read from the system, as this clock tells it."""
+        """Convert a system time that another process has just read to this clock's time."""
         return moment
 
     def monotonic(self) -> float:

@@ -36,7 +36,7 @@ class Connection:
         self._client: Client | None = None
         self._daemon: EmbeddedDaemon | None = None
         self._starting = threading.Lock()
-        # Only at first, or when asked, or we would take the socket of a service that is restarting.
+        # Embed only at startup or on request, so as not to take a restarting service's socket.
         self._may_embed = not self.remote
 
     @property

@@ -58,7 +58,7 @@ class State:
     def __init__(self, snapshot: Snapshot) -> None:
         self.changes: deque[Change] = deque(maxlen=MAX_CHANGES)
         self.runs_revision = self.queue_revision = 0
-        """Each goes up when that list's pages must be fetched again."""
+        """Each revision is incremented when its list must be fetched again."""
         self._load_snapshot(snapshot)
 
     def apply(self, event: Event, now: datetime) -> None:

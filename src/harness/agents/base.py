@@ -116,7 +116,7 @@ class Agent(ABC):
     reports_cost: ClassVar[bool] = False
     can_resume: ClassVar[bool] = False
     can_resume_in_other_folder: ClassVar[bool] = False
-    """A session can go on in a folder other than the one where it began."""
+    """A session can be resumed in a folder other than the one where it began."""
     cumulative_fields: ClassVar[frozenset[str]] = frozenset()
     """The figures of a report that count from the start of a resumed session."""
 

@@ -27,7 +27,7 @@ _LIMIT = re.compile(r"usage limit|rate limit|429 Too Many Requests", re.IGNORECA
 class Codex(Agent):
     program = "codex"
     flags = frozenset({"model", "auto_accept"})
-    api_keys = ("CODEX_API_KEY", "OPENAI_API_KEY")  # the second only if its config names it
+    api_keys = ("CODEX_API_KEY", "OPENAI_API_KEY")  # the second is read only if configured
     nesting_markers = (
         "CODEX_THREAD_ID",
         "CODEX_SESSION_ID",

@@ -63,7 +63,7 @@ def _stop(options: Options, *, drain: bool, everything: bool) -> None:
     async def shut_down(client: Client) -> list[RunName]:
         if drain or everything:
             stopping = await client.ops.shutdown(drain=drain, all=everything)
-        else:  # with no arguments, so that it also stops a daemon from before an upgrade
+        else:  # no arguments, which an older daemon might refuse
             stopping = await client.ops.shutdown()
         if drain and not options.json:
             warn("draining: waiting for the runs in flight. Ctrl-C leaves it to finish by itself.")

@@ -20,7 +20,7 @@ NOTHING_TO_DO = 78
 
 
 class _ForgeGroup(click.Group):
-    """Makes a command of each registered verb. It returns the verb's name and its bound call."""
+    """Has a command for each registered verb, which returns the verb's name and bound call."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         from harness.forges.verbs.registry import VERBS

@@ -29,7 +29,7 @@ _install = click.option(
 class Program(NamedTuple):
     argv: list[str]
     log_file: Path | None
-    """For launchd, which keeps no journal."""
+    """Used only by launchd, which keeps no journal."""
     unit: str = "harness"
     label: str = "local.harness.daemon"
     description: str = "event-triggered agent runs"

@@ -1,1 +1,1 @@
-"""LoadContext, checking and editing `harness.toml`. Internal."""
+"""Loading, checking and editing `harness.toml`. Internal."""

@@ -84,7 +84,7 @@ class ConfigDraft(Draft):
     def set_table(
         self, section: str, name: str, table: Json | None, comments: Mapping[str, str] = {}
     ) -> None:
-        from harness.config.splice import with_table  # late: tomlkit takes 1 MB of memory
+        from harness.config.splice import with_table  # imported late: tomlkit takes 1 MB
 
         self.text = with_table(self.text, section, name, table, comments)
 

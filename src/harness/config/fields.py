@@ -28,7 +28,7 @@ T = TypeVar("T")
 MAX_PROMPT_ARGUMENT = 128 * units.KIB - 1
 """Linux caps one argument at 128 KiB, its closing NUL included."""
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-"""Of a harness, profile, project, pool or worker."""
+"""The name of a harness, profile, project, pool or worker."""
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 

@@ -126,7 +126,7 @@ class Installer:
         self._changes.append(Change(action, f"[{reference}] in {draft.path}"))
 
     def _draft_of(self, reference: str) -> ConfigDraft:
-        """Of the file that declares a table. A new table goes in the main file."""
+        """The draft of the file that declares a table. A new table goes in the main file."""
         return self._draft(self.before.origins.get(reference, self.before.path))
 
     def _draft(self, path: Path) -> ConfigDraft:

@@ -68,7 +68,7 @@ def key(
 
     `more` holds other fields of `Key`. A key that needs none of this takes a plain default.
     """
-    needs_parsing: Any = isinstance(default, str)  # as "1h" does
+    needs_parsing: Any = isinstance(default, str)  # to parse "1h"
     field = Field(default, validate_default=needs_parsing, examples=[example] if example else None)
     field.metadata.append(Key(group, **more))
     return field

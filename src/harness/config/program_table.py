@@ -20,7 +20,7 @@ class Launch(NamedTuple):
     argv: list[str]
     folder: Path
     env: dict[str, str]
-    """From its env file."""
+    """The variables from its env file."""
 
 
 class ProgramTable(SourceTable):

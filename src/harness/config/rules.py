@@ -12,7 +12,7 @@ from harness.config.source_table import FilterKeys
 from harness.model.records import Json
 
 MAX_QUEUE_LIMIT = 1000
-"""Unless the harness is durable."""
+"""Does not apply to a durable harness."""
 _KEYS = keys_of(HarnessTable)
 _PROMPTS = ("prompt", "prompt_file", "prompt_template", "prompt_template_file")
 _AGENT_FLAGS = ("model", "auto_accept", "max_turns", "max_cost_per_run")

@@ -55,7 +55,7 @@ async def running(settings: Settings) -> AsyncIterator["Daemon"]:
 
 
 def _connect_workers(engine: Engine) -> Workers:
-    from harness.workers.fleet import Fleet  # here, as it needs the optional Temporal SDK
+    from harness.workers.fleet import Fleet  # late: it needs the optional Temporal SDK
 
     return Fleet(engine)
 
@@ -98,7 +98,7 @@ class Daemon:
         await engine.recover()
         early.push_async_callback(engine.close_sources)
         self._apply(engine.config)
-        self._notifier.config_loads()  # or the daemon would not have started
+        self._notifier.config_loads()  # otherwise the daemon would not have started
         self._tick()
         await self.listeners.open(early, late)
         await control.start()

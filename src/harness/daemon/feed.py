@@ -33,7 +33,7 @@ class Feed:
         self.snapshot = status.snapshot
         self._engine = status.engine
         self._subscribers: dict[Subscriber, bool] = {}
-        """Whether each one wants progress too."""
+        """For each subscriber, whether it also wants progress events."""
         self._pending: dict[Hashable, Callable[[], Event | None]] = {}
         self._timer: Timer | None = None
 
@@ -46,7 +46,7 @@ class Feed:
             self._update_bus_subscriptions()
 
     def _update_bus_subscriptions(self) -> None:
-        """Listen only for what someone wants, so that an unwatched flood costs nothing."""
+        """Listen only for changes that a subscriber wants, so that the others cost nothing."""
         for kind in _EVENTS:
             self.bus.off(kind, self._send)
             if self._subscribers:
@@ -88,7 +88,7 @@ class Feed:
             case changes.ConfigApplied():
                 pending["snapshot"] = self.snapshot
             case DeliveryRecord() as delivery:
-                # Keyed so that a flood reports no more than a source keeps.
+                # The key wraps around, so at most KEPT_DELIVERIES are pending per source.
                 place = "delivery", delivery.source, delivery.sequence % KEPT_DELIVERIES
                 pending[place] = lambda: {"type": "delivery_recorded", **delivery.view()}
         if self._timer is None:
@@ -136,7 +136,7 @@ def _event(change: object) -> Event:
             finished = events.RunFinished(
                 type="job_run_finished", duration_ms=record.duration_ms, **named
             )
-            if not record.ended_at:  # a crash cut it, so nobody knows how long it took
+            if not record.ended_at:  # the duration is unknown after a crash
                 del finished["duration_ms"]
             return finished
         case changes.StateChanged(name, old, new):

@@ -15,7 +15,7 @@ async def serve(settings: Settings, on_ready: Callable[[], None]) -> None:
     loop, stop_early = asyncio.get_running_loop(), asyncio.Event()
     loop.set_exception_handler(log.loop_fault)
     stops = (signal.SIGTERM, signal.SIGINT)
-    # A start that has begun is finished, so that the shutdown is an orderly one.
+    # A signal does not interrupt startup, so that the shutdown is orderly.
     for number in stops:
         loop.add_signal_handler(number, stop_early.set)
     loop.add_signal_handler(signal.SIGHUP, lambda: None)

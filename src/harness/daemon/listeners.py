@@ -64,7 +64,7 @@ class Listeners:
             self.ssh = SshServer(listener, self._settings, serve)
 
     async def open(self, early: AsyncExitStack, late: AsyncExitStack) -> None:
-        """In a shutdown, webhooks close `early`. Metrics and SSH close `late`, to show it."""
+        """Webhooks close `early`. Metrics and SSH close `late`, so they can show the shutdown."""
         for listener, stack in ((self.webhooks, early), (self.metrics, late), (self.ssh, late)):
             if listener:
                 await listener.start()

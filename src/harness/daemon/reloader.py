@@ -23,11 +23,7 @@ class Reloader:
     """Watches by `stat`, which follows every way of saving a file, symlink swaps included."""
 
     def __init__(
-        self,
-        paths: Paths,
-        engine: Engine,
-        loaded: Files,
-        apply: Callable[[Config], None],
+        self, paths: Paths, engine: Engine, loaded: Files, apply: Callable[[Config], None]
     ) -> None:
         self.errors: list[str] = []
         """Why the config on disk is not the one in force. Empty when it is."""
@@ -68,10 +64,7 @@ class Reloader:
                 continue
             current = _fingerprints(self._loaded)
             if current == previous and current != self._loaded:
-                with (
-                    log.catch("a reload failed"),
-                    suppress(ConfigError),
-                ):  # reported already
+                with log.catch("a reload failed"), suppress(ConfigError):  # reported already
                     await self._reload_unless_blank(current)
             previous = current
 

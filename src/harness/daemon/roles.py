@@ -25,5 +25,5 @@ def local_user(connected: socket.socket) -> str:
         uid = _CREDENTIALS.unpack(peer)[1]
     try:
         return pwd.getpwuid(uid).pw_name
-    except KeyError:  # as in many a container
+    except KeyError:  # common in containers
         return f"uid {uid}"

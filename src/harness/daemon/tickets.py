@@ -46,7 +46,7 @@ class Tickets:
         raise UsageError(f"this connection holds no ticket {number}")
 
     async def drain(self) -> None:
-        """The daemon is stopping. Return once the client has asked for every ending."""
+        """At shutdown, wait until the client has fetched the result of every ticket."""
         self._closing = True
         self._wake()
         while self._decisions:

@@ -243,7 +243,7 @@ def _worker(engine: Engine, worker: WorkerStatus) -> m.Worker:
 
 
 def _binding(engine: Engine, reference: str) -> m.Binding:
-    source = engine.sources.by_reference.get(reference)  # none for another harness
+    source = engine.sources.by_reference.get(reference)  # None if it names a harness
     return m.Binding(source=reference, state=(source and source.state) or "listening")
 
 

@@ -28,7 +28,7 @@ class ClockJumps:
         self._jumps = JumpDetector(context.clock)
 
     def tick(self) -> None:
-        """Raises Unavailable, and then notices the same jump at the next tick."""
+        """If this raises Unavailable, the next tick handles the same jump again."""
         now = self._context.clock.now()
         if self._jumps.check().ahead > LATE_GRACE:
             self._retention.postpone_expiry()  # it may have slept, or the clock may be wrong

@@ -45,7 +45,7 @@ class Workers(Protocol):
         """The number of slots of each worker that takes runs now, by name."""
 
     def may_reconnect(self, worker: str) -> bool:
-        """Whether the worker may be alive, but has not had time to greet this daemon yet."""
+        """Whether the worker may be alive, but has not had time to contact this daemon yet."""
 
     def start(self, plan: Plan, worker: str, ready: Awaitable[object] | None) -> Handle:
         """See `LocalExecutor.start`."""
@@ -93,7 +93,7 @@ class Context:
         return self.find_triggered(firing.harness) if is_bound else None
 
     def free_slots(self, pool: str) -> dict[str, int]:
-        """For each worker of the pool that takes runs now."""
+        """The number of free slots of each worker in the pool that is taking runs."""
         taken = Counter(run.record.worker for run in self.in_flight)
         slots = self.workers.slots(pool) if self.workers else {}
         return {name: max(0, count - taken[name]) for name, count in slots.items()}

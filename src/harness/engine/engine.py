@@ -109,7 +109,7 @@ class Engine:
         self.active_profile = self._residents.active_profile
         self.unloaded_projects = self._residents.unloaded_projects
 
-    # The daemon's life
+    # Startup and shutdown
 
     async def recover(self) -> None:
         """Clear up after an earlier daemon, and adopt its runs. Nothing new starts yet."""
@@ -126,7 +126,7 @@ class Engine:
             self._supervisor.watch(run)
 
     def apply(self, config: Config, *, listening: bool) -> None:
-        """Switch to a config in one step, so that no event meets half of it."""
+        """Switch to a config in one step, so that no event sees it half applied."""
         self._context.config = config
         self._apply_workers()
         self._residents.apply()
@@ -268,7 +268,7 @@ class Engine:
         self._dispatcher.wake()
         return approved
 
-    # News from the workers
+    # Callbacks from the workers
 
     def worker_joined(self) -> None:
         self._dispatcher.dispatch()

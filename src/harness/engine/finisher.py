@@ -36,7 +36,7 @@ class Finisher:
         self._intake = intake
 
     def finish(self, run: Run, ending: Ending | None) -> None:
-        """A run with no ending was cut by a crash. Raises Unavailable, having changed nothing."""
+        """No ending means that the daemon crashed. Raises Unavailable, having changed nothing."""
         context, db = self._context, self._store.db
         harness = context.harness_of(run.firing)
         with db.transaction():
@@ -57,7 +57,7 @@ class Finisher:
                 self._fire_downstream(run.name, record)
 
     def correct(self, ref: RunRef, ending: Ending) -> None:
-        """Record how a run that was given up for lost really ended. Nothing follows from it."""
+        """Record the real ending of a run that was presumed lost. It is not retried or chained."""
         if stored := self._store.runs.get(*ref):
             old = stored.record
             firing = Firing(ref.harness, old.trigger, old.started_at, reserved_usd=old.cost_usd)
@@ -162,6 +162,6 @@ def _with_usage(
 def _usage_since(totals: Json, before: Json, outcome: Outcome) -> Json:
     """A resumed session reports running totals, so subtract what it reported `before`."""
     grew = any(value > before.get(name, 0) for name, value in totals.items())
-    if outcome is Outcome.SUCCESS and not grew:  # a success is never free: the totals have reset
+    if outcome is Outcome.SUCCESS and not grew:  # the totals must have been reset
         return totals
     return {name: max(0, round(value - before.get(name, 0), 9)) for name, value in totals.items()}

@@ -34,7 +34,7 @@ class History:
         self._context = context
         self._store = context.store
         self._open_skips: dict[str, _OpenSkips] = {}
-        """Each harness's skip records that further skips are added to."""
+        """By harness, the skip records that still count further skips."""
         self.retention = Retention(context, self._open_records)
 
     def skip_count(self, name: str, *reasons: Reason) -> int:
@@ -69,7 +69,7 @@ class History:
     def finish(self, name: str, record: RunRecord) -> None:
         self._store.runs.finish(name, record)
         self._store.spending.settle(name, record)
-        if record.reason:  # it did no work, so it expires by age and pushes no real run out
+        if record.reason:  # it did no work, so it does not count toward keep_runs
             self._store.runs.keep_until(name, record.run_id, record.started_at + DROPPED_KEPT_FOR)
         self._ended(name, record, closing=BUSY_REASONS)
 

@@ -22,7 +22,7 @@ class Run:
     """The run whose session it continues."""
     stopped_as: Outcome | None = None
     ending: Ending | None = None
-    """Set once it has ended. It stays in flight until the disk takes that ending."""
+    """Set once it has ended. It stays in flight until that ending is committed."""
 
     @property
     def name(self) -> str:

@@ -122,7 +122,7 @@ class Intake:
             if run.firing.id == firing.id:
                 return Decision(name, "started", firing.id, run.record)
 
-        if not context.harness_of(firing):  # it came under a config that has since been replaced
+        if not context.harness_of(firing):  # a reload has removed or unbound it meanwhile
             record = self._history.drop(firing, Outcome.CANCELLED)
             return Decision(name, "queued", firing.id, record)
         fields = {"harness": name, "source": firing.source, "event_id": firing.event_id}

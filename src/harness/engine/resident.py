@@ -185,7 +185,7 @@ class Resident:
         restarts = policy in ("always", "unless-stopped") or (policy == "on-failure" and failed)
         if not (restarts and self.wanted) or self._crashes.exhausted:
             if self.table.one_shot and not self._enabled_in_config:
-                self.wanted = False  # it was asked for once
+                self.wanted = False  # a manual start runs it only once
             self._enter(State.FAILED if failed else State.STOPPED)
             return
         step = self._crashes.backoff_step

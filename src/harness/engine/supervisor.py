@@ -49,7 +49,7 @@ class Supervisor:
         self._context.announce(HarnessChanged(run.name))
 
     def tick(self) -> None:
-        """Try again to record the endings that the disk refused."""
+        """Try again to record the endings that could not be written."""
         for run in self._context.in_flight:
             if run.ending:
                 with suppress(Unavailable):  # logged when it first happened

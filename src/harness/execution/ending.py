@@ -28,7 +28,7 @@ class Ending:
     """Why it was skipped, or never began."""
     report: Report | None = None
     agent_started: bool = True
-    """If not, the run cost nothing."""
+    """A run whose agent never started cost nothing."""
     retryable: bool = True
     """False if it was cancelled or replaced, or if only its publish phase failed."""
 

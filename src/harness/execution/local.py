@@ -25,7 +25,7 @@ from harness.store.notes import Notes
 from harness.tasks import Tasks
 
 SETTLE_SECONDS = 0.01
-"""How long chores wait after a process has started, so that they do not slow it down."""
+"""How long bookkeeping waits after a process has started, so as not to slow it down."""
 SHORTAGE_INTERVAL = 0.05
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ETOOMANYREFS)
 

@@ -84,7 +84,7 @@ class Child(asyncio.SubprocessProtocol):
         self._closed.set()
 
     def _signal(self, number: int) -> bool:
-        """Returns whether the group exists. Once it is gone its ID may be reused, so we stop."""
+        """Returns whether the group exists. A gone group is not signalled: its ID may be reused."""
         if not self.pid or self._group_gone:
             return False
         try:
@@ -126,7 +126,7 @@ class TerminalChild(Child):
 
 
 def _catch_ignored_signals() -> None:
-    """`nohup` and `&` ignore signals. A child inherits that, but not a handler that is a no-op."""
+    """`nohup` and `&` ignore signals. Children would inherit that, so use no-op handlers."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         if signal.getsignal(number) is signal.SIG_IGN:
             with suppress(ValueError):  # an embedded daemon's signals belong to its host

@@ -27,7 +27,7 @@ def become_subreaper() -> None:
 
 
 def live_processes() -> list[ProcessInfo]:
-    """Every process but the zombies, which stay for good in a container that has no init."""
+    """Every process but the zombies, which are never reaped in a container with no init."""
     processes = []
     for pid, parent, state in _from_proc() if sys.platform == "linux" else _from_ps():
         if not state.startswith(b"Z"):

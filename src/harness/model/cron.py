@@ -20,7 +20,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _FIELDS = (
-    # Its name, how many values it has, and its unit for @every.
+    # Each field's name, number of values, and unit for @every.
     ("minute", 60, "m"),
     ("hour", 24, "h"),
     ("day-of-month", 31, "d"),

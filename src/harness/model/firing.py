@@ -78,7 +78,7 @@ class Decision(NamedTuple):
     decision: Literal["started", "queued", "skipped", "ignored"]
     firing_id: int | None = None
     record: RunRecord | None = None
-    """A held firing has none yet."""
+    """None while the firing is held."""
     refusal: str | None = None
     """Which of the harness's own filters ignored the event, and why."""
     failed: bool = False

@@ -96,7 +96,7 @@ class QueuePolicy:
     durable: bool = False
     keyed: bool = False
     limit: int | None = None
-    """How many firings may be held. None means the specification's single one."""
+    """How many firings may be held. None means one, as in the specification."""
     keep_all: bool = False
     supersede: bool = False
     approval: bool = False
@@ -143,7 +143,7 @@ class QueuePolicy:
         if self.limit:
             return Hold(new) if held < self.limit else Skip(Reason.OVERLAP, queue_full=self.durable)
         places = 1 if self.mode == "queue" else 0
-        # A firing that would be running but for a full daemon does not use up the queue's place.
+        # A firing that waits only for a daemon-wide slot does not count against the queue.
         lacks_only_slot = (
             new.state is FiringState.READY and queue.gates.is_open and queue.gates.no_slot
         )

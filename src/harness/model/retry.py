@@ -12,7 +12,7 @@ MAX_USAGE_WAIT = timedelta(days=8)
 
 
 def usage_wait_expired(firing: Firing, started_at: datetime) -> bool:
-    """Whether a try that starts this late is the last to wait for the agent's usage limit."""
+    """Whether the firing has waited as long as it may for the agent's usage limit to lift."""
     return started_at >= (firing.limited_since or started_at) + MAX_USAGE_WAIT
 
 

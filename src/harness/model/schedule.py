@@ -64,7 +64,7 @@ class Schedule:
                 yield window
 
     def rewound(self, decided: datetime, now: datetime) -> datetime:
-        """Where to count from if `decided` lies in the future. `@every` keeps its rhythm."""
+        """Where to count from if `decided` lies in the future. `@every` keeps its phase."""
         return now - (now - decided) % self.rule if isinstance(self.rule, timedelta) else now
 
     def due(self, decided: datetime, now: datetime, local: tzinfo) -> Due | None:

@@ -82,12 +82,12 @@ def in_words(wanted: AcceptedValues) -> str:
 def _describe(value: Scalar | Substring) -> str:
     if isinstance(value, Substring):
         return f"{value.kind} {compact(value.text)}"
-    # Quotes stay where they tell "1" from 1.
+    # Keep the quotes where they distinguish "1" from 1.
     return value if isinstance(value, str) and _BARE_WORDS.fullmatch(value) else compact(value)
 
 
 def _substring(value: object) -> Substring | None:
-    """Under a key named prefix or contains, a list is still the end of an ordinary path."""
+    """A key named prefix or contains whose value is a list is part of an ordinary path."""
     if isinstance(value, dict) and len(value) == 1:
         [(kind, text)] = value.items()
         if kind in ("prefix", "contains") and isinstance(text, str) and text:

@@ -16,7 +16,7 @@ _BROKEN_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 
 
 def form_fields(content_type: str, body: bytes) -> dict[str, str | list[str]]:
-    """Empty if the body is no form. A repeated name gets a list. Raises ValueError."""
+    """Empty if the body is not a form. A repeated name gets a list. Raises ValueError."""
     kind = media_type(content_type)
     try:
         if (payload := form_payload(content_type, body)) is not None:
@@ -72,7 +72,7 @@ def _multipart_fields(content_type: str, body: bytes) -> list[tuple[str, str]]:
     for part in form.walk():
         name = part.get_param("name", header="Content-Disposition")
         value = part.get_payload()
-        # An attached file is no field, though some senders attach their JSON as one.
+        # An attached file is not a field, though some senders attach their JSON as one.
         is_field = part.get_filename() is None or "json" in str(part["Content-Type"])
         if isinstance(name, str) and isinstance(value, str) and is_field:
             fields.append((name.encode("latin-1").decode(), value.encode("latin-1").decode()))

@@ -15,7 +15,7 @@ from harness.protocol.frames import Frame
 
 _PREFIX = 0x02  # Ctrl-b
 # Leave the alternate screen, show the cursor, and turn off mouse reports, paste marks and colour.
-# Leaving restores the cursor even on the main screen, so its place is saved first.
+# Leaving the alternate screen always restores the cursor, so save its position first.
 _RESET = b"\x1b7\x1b[?1049l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[0m"
 
 
@@ -111,7 +111,7 @@ async def attach(
 
 @contextmanager
 def _signal_handler(number: int, handler: Callable[[], None]) -> Iterator[None]:
-    """The loop's own handlers cannot give the signal back to the cockpit afterwards."""
+    """Unlike `loop.add_signal_handler`, this restores the cockpit's handler afterwards."""
     loop = asyncio.get_running_loop()
     previous = signal.signal(number, lambda *_: loop.call_soon_threadsafe(handler))
     try:

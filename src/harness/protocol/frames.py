@@ -1,4 +1,4 @@
-"""The wire format: a big-endian uint32 length, a type byte, then that many bytes less one."""
+"""The wire format: a big-endian uint32 length, a type byte, then a body of length - 1 bytes."""
 
 import asyncio
 import json

@@ -95,12 +95,12 @@ class Harness(TypedDict):
     in_hours: NotRequired[bool]
     paused: NotRequired[bool]
 
-    # A resident's
+    # Only for a resident
     enabled: NotRequired[bool]
     until: NotRequired[str]
     error: NotRequired[str]
 
-    # A triggered harness's
+    # Only for a triggered harness
     schedule: NotRequired[str]
     next_run_at: NotRequired[str]
     catch_up: NotRequired[bool]
@@ -169,7 +169,7 @@ class Source(Counts):
     last_error: NotRequired[str]
     description: NotRequired[str]
 
-    # A webhook's
+    # Only for a webhook
     path: NotRequired[str]
     verify: NotRequired[str]
     events: NotRequired[list[str]]
@@ -179,7 +179,7 @@ class Source(Counts):
     hints: NotRequired[list[str]]
     """What refused requests suggest is set up wrongly, as "problem: fix"."""
 
-    # A channel's or a poll's
+    # Only for a channel or a poll
     url: NotRequired[str]
     program: NotRequired[str]
     headers: NotRequired[list[str]]

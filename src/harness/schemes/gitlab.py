@@ -13,7 +13,7 @@ class GitLab(Scheme):
     def refusal(self, key: bytes, delivery: Delivery, now: float) -> Refusal | None:
         refusal = super().refusal(key, delivery, now)
         if refusal and delivery.header(_SIGNED.signature_header):
-            with suppress(ValueError):  # the secret is no signing token
+            with suppress(ValueError):  # the secret is not a signing token
                 return _SIGNED.refusal(_SIGNED.key(key.decode()), delivery, now)
         return refusal
 

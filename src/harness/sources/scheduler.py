@@ -133,6 +133,6 @@ class Scheduler:
 
 
 def _has_jumped_to(moment: datetime, upcoming: datetime | None, now: datetime) -> bool:
-    """Whether the clock jumped to `moment`. Had it run there, no window would have been missed."""
+    """Whether the clock reached `moment` by a jump, as a missed window or a late tick shows."""
     skipped_a_window = upcoming is not None and upcoming < moment
     return now >= moment and (skipped_a_window or now - moment > LATE_GRACE)

@@ -129,7 +129,7 @@ class Firings:
         for word in words:
             tests.append("instr(casefold(harness || ' ' || coalesce(subject, '')), ?)")
             values.append(word.casefold())
-        # One that is behind another waits at least as long as that one does.
+        # A firing waits at least as long as the earlier one with its key.
         head = (
             "SELECT not_before FROM firings AS head"
             " WHERE head.harness = firings.harness AND head.key = firings.key ORDER BY id LIMIT 1"

@@ -43,5 +43,5 @@ class Seen:
 
 
 def _digest(identity: bytes) -> bytes:
-    # The sender chooses an ID's length; we choose how much of it is kept.
+    # Hashed, because a sender's ID can be of any length.
     return hashlib.blake2b(identity, digest_size=16).digest()

@@ -53,7 +53,7 @@ class Spending:
             "SELECT total(cost_usd) FROM starts INDEXED BY starts_with_cost"
             f" WHERE {condition} {_IN_DAY} AND cost_usd IS NOT NULL"
         )
-        # Ten runs at $0.10 have spent $1, though their floats sum to a hair less.
+        # Ten runs at $0.10 have spent $1, though their floats sum to slightly less.
         return round(float(self._db.scalar(query, (*names, *_day(now)))), 9)
 
     def outcomes_by_hour(self, now: datetime) -> list[Counter[str]]:
@@ -73,7 +73,7 @@ class Spending:
 
 
 def _start_timestamp(record: RunRecord) -> float:
-    """A stored record has whole milliseconds, so `settle` allows for one."""
+    """Stored records keep whole milliseconds, so `settle` matches this within 1 ms."""
     return record.started_at.timestamp()
 
 

@@ -42,7 +42,7 @@ class StateFiles:
     def _is_intact(self) -> bool:
         """A backup tool's checkpoint changes the file too, and must not stop the daemon."""
         try:
-            self._connection.execute("PRAGMA shrink_memory")  # or it would check its cache
+            self._connection.execute("PRAGMA shrink_memory")  # read the file, not the cache
             self._connection.execute("SELECT count(*) FROM notes").fetchall()
             return self._connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
         except sqlite3.Error:

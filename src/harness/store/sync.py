@@ -40,7 +40,7 @@ class Syncer:
             await asyncio.wait([previous])
         paths, self._paths, self._next = self._paths, set(), None
         try:
-            # The journal goes last, so that no firing is safe before its event is.
+            # The journal goes last, so that no firing is on disk before its event.
             await asyncio.to_thread(_flush, [*paths, self._journal])
         except OSError as error:
             raise Unavailable(f"cannot write to the disk: {error.strerror}") from error

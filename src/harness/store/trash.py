@@ -26,7 +26,7 @@ class Trash:
             self.empty()
 
     def empty(self) -> None:
-        if len(self._tasks) < 2:  # with two, the second has yet to list the folder
+        if len(self._tasks) < 2:  # a second task is waiting, and will see new entries
             self._tasks.spawn("empty the trash", self._empty())
 
     def stuck(self) -> list[Path]:

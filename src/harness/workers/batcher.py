@@ -22,7 +22,7 @@ _Answer = asyncio.Future[Progress]
 @dataclass
 class _Pending:
     starts: dict[_Answer, tuple[Start, int]] = field(default_factory=dict)
-    """With their sizes. Each is sent only once."""
+    """Each start and its size. A start is sent only once."""
     queries: dict[_Answer, Query] = field(default_factory=dict)
     """Each is resent in every call until it is answered, as a call supersedes the one before."""
     timer: asyncio.TimerHandle | None = None

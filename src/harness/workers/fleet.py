@@ -156,7 +156,7 @@ class Fleet:
     def _check(self, handle: RemoteHandle, task: asyncio.Task[None]) -> None:
         assignment = handle.assignment
         handle.give_up_if_overdue(self.registry.silence(assignment.identity))
-        if handle.given_up and not self._store.runs.get(*assignment.ref):  # nothing to correct
+        if handle.given_up and not self._store.runs.get(*assignment.ref):  # its record is pruned
             assignment.delete(self._store.notes)
             del self._runs[assignment.token]
             task.cancel()

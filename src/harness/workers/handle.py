@@ -79,7 +79,7 @@ class RemoteHandle:
         self.state = HandleState.STOPPING if assignment.stop else HandleState.STARTING
         self.on_change: Callable[[], None] = lambda: None
         self.on_stop: Callable[[], None] = lambda: None
-        """For its RemoteRun."""
+        """Set by its RemoteRun."""
         self.recorded = asyncio.Event()
         self._notes = store.notes
         self._clock = clock
@@ -123,7 +123,7 @@ class RemoteHandle:
         self._ending.set_result(ending)
 
     def end_locally(self, ending: Ending) -> None:
-        """End it without word from the worker, and write the log's last line here."""
+        """End it with no report from the worker, and write the log's last line here."""
         self.log.close_with(ending.last_line(self.assignment.ref.run_id))
         self.end(ending)
 

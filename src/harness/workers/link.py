@@ -99,7 +99,7 @@ class Link:
                         task_queue=queue,
                         activities=activities,
                         max_concurrent_activities=MAX_CALLS_AT_ONCE,
-                        build_id=__version__,  # or the SDK makes one by reading every module
+                        build_id=__version__,  # by default the SDK reads every module for one
                     )
                 )
             except Exception as error:
@@ -155,7 +155,7 @@ class Link:
             tls=self._tls,
             identity=self._name,
             runtime=_runtime(),
-            grpc_compression=GrpcCompression.NONE,  # what is encrypted does not shrink
+            grpc_compression=GrpcCompression.NONE,  # ciphertext does not compress
         )
         return self._client
 

@@ -98,7 +98,7 @@ class RemoteRun:
         except NoAnswer as error:
             self._registry.mark_silent(self._assignment.identity)
             if self._sent and isinstance(error, Undelivered):
-                # Keep asking with a stop, so that the worker refuses a late copy of the start.
+                # Add a stop to each query, so that the worker refuses the start if it arrives late.
                 ending = self._not_taken()
                 self._assignment.stop = Outcome.INTERRUPTED
                 self.handle.give_up(ending)
@@ -179,7 +179,7 @@ class RemoteRun:
 
     def _end_locally(self, ending: Ending) -> None:
         self._done = True
-        if ending.reason is Reason.NOT_TAKEN:  # or its firing would come straight back
+        if ending.reason is Reason.NOT_TAKEN:  # so that the retry avoids this worker
             self._registry.mark_silent(self._assignment.identity)
         if not self.handle.given_up:
             self.handle.end_locally(ending)

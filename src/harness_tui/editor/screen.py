@@ -199,7 +199,7 @@ class Editor(CockpitScreen):
             self.app.post_message(ShowPane("harnesses", select=name))
 
     async def _rebase(self) -> None:
-        """Lay what was typed over the file as it now is, so that neither side's change is lost."""
+        """Apply the form's edits to the file's current content, so that no change is lost."""
         opened = await self.ops.open_harness(name=self._harness)
         self._form.base = opened.get("table", {})
         self._revisions |= _revisions(opened)

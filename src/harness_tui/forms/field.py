@@ -27,7 +27,7 @@ class Field(NamedTuple):
     required: bool = False
     only_for: Literal["agent", "command"] | None = None
     label: str = ""
-    """If it is not the key."""
+    """The label to show, if it differs from the key."""
 
     @property
     def placeholder(self) -> str:

@@ -41,7 +41,7 @@ class FieldRow(Vertical):
         yield self._about
 
     def show_error(self, reason: str | None) -> None:
-        """What is wrong takes the place of the explanation."""
+        """Show the error in place of the field's description."""
         if reason != self._error:
             self._error = reason
             self.set_class(bool(reason), "-wrong")

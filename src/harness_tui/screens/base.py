@@ -144,7 +144,7 @@ class CockpitScreen(Screen[None], Actions):
         left: list[BarItem] = []
         right: list[BarItem] = []
         for name, owner in available.items():
-            # An action that has lost its key is listed only if a click is the one way to reach it.
+            # An action with no key is listed only if clicking is the only way to reach it.
             if name in _NOT_IN_THE_KEY_BAR or (has_palette and not keys[name]):
                 continue
             label = labels[owner].get(name, ACTIONS[name].label)

@@ -14,7 +14,7 @@ from harness_tui.transcript.log_file import LogFile
 
 MAX_FRAGMENTS = 2000
 LOOK_BACK = 8
-"""How many lines that show nothing may lie between two steps of one turn."""
+"""The most hidden lines between two steps of one turn."""
 
 
 class Position(NamedTuple):

@@ -11,14 +11,14 @@ from harness_tui.transcript.layout import LogRow, without_colour
 _FAILURE = re.compile(r"\b(error|failed|fatal|panic|traceback|timed.out)\b")
 
 
-class Target(NamedTuple):
+class Matcher(NamedTuple):
     may_match: Callable[[str], object]
     """A quick first test on lower-case text. It may give false positives."""
     rows: Callable[[Document, Step], list[int]]
     """The rows of a step that match."""
 
 
-def words(typed: str) -> Target:
+def words(typed: str) -> Matcher:
     """Matches the text as shown, whatever escapes, Markdown, colours or line breaks it has."""
     parts = re.findall(r"\w+", typed.lower()) or [typed.strip()]
 
@@ -34,7 +34,7 @@ def words(typed: str) -> Target:
                 document.expanded.add(step.start)
         return _starts(typed, document.rows(step))
 
-    return Target(may_match, rows)
+    return Matcher(may_match, rows)
 
 
 def matches(typed: str, rows: Sequence[LogRow]) -> Iterator[list[tuple[int, int, int]]]:
@@ -64,12 +64,14 @@ def _turn(document: Document, step: Step) -> list[int]:
     return [1] if document.begins_turn(step) else []  # row 0 is the gap above the turn
 
 
-ERROR = Target(_FAILURE.search, _failure)
-TURN = Target(lambda content: False, _turn)  # only JSON lines can match, and `seek` tries them all
+ERROR = Matcher(_FAILURE.search, _failure)
+TURN = Matcher(
+    lambda content: False, _turn
+)  # only JSON lines can match, and `find_next` tries them all
 
 
-async def seek(
-    document: Document, target: Target, origin: Position, *, backwards: bool = False
+async def find_next(
+    document: Document, target: Matcher, origin: Position, *, backwards: bool = False
 ) -> Position | None:
     """The nearest match after `origin`, wrapping around at the end."""
 

@@ -13,7 +13,7 @@ Row = TypeVar("Row")
 GAP, WIDEST_GAP = 2, 4
 NARROWEST, COMFORTABLE = 6, 56
 OPTIONAL = 4
-"""From this `drop` up, a column is dropped to keep the permanent ones COMFORTABLE wide."""
+"""A column with at least this `drop` is hidden if that gives permanent ones COMFORTABLE width."""
 
 
 @dataclass(frozen=True, eq=False)

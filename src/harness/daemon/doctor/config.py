@@ -25,7 +25,7 @@ def check_config(config: Config) -> Iterator[Finding]:
             "warning", "no_config", "config", f"{config.path} is missing", "run `harness init`"
         )
     for problem in config.problems:
-        # The check of runs looks at a harness's env files, as they are now.
+        # `check_start` reports on a harness's env files, and reads them afresh.
         if not (problem.table.startswith("harness.") and problem.key.endswith("env_file")):
             reason, _, fix = problem.reason.partition("; ")
             message = str(problem._replace(reason=reason))

@@ -86,7 +86,7 @@ def _check_setup(
     yield from check_sources(config, server)
     yield from check_source_programs(config, environ)
     for name, table in harnesses.items():
-        if not table.runs_on:  # or its folders, programs and env files are on another machine
+        if not table.runs_on:  # otherwise its files and programs are on a worker
             yield from check_start(f"harness.{name}", table, environ, settings.paths)
             yield from check_agent(f"harness.{name}", table, environ)
         yield from check_concurrency(f"harness.{name}", table)

@@ -1,4 +1,4 @@
-"""Which of the engine's changes are worth a notice. None holds a payload, a subject included."""
+"""Which of the engine's changes get a notice. No notice includes a payload or a subject."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta

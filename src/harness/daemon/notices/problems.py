@@ -101,5 +101,5 @@ class OpenProblems:
         self._save(kind, subject, note)
 
     def _save(self, kind: str, subject: str, note: Json | None) -> None:
-        with suppress(Unavailable):  # a failing disk is no reason to say nothing
+        with suppress(Unavailable):  # still notify if the disk fails
             self._notes.set_note(kind, subject, note)

@@ -47,7 +47,7 @@ class ScriptRunner:
         hit_limit = ending.outcome is Outcome.FAILED and self._report and self._report.limited
         steps = [] if hit_limit and plan.requeued_on_limit else script.publish
         if steps:
-            self._supervisor.wait_for_leftovers()  # or they could still swap the result for a link
+            self._supervisor.wait_for_leftovers()  # they could replace the result with a symlink
         try:
             answer = self._report.answer if self._report else None
             files.write_result(script.paths, answer, self._log, required=bool(steps))

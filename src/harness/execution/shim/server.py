@@ -65,7 +65,7 @@ def _shim(connection: socket.socket) -> NoReturn:
 
 
 def _warm_up(terminal: Terminal) -> None:
-    """Rehearse a start while idle, as a new fork must copy each page when it first uses it."""
+    """Run the startup code while idle, so that copy-on-write faults do not delay the run."""
     with suppress(OSError):  # the first step meets the same error, and reports it
         terminal.open()
         argv = ["/bin/sh", "-c", ":"]

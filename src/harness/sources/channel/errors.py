@@ -24,7 +24,7 @@ class PeerClosed(Unreachable):
 
 
 class ServerBusy(ChannelError):
-    """It, or a proxy before it, asks to be tried later."""
+    """The server, or a proxy in front of it, asks us to retry later."""
 
 
 class StreamEnded(ChannelError):
@@ -32,7 +32,7 @@ class StreamEnded(ChannelError):
 
 
 class StreamEmpty(StreamEnded):
-    """The server closed the stream, having said nothing on it."""
+    """The server closed the stream without sending anything."""
 
 
 class NotRecorded(ChannelError):

@@ -54,7 +54,7 @@ class Listener:
             error = await self._attempt()
             lasted = 0 if self._opened_at is None else self._clock.monotonic() - self._opened_at
             self._opened_at = None
-            # Streams joined by idle cuts count as one.
+            # Reopening after an idle timeout counts as the same stream.
             if (uptime := uptime + lasted) >= STABLE_SECONDS:
                 failures = 0
             rejections = rejections + 1 if _is_rejection(error, lasted) else 0

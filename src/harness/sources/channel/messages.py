@@ -77,7 +77,7 @@ def read(data: bytes) -> Iterator[Message]:
             case {"error": _}:
                 yield Failure()
             case {"result": _}:
-                pass  # an answer to nothing that we asked
+                pass  # a response to no request of ours
             case _:
                 yield Dropped("it is not a JSON-RPC message")
 

@@ -23,7 +23,7 @@ ID_BATCH_SIZE = 500
 FIRST_RETRY = 60
 MAX_SHOWN_NAME = 100
 REMEMBER_UNLISTED = timedelta(days=30)
-"""How long an ID is remembered after it was last printed, once a poll has left it out."""
+"""How long an ID is remembered once the command no longer prints it."""
 
 
 class PollSource(OutboundSource[PollTable]):

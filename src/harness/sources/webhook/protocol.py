@@ -211,7 +211,7 @@ class Connection(HttpToolsProtocol):
             return
         self.shared.rejections.note(error, self.client)
         if self.answering:
-            self.cycle.disconnected = True  # its own answer would now be a second one
+            self.cycle.disconnected = True  # the request has been answered already
         if self.answering or not self._in_body:
             body = json.dumps({"error": error}).encode()
             headers = b"content-type: application/json\r\ncontent-length: %d\r\n" % len(body)

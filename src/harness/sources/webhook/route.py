@@ -144,7 +144,7 @@ class Route:
         return TOO_LARGE
 
     def probe(self, delivery: Delivery, peer: str, now: datetime) -> Response:
-        """JsonResponse a HEAD, with which some senders check a URL before they save it."""
+        """Answer a HEAD, with which some senders check a URL before they save it."""
         return EMPTY if self._verifies(self.scheme, delivery, peer, now) else UNAUTHORIZED
 
     async def deliver(self, delivery: Delivery, peer: str, now: datetime) -> Response:
