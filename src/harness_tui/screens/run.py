@@ -199,9 +199,9 @@ class LogScreen(CockpitScreen):
         words = self._log.words
         self._jump(search.words(words), f'The log does not show "{words}".', backwards=backwards)
 
-    def _jump(self, target: search.Matcher, if_absent: str, *, backwards: bool = False) -> None:
+    def _jump(self, matcher: search.Matcher, if_absent: str, *, backwards: bool = False) -> None:
         async def jump() -> None:
-            if not await self._log.jump(target, backwards=backwards) and if_absent:
+            if not await self._log.jump(matcher, backwards=backwards) and if_absent:
                 self.toast(if_absent)
             self.session.changed()
 

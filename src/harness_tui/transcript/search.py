@@ -65,21 +65,20 @@ def _turn(document: Document, step: Step) -> list[int]:
 
 
 ERROR = Matcher(_FAILURE.search, _failure)
-TURN = Matcher(
-    lambda content: False, _turn
-)  # only JSON lines can match, and `find_next` tries them all
+# Only JSON lines can match, and `find_next` tries them all.
+TURN = Matcher(lambda content: False, _turn)
 
 
 async def find_next(
-    document: Document, target: Matcher, origin: Position, *, backwards: bool = False
+    document: Document, matcher: Matcher, origin: Position, *, backwards: bool = False
 ) -> Position | None:
     """The nearest match after `origin`, wrapping around at the end."""
 
     def may_match(content: bytes) -> bool:
-        return (document.has_steps and b"{" in content) or bool(target.may_match(_plain(content)))
+        return (document.has_steps and b"{" in content) or bool(matcher.may_match(_plain(content)))
 
     step = document.step_at(origin.offset)
-    rows = target.rows(document, step)
+    rows = matcher.rows(document, step)
     if nearer := [row for row in rows if (row < origin.row if backwards else row > origin.row)]:
         return Position(step.start, nearer[-1 if backwards else 0])
     lines = document.file.scan(
@@ -90,7 +89,7 @@ async def find_next(
         async for offset in lines:
             if offset not in checked:
                 step = document.step_at(offset)
-                if rows := target.rows(document, step):
+                if rows := matcher.rows(document, step):
                     return Position(step.start, rows[-1 if backwards else 0])
                 checked = range(step.start, step.end)
     return None

@@ -78,13 +78,13 @@ class LogView(Scroller, can_focus=True):
         self.words, self._cursor = words, None
         self._redraw()
 
-    async def jump(self, target: search.Matcher, *, backwards: bool = False) -> bool:
+    async def jump(self, matcher: search.Matcher, *, backwards: bool = False) -> bool:
         if not (self.document and (window := self._window())):
             return False
         # With no cursor, start just outside the view, so that a match in view is found first.
         edge, beyond = (window[-1][0], 1) if backwards else (window[0][0], -1)
         origin = self._cursor or Position(edge.offset, edge.row + beyond)
-        if found := await search.find_next(self.document, target, origin, backwards=backwards):
+        if found := await search.find_next(self.document, matcher, origin, backwards=backwards):
             self._cursor = found
             self._reveal(found)
         return found is not None
