@@ -38,7 +38,10 @@ if TYPE_CHECKING:
 else:
     Kind = Literal[*AGENTS, "command"]
 Restart = Literal["no", "on-failure", "always", "unless-stopped"]
-WORKSPACE_KEYS = ("workspace", "workspace_clone", "workspace_files", "workspace_setup")
+WORKSPACE_KEYS = (
+    *("workspace", "workspace_clone", "workspace_files"),
+    *("workspace_setup", "workspace_commit"),
+)
 
 
 class HarnessTable(FilterKeys):
@@ -145,6 +148,8 @@ class HarnessTable(FilterKeys):
     """Write the files that the payload declares into the workspace."""
     workspace_setup: list[CommandLine] = key([], "Place", only=TRIGGERED, example=[["npm", "ci"]])
     """Commands that prepare the workspace."""
+    workspace_commit: bool = key(False, "Place", only=TRIGGERED)
+    """Commit what the agent left in the workspace, and run `success_check` on exactly that."""
     runs_on: Name | None = key(None, "Place", only=TRIGGERED, unset="this machine")
     """The pool of [workers](workers.md) to run on. The run's folders, programs and env files are
     then the worker's."""

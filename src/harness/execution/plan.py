@@ -70,7 +70,13 @@ class SeedFiles:
     type: Literal["seed"] = "seed"
 
 
-Action = RunProgram | CallAgent | CloneRepository | RenderPrompt | SeedFiles
+@dataclass(frozen=True)
+class RunGitScript:
+    name: Literal["ignore", "commit", "clean"]
+    type: Literal["git"] = "git"
+
+
+Action = RunProgram | RunGitScript | CallAgent | CloneRepository | RenderPrompt | SeedFiles
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from harness.execution.plan import (
     Place,
     Plan,
     RenderPrompt,
+    RunGitScript,
     RunProgram,
     RunRef,
     SandboxSettings,
@@ -89,9 +90,16 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
         yield inner("workspace_clone", CloneRepository(table.workspace_clone), place=Place.WORKDIR)
     if table.workspace_files:
         yield Step("workspace_files", SeedFiles(), place=Place.WORKDIR)
-    for label, program in _numbered("workspace_setup", table.workspace_setup):
-        yield inner(label, program)
+    setup = [inner(*each) for each in _numbered("workspace_setup", table.workspace_setup)]
+    yield from setup
+    if table.workspace_commit and (setup or table.workspace_files):
+        yield inner("workspace_commit", RunGitScript("ignore"))
     yield _main_step(table, session)
+    if table.workspace_commit:
+        yield inner("workspace_commit", RunGitScript("commit"))
+    if table.workspace_commit and table.success_check:
+        yield inner("workspace_commit", RunGitScript("clean"))
+        yield from setup  # the checks need what it installs, and that was just removed
     for label, program in _numbered("success_check", table.success_check):
         yield inner(label, program)
     for label, program in _numbered("after", table.after):

@@ -11,6 +11,7 @@ from harness.config.fields import fit_in_argument
 from harness.config.files import read_env, read_prompt
 from harness.config.shell_syntax import why_not_found
 from harness.execution import output
+from harness.execution.git_scripts import GIT_SCRIPTS
 from harness.execution.plan import (
     Action,
     CallAgent,
@@ -19,6 +20,7 @@ from harness.execution.plan import (
     Place,
     Plan,
     RenderPrompt,
+    RunGitScript,
     RunProgram,
     SeedFiles,
     Step,
@@ -30,11 +32,12 @@ from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
 from harness.payloads.template import Template
-from harness.store.folder import JobFolder
+from harness.store.folder import CACHE, JobFolder
 
 SILENCE_SECONDS = 60
 PUBLISH_SECONDS = 300
 RUN_VARIABLES = (
+    *("HARNESS_CACHE_DIR", "HARNESS_MOUNTS_FILE", "HARNESS_COMMIT_FILE"),
     *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
     *("HARNESS_RUN_OUTCOME", "HARNESS_RESULT_FILE", "HARNESS_STEPS_ENV_FILES"),
@@ -75,6 +78,9 @@ class Resolver:
             event=str(folder.event(run_id)) if plan.has_event else None,
             prompt=str(folder.prompt(run_id)) if has_prompt else None,
             workspace=str(folder.workspace(run_id)) if plan.has_workspace else None,
+            cache=f"{folder.path.parent}/{CACHE}",
+            mounts=f"{shim_folder(folder, run_id)}/mounts",
+            commit=f"{folder.path}/{run_id}.commit.txt",
         )
         self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
         self._env_files: dict[Path, dict[str, str]] = {}
@@ -109,6 +115,9 @@ class Resolver:
         match action := inline_prompt(step.action):
             case RunProgram(argv):
                 return self._command_step(step, argv)
+            case RunGitScript(name):
+                script = GIT_SCRIPTS[name]
+                return self._command_step(step, script.argv)._replace(argv=[script.summary])
             case CloneRepository(origin):
                 argv = ["git", "clone", "--no-hardlinks", "--quiet", "--", origin, "."]
                 # With nobody there to type a password, git should fail and not wait.
@@ -164,6 +173,7 @@ class Resolver:
         plan, paths = self._plan, self._paths
         writes_own_result = not plan.resident and plan.kind not in AGENTS
         gets_result = writes_own_result or step.phase is Phase.PUBLISH
+        gets_commit = step.action == RunGitScript("commit") or step.phase is Phase.PUBLISH
         values = {
             "HARNESS_NAME": plan.ref.harness,
             "HARNESS_JOB_DIR": self._folder.path,
@@ -174,10 +184,14 @@ class Resolver:
             "HARNESS_PROMPT_FILE": paths.prompt,
             "HARNESS_WORKSPACE": paths.workspace,
             "HARNESS_RESULT_FILE": paths.result if gets_result else None,
+            "HARNESS_COMMIT_FILE": paths.commit if gets_commit and paths.workspace else None,
         }
         variables = {name: str(value) for name, value in values.items() if value}
         if step.place is Place.CONFIG_FOLDER:
             variables["HARNESS_STEPS_ENV_FILES"] = os.pathsep.join(map(str, step.env_paths))
+            variables["HARNESS_CACHE_DIR"] = os.path.realpath(paths.cache)
+            if step.phase is Phase.WORK:
+                variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull
         return variables
 
     def _read_env(self, step: Step) -> dict[str, str]:

@@ -18,6 +18,11 @@ class RunFilePaths(NamedTuple):
     event: str | None
     prompt: str | None
     workspace: str | None
+    cache: str
+    mounts: str
+    """Where `before` steps list the folders of the cache that the sandbox may read."""
+    commit: str
+    """Where `workspace_commit` writes its commit's ID."""
 
 
 class Limits(NamedTuple):

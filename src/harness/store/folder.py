@@ -11,6 +11,9 @@ from pathlib import Path
 
 from harness.model.errors import Unavailable
 
+CACHE = ".cache"
+"""The folder in `jobs/` where steps keep what many runs use."""
+
 _RUN_ID = re.compile("[0-9]{1,18}")
 
 
@@ -56,7 +59,7 @@ class JobFolder:
         return max([last_recorded, *(int(stem) for stem in stems if _RUN_ID.fullmatch(stem))]) + 1
 
     def remove_files(self, run_id: int) -> None:
-        for suffix in ("event.json", "prompt.txt", "result.txt", "forge.json", "log"):
+        for suffix in ("event.json", "prompt.txt", "result.txt", "commit.txt", "forge.json", "log"):
             (self.path / f"{run_id}.{suffix}").unlink(missing_ok=True)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness.agents import AGENTS
-from harness.execution.plan import Plan
+from harness.execution.plan import Plan, RunGitScript
 from harness.execution.sandbox.installs import SYSTEM, install_of, is_within
 from harness.execution.sandbox.proxy import PORT
 from harness.execution.script import MountSources, Network, RunFilePaths
@@ -58,6 +58,7 @@ class Sandbox:
         assert plan.sandbox
         self._settings = settings = plan.sandbox
         self._paths = paths
+        self._commits = any(step.action == RunGitScript("commit") for step in plan.steps)
         self._bubblewrap = find_bubblewrap(environ)
         self._home = settings.home or Path(paths.shim, "home")
         self.environ = {name: environ[name] for name in _INHERITED if name in environ}
@@ -92,7 +93,10 @@ class Sandbox:
             shim / "passwd": f"{USER}:x:{USER_ID}:{USER_ID}::{HOME}:{shell}\n",
             shim / "group": f"{USER}:x:{USER_ID}:\n",
             Path(self._paths.result): "",
+            Path(self._paths.mounts): "",
         }
+        if self._commits:
+            files[Path(self._paths.commit)] = ""
         return MountSources([shim, self._home.parent, self._home], files)
 
     def confine(self, command: Command) -> Command:
@@ -157,6 +161,7 @@ class Sandbox:
             ("HARNESS_EVENT_FILE", "--ro-bind", f"{RUN_FOLDER}/event.json"),
             ("HARNESS_PROMPT_FILE", "--ro-bind", f"{RUN_FOLDER}/prompt.txt"),
             ("HARNESS_RESULT_FILE", "--bind", f"{RUN_FOLDER}/result.txt"),
+            ("HARNESS_COMMIT_FILE", "--bind", f"{RUN_FOLDER}/commit.txt"),
         ):
             if name in env:
                 yield from (flag, env[name], place, "--setenv", name, place)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from harness.execution.ending import overrules
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop
+from harness.execution.sandbox.cache_mounts import with_cache_mounts
 from harness.execution.sandbox.process import SandboxedProcess
 from harness.execution.sandbox.proxy import Proxy
 from harness.execution.script import CommandStep, Script
@@ -57,6 +58,8 @@ class Supervisor:
         self, step: CommandStep, log: LogFile, on_output: Callable[[bytes], None]
     ) -> ExitStatus:
         """Raises CannotStart."""
+        if step.network:
+            step = step._replace(command=with_cache_mounts(step.command, self._script.paths))
         args = step.command, self._loop, self._terminal, on_output, self._script.limits.stop_grace
         if step.network:
             self._proxy = self._proxy or Proxy(step.network, self._loop, log.note_between_lines)
