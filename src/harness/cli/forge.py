@@ -77,6 +77,15 @@ def _run_verbs(results: list[Any]) -> None:
         sys.exit(1)
 
 
+@forge.command("clean-mirror", hidden=True)
+@click.argument("folder", type=Path)
+def clean_mirror(folder: Path) -> None:
+    """Repack a mirror. `checkout` starts this in the background."""
+    from harness.forges.git.mirror import clean
+
+    clean(folder)
+
+
 def _iso_time(text: str) -> datetime:
     return datetime.fromisoformat(text).astimezone()
 

@@ -15,6 +15,10 @@ class ApiError(ForgeError):
         self.status = status
 
 
+class TryLater(ForgeError):
+    """The forge is down, or has asked us to wait."""
+
+
 class NothingToDo(HarnessError):
     """The event needs no run."""
 

@@ -40,7 +40,7 @@ def github_permission(forge, request, repo, login):
 
 @gitlab("GET", "user")
 def gitlab_token_owner(forge, request):
-    return gitlab_user("bot")
+    return gitlab_user("bot") | {"commit_email": "1-bot@users.noreply.gitlab.example"}
 
 
 @gitlab("GET", "projects/{repo}")

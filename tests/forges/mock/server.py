@@ -133,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
             "PATH_INFO": url.path,
             "QUERY_STRING": url.query,
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            "HTTP_GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
         done = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True)
         head, _, data = done.stdout.partition(b"\r\n\r\n")

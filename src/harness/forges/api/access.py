@@ -1,7 +1,8 @@
 """Users, repositories, and who may write to them."""
 
+from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from harness.forges.api.client import Resource
 from harness.model.records import Json
@@ -20,9 +21,27 @@ class Repository(NamedTuple):
     may_administer: bool
 
 
-class GitHubAccess(Resource):
+class Author(NamedTuple):
+    """A name and an address that link a commit to an account."""
+
+    name: str
+    email: str
+
+
+class Access(Resource):
+    @cached_property
+    def _account(self) -> Json:
+        account: Json = self._api.get("user")
+        return account
+
+
+class GitHubAccess(Access):
     def token_owner(self) -> User:
-        return github_user(self._api.get("user"))
+        return github_user(self._account)
+
+    def commit_author(self) -> Author:
+        me, host = self.token_owner(), str(urlsplit(self._api.url).hostname).removeprefix("api.")
+        return Author(me.login, f"{me.id}+{me.login}@users.noreply.{host}")
 
     def repository(self, repo: str) -> Repository:
         data = self._api.get(f"repos/{repo}")
@@ -37,11 +56,20 @@ class GitHubAccess(Resource):
         return role is not None and role["permission"] in ("write", "admin", "owner")
 
 
-class GitLabAccess(Resource):
+class GiteaAccess(GitHubAccess):
+    def commit_author(self) -> Author:
+        # Its no-reply domain is a setting, which the API does not tell.
+        return Author(self._account["login"], self._account["email"])
+
+
+class GitLabAccess(Access):
     DEVELOPER, MAINTAINER = 30, 40
 
     def token_owner(self) -> User:
-        return gitlab_user(self._api.get("user"))
+        return gitlab_user(self._account)
+
+    def commit_author(self) -> Author:
+        return Author(self._account["username"], self._account["commit_email"])
 
     def repository(self, repo: str) -> Repository:
         data = self._api.get(gitlab_project(repo))
@@ -72,4 +100,4 @@ def gitlab_project(repo: str) -> str:
 
 
 BY_FORGE: dict[str, type[GitHubAccess | GitLabAccess]]
-BY_FORGE = {"github": GitHubAccess, "gitea": GitHubAccess, "gitlab": GitLabAccess}
+BY_FORGE = {"github": GitHubAccess, "gitea": GiteaAccess, "gitlab": GitLabAccess}

@@ -2,13 +2,14 @@
 
 import base64
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 from harness.forges.api.forge import Forge
-from harness.forges.errors import ForgeError
+from harness.forges.errors import ForgeError, TryLater
 from harness.model.text import one_line
 
 _INHERITED_VARIABLES = (
@@ -17,26 +18,46 @@ _INHERITED_VARIABLES = (
 )
 _SETTINGS = {
     "core.hooksPath": os.devnull,
-    "gc.autoDetach": "false",
-    "maintenance.autoDetach": "false",
+    "core.fsync": "loose-object",
+    "core.fsyncMethod": "batch",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
     "http.followRedirects": "false",
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "120",
 }
+# Git exits 128 for every failure, so only its words tell an outage from a refusal.
+_OUTAGE = re.compile(
+    r"^(fatal|error): .*(returned error: (408|429|5\d\d)|Could not resolve|Failed to connect"
+    r"|Couldn't connect|Connection (refused|reset)|[Tt]imed out|Timeout was reached|too slow"
+    r"|Empty reply|(Recv|Send) failure|RPC failed; curl|early EOF|unexpected disconnect"
+    r"|non-properly terminated|SSL_ERROR_SYSCALL|CONNECT.* 5\d\d|5\d\d from proxy)",
+    re.MULTILINE,
+)
+_REFUSAL = re.compile(r"returned error: (?!408|429)[34]\d\d")
+
+
+class GitError(ForgeError):
+    """Git failed, and would fail again."""
 
 
 class Git:
     """Only for a bare repository, or a workspace that no agent has been in yet."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, objects: Path | None = None) -> None:
+        """`objects` is a folder to read and write in place of the repository's own."""
         self.folder = folder
+        self._objects = objects
 
     @classmethod
-    def init(cls, folder: Path, *flags: str) -> Self:
-        """Create the repository, or leave it as it is if it exists."""
+    def init(cls, folder: Path, *flags: str, borrow: Path | None = None) -> Self:
+        """Create a repository, which can also read the objects in the folder `borrow`."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         git = cls(folder)
-        git.run("init", "--quiet", "--template=", "--initial-branch=pull", *flags)
+        git.run("init", "--quiet", "--template=", *flags)
+        if borrow:
+            git_folder = folder if "--bare" in flags else folder / ".git"
+            (git_folder / "objects/info/alternates").write_bytes(os.fsencode(borrow) + b"\n")
         return git
 
     def run(self, *args: str, stdin: bytes = b"", settings: Mapping[str, str] = {}) -> bytes:
@@ -51,15 +72,21 @@ class Git:
         except FileNotFoundError:
             raise ForgeError("git is not on the daemon's PATH; install it") from None
         if process.returncode:
-            message = " ".join(process.stderr.decode(errors="replace").split())
-            raise ForgeError(f"git {args[0]} failed: {one_line(message, 1000)}")
+            said = process.stderr.decode(errors="replace")
+            message = f"git {args[0]} failed: {one_line(' '.join(said.split()), 1000)}"
+            is_outage = _OUTAGE.search(said) and not _REFUSAL.search(said)
+            raise TryLater(message) if is_outage else GitError(message)
         return process.stdout
 
-    def run_with_token(self, forge: Forge, *args: str) -> None:
+    def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
+
+    def run_with_token(self, forge: Forge, *args: str) -> bytes:
         """Git gets the token through its environment, and sends it only to the forge's address."""
         credential = base64.b64encode(f"x-access-token:{forge.auth.token()}".encode()).decode()
         header = {f"http.{forge.url}/.extraHeader": f"Authorization: Basic {credential}"}
-        self.run(*args, settings=header)
+        return self.run(*args, settings=header)
 
     def resolve(self, ref: str) -> str:
         return self.run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
@@ -67,7 +94,7 @@ class Git:
     def is_ancestor(self, ancestor: str, commit: str) -> bool:
         try:
             self.run("merge-base", "--is-ancestor", ancestor, commit)
-        except ForgeError:
+        except GitError:
             return False
         return True
 
@@ -75,6 +102,8 @@ class Git:
         variables = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
         if authorities := os.environ.get("SSL_CERT_FILE"):  # so that git trusts what the API does
             variables.setdefault("GIT_SSL_CAINFO", authorities)
+        if self._objects:
+            variables["GIT_OBJECT_DIRECTORY"] = str(self._objects)
         for index, (key, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         # With no HOME, git reads none of the user's config either.
@@ -83,4 +112,6 @@ class Git:
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CEILING_DIRECTORIES": str(self.folder.parent),
             "GIT_TERMINAL_PROMPT": "0",
+            "GIT_DEFAULT_HASH": "sha1",
+            "GIT_DEFAULT_REF_FORMAT": "files",
         }

@@ -30,18 +30,17 @@ def read_head(workspace: Path) -> str:
     return head
 
 
-def import_commit(workspace: Path, commit: str, mirror: Path, scratch: Path) -> Git:
-    """A new repository with `commit` in it, after git has checked each of its objects."""
-    untrusted = Git.init(scratch / "untrusted", "--bare")
+def import_commit(workspace: Path, commit: str, borrowed: Path, scratch: Path) -> Git:
+    """A new repository with `commit` in it, after git has checked each of its new objects."""
+    untrusted = Git.init(scratch / "untrusted", "--bare", borrow=borrowed)
     for name in _object_files(workspace):
         link = untrusted.folder / "objects" / name
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(workspace / ".git/objects" / name)
     untrusted.run("update-ref", "HEAD", commit)
-    checked = Git.init(scratch / "checked", "--bare")
-    (checked.folder / "objects/info/alternates").write_bytes(os.fsencode(mirror / "objects"))
+    checked = Git.init(scratch / "checked", "--bare", borrow=borrowed)
     strict = {"fetch.fsckObjects": "true"}
-    checked.run("fetch", "--quiet", str(untrusted.folder), "HEAD:refs/heads/pull", settings=strict)
+    checked.run("fetch", "--quiet", str(untrusted.folder), "HEAD:refs/work", settings=strict)
     return checked
 
 

@@ -1,13 +1,16 @@
 """`harness forge checkout`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from time import sleep
-from urllib.parse import urlsplit
 
 from harness.forges.api.events import PullRequestEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ForgeError, NothingToDo
-from harness.forges.git.command import Git
-from harness.forges.git.mirror import locked_mirror, mirror_folder
+from harness.forges.git.command import GitError
+from harness.forges.git.mirror import Mirror, Snapshot
+from harness.forges.git.refs import BRANCHES
+from harness.forges.git.submodules import Skipped, add_submodules
+from harness.forges.git.workspace import Workspace
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
@@ -22,47 +25,73 @@ def checkout(run: CurrentRun, event: PullRequestEvent) -> str:
     """Fill the workspace with the pull request's head."""
     if run.outcome or any(run.workspace.iterdir()):
         raise UsageError("checkout belongs in `before`, and needs the workspace to be empty")
-    login, refs = run.forge.access.token_owner().login, f"refs/pulls/{event.target.number}"
-    url = run.forge.git_url(event.target.repo)
-    with locked_mirror(mirror_folder(run.job_folder, url)) as mirror:
-        pull_request, commit = _fetch(run, event, mirror, refs)
-        # A copy, with no hard link or alternate, so that the agent cannot reach the mirror.
-        git = Git.init(run.workspace)
-        branches = (f"{refs}/head:refs/heads/pull", f"{refs}/base:refs/heads/base")
-        flags = ("--quiet", "--no-tags", "--update-head-ok", "--no-write-fetch-head")
-        git.run("fetch", *flags, str(mirror.folder), *branches)
-    git.run("reset", "--quiet", "--hard")
-    git.run("config", "user.name", login)
-    git.run("config", "user.email", f"{login}@users.noreply.{urlsplit(url).hostname}")
-    run.save(commit=commit, branch=pull_request.head_branch)
-    return f"checked out {event.target} at {commit[:10]}; its changes are `git diff base...HEAD`"
+    run.save()  # the mirror keeps commits only for a run that has this file
+    mirror = Mirror(run.job_folder, run.forge, event.target.repo)
+    pull_request, snapshot = _fetch(run, event, mirror)
+    base = snapshot.refs[BRANCHES + pull_request.base_branch]
+    workspace = Workspace(run.workspace, mirror, snapshot, run.forge.access.commit_author())
+    _add_branches(run, workspace, pull_request, snapshot)
+    notes = _finish(run, workspace, base)
+    branches = {"branch": pull_request.head_branch, "base_branch": pull_request.base_branch}
+    run.save(commit=snapshot.commit, base=base, **branches)
+    done = f"checked out {event.target} at {snapshot.commit[:10]}"
+    return "; ".join([done, "its changes are `git diff base...HEAD`", *notes])
 
 
 def _fetch(
-    run: CurrentRun, event: PullRequestEvent, mirror: Git, refs: str
-) -> tuple[PullRequest, str]:
-    """Fetch the head and base into `refs`. Returns the pull request, and the event's commit."""
-    forge, target = run.forge, event.target
+    run: CurrentRun, event: PullRequestEvent, mirror: Mirror
+) -> tuple[PullRequest, Snapshot]:
+    """Returns the pull request, and a snapshot that has the event's commit and the base branch."""
+    target = event.target
+    head_ref = run.forge.pull_requests.head_ref.format(target.number)
     for delay in FETCH_DELAYS:
         sleep(delay)
-        pull_request = run.pull_request(target)
+        with ThreadPoolExecutor() as pool:
+            fetching = pool.submit(mirror.fetch, head_ref, run.id)
+            pull_request = run.pull_request(target)
         if not pull_request.is_open:
             raise NothingToDo(f"{target} is closed")
-        head = f"+{forge.pull_requests.head_ref.format(target.number)}:{refs}/head"
-        base = f"+refs/heads/{pull_request.base_branch}:{refs}/base"
-        url = forge.git_url(target.repo)
         try:
-            mirror.run_with_token(forge, "fetch", "--quiet", "--no-tags", url, head, base)
-        except ForgeError as error:
-            failure = error
+            snapshot = fetching.result()
+        except GitError as error:
+            failure: ForgeError = error
             continue
-        fetched, latest = mirror.resolve(f"{refs}/head"), pull_request.head
+        latest = pull_request.head
         wanted = event.head or latest
-        if fetched == wanted:
-            return pull_request, wanted
+        if snapshot.commit == wanted and BRANCHES + pull_request.base_branch in snapshot.refs:
+            return pull_request, snapshot
         # A force push looks the same as a forge that lags, until the last try.
         is_last_try = delay == FETCH_DELAYS[-1]
-        if wanted != latest and (is_last_try or mirror.is_ancestor(wanted, fetched)):
+        if wanted != latest and (is_last_try or mirror.git.is_ancestor(wanted, snapshot.commit)):
             raise NothingToDo(f"{target} has moved on from {wanted[:10]} to {latest[:10]}")
-        failure = ForgeError(f"the forge does not serve {wanted[:10]} as the head of {target}")
+        failure = ForgeError(f"the forge does not serve {wanted[:10]} and the base of {target}")
     raise failure
+
+
+def _add_branches(
+    run: CurrentRun, workspace: Workspace, pull_request: PullRequest, snapshot: Snapshot
+) -> None:
+    base, branch = snapshot.refs[BRANCHES + pull_request.base_branch], pull_request.head_branch
+    workspace.add_branch(pull_request.base_branch, base)
+    upstream = None
+    # A fork's branch may have any name, even that of the base.
+    if pull_request.from_fork or BRANCHES + branch not in snapshot.refs:
+        branch = f"pr-{pull_request.number}"
+        upstream = run.forge.pull_requests.head_ref.format(pull_request.number)
+    workspace.add_branch(branch, snapshot.commit, upstream)
+    workspace.set_ref("HEAD", f"ref: {BRANCHES}{branch}")
+    # Git looks for a short name in refs/ first, so no branch or tag can take the place of these.
+    workspace.set_ref("refs/base", base)
+    workspace.set_ref("refs/pull", f"ref: {BRANCHES}{branch}")
+
+
+def _finish(run: CurrentRun, workspace: Workspace, base: str) -> list[str]:
+    """Add the submodules, and let the sandbox read each mirror. Returns notes for the log."""
+    notes = []
+    for each in (workspace, *add_submodules(workspace, base, run.id)):
+        if isinstance(each, Skipped):
+            notes.append(f"the submodule {each.submodule.path} is left empty: {each.reason}")
+        else:
+            run.show_in_sandbox(each.mirror.objects)
+            each.mirror.clean_if_due()
+    return notes

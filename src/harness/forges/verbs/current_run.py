@@ -14,7 +14,7 @@ from harness.forges.api.pull_requests import PullRequest
 from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.secrets import Secrets
-from harness.forges.targets import PullRequestTarget, Target
+from harness.forges.targets import PullRequestTarget, Target, is_commit_id
 from harness.model.errors import UsageError
 from harness.model.records import Outcome
 from harness.model.units import MIB
@@ -31,9 +31,14 @@ class SavedState:
     authorized: bool | None = None
     """None until `authorize` begins."""
     commit: str | None = None
+    base: str | None = None
+    """The tip of the base branch, when the commit was checked out."""
+    base_branch: str | None = None
     branch: str | None = None
     """The pull request's branch, once it is checked out."""
     pushed: str | None = None
+    pushed_branch: str | None = None
+    """Where the commit went instead, if someone else had pushed to `branch` meanwhile."""
     problem: str | None = None
     """Why a verb failed the run, in words that are safe to post."""
 
@@ -97,6 +102,22 @@ class CurrentRun:
         if not (path := self._environ.get("HARNESS_WORKSPACE")):
             raise UsageError("this verb needs `workspace = true` on the harness")
         return Path(path)
+
+    def show_in_sandbox(self, folder: Path) -> None:
+        """Let the sandbox, if the run has one, read this folder of the cache."""
+        if listing := self._environ.get("HARNESS_MOUNTS_FILE"):
+            with open(listing, "ab") as file:
+                file.write(os.fsencode(folder) + b"\n")
+
+    def checked_commit(self) -> str | None:
+        """The commit that `success_check` was run on. None without `workspace_commit`."""
+        try:
+            data = read_untrusted(Path(self._environ["HARNESS_COMMIT_FILE"]), 100)
+        except (KeyError, FileNotFoundError):
+            return None
+        if not is_commit_id(commit := data.decode(errors="replace").strip()):
+            raise ForgeError("workspace_commit left no commit")
+        return commit
 
     @property
     def secrets(self) -> Secrets:

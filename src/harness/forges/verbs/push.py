@@ -1,72 +1,99 @@
 """`harness forge push`."""
 
 import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import click
+
 from harness.forges.api.events import PullRequestEvent
-from harness.forges.errors import ForgeError
-from harness.forges.git.diff import added_content
-from harness.forges.git.mirror import mirror_folder
+from harness.forges.errors import ForgeError, TryLater
+from harness.forges.git.branches import push_branch
+from harness.forges.git.command import GitError
+from harness.forges.git.guards import PushRefused, Work
+from harness.forges.git.mirror import Mirror
 from harness.forges.git.quarantine import import_commit, read_head
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
 from harness.model.errors import UsageError
 from harness.model.records import Outcome
-from harness.model.units import MIB
 
-MAX_PUSH = 100 * MIB
+ALLOW_PATH = click.Option(
+    ["--allow-path", "allowed_paths"],
+    multiple=True,
+    metavar="PATTERN",
+    help="Let the commits change this protected file or folder. Repeat it for more.",
+)
+_NOT_PUSHED = "Its commits were not pushed"
 
 
-class PushRefused(ForgeError):
-    """Its message is safe to post on the pull request."""
-
-
-@verb(PullRequestTarget)
-def push(run: CurrentRun, event: PullRequestEvent) -> str:
+@verb(PullRequestTarget, options=[ALLOW_PATH])
+def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str] = ()) -> str:
     """Push the agent's commits to the pull request's branch."""
+    if run.state.pushed:
+        return f"{run.state.pushed[:10]} is pushed already"
+    if (run.state.problem or "").startswith(_NOT_PUSHED):
+        run.save(problem=None)  # this is a new try
     if (outcome := run.require_outcome()) != Outcome.SUCCESS:
         return f"pushed nothing, as the run's outcome is {outcome}"
-    start, branch = run.state.commit, run.state.branch
-    if not (start and branch):
-        raise UsageError("push needs `harness forge checkout` among the `before` steps")
-    try:
-        if (head := read_head(run.workspace)) == start:
+    with checked_work(run, event.target.repo, allowed_paths) as work:
+        if work is None:
             return "pushed nothing, as the agent made no commit"
-        _push(run, event.target, start, head, branch)
+        branch = _push(run, event.target, work)
+    run.save(pushed=work.head, pushed_branch=None if branch == run.state.branch else branch)
+    return f"pushed {work.head[:10]} to {branch}"
+
+
+@contextmanager
+def checked_work(
+    run: CurrentRun, repo: str, allowed_paths: Collection[str]
+) -> Iterator[Work | None]:
+    """The agent's commits, once they have passed every guard, or None if it made none.
+
+    The reason for a failure, here or in the caller's block, is saved for the reply.
+    """
+    if not (start := run.state.commit) or not run.state.branch:
+        raise UsageError("this verb needs `harness forge checkout` among the `before` steps")
+    try:
+        if (head := run.checked_commit() or read_head(run.workspace)) == start:
+            yield None
+            return
+        mirror = Mirror(run.job_folder, run.forge, repo)
+        mirror.create()
+        with tempfile.TemporaryDirectory(prefix="harness-push-") as scratch:
+            git = import_commit(run.workspace, head, mirror.objects, Path(scratch))
+            work = Work(git, start, head, run.state.base or start)
+            work.check(run.secrets, allowed_paths)
+            yield work
+    except TryLater:
+        raise
     except ForgeError as error:
         # Git's own errors may hold paths of this machine, or names that the agent chose.
-        reason = f": {error}" if isinstance(error, PushRefused) else ""
-        run.save(problem=f"Its commits were not pushed{reason}.")
+        reason = f": {error.reason}" if isinstance(error, PushRefused) else ""
+        run.save(problem=f"{_NOT_PUSHED}{reason}.")
         raise
-    run.save(pushed=head)
-    return f"pushed {head[:10]} to {branch}"
 
 
-def _push(run: CurrentRun, target: PullRequestTarget, start: str, head: str, branch: str) -> None:
-    mirror = mirror_folder(run.job_folder, run.forge.git_url(target.repo))
-    with tempfile.TemporaryDirectory(prefix="harness-push-") as scratch:
-        git = import_commit(run.workspace, head, mirror, Path(scratch))
-        if not git.is_ancestor(start, head):
-            raise PushRefused("they rewrite the pull request's history")
-        if (content := added_content(git, start, head, MAX_PUSH)) is None:
-            raise PushRefused(f"they hold over {MAX_PUSH // MIB} MiB")
-        if secret := run.secrets.find_in(content):
-            raise PushRefused(f"a commit holds {secret}")
-        url = run.forge.git_url(_destination(run, target, start, branch))
-        git.run_with_token(run.forge, "push", "--quiet", url, f"{head}:refs/heads/{branch}")
-
-
-def _destination(run: CurrentRun, target: PullRequestTarget, start: str, branch: str) -> str:
-    """The repository that holds the branch, if the branch may be pushed to."""
-    pull_request = run.pull_request(target)
+def _push(run: CurrentRun, target: PullRequestTarget, work: Work) -> str:
+    """Returns the branch that has the work."""
+    pull_request, branch = run.pull_request(target), str(run.state.branch)
+    if pull_request.head == work.head:
+        return branch
     if not pull_request.is_open:
         raise PushRefused("the pull request is closed")
     if pull_request.head_repo is None:
         raise PushRefused("the pull request has no branch")
-    if (pull_request.head_branch, pull_request.head) != (branch, start):
-        raise PushRefused("the pull request's branch changed during the run")
     repository = run.forge.access.repository(pull_request.head_repo)
     if branch == repository.default_branch:
         raise PushRefused(f"the pull request's branch is the default branch of {repository.name}")
-    return repository.name
+    # In the same repository: a fork's code on a branch of the base would get the base's CI secrets.
+    spare = f"harness/pr-{target.number}-{work.head[:10]}"
+    try:
+        for name, expected in ((branch, work.start), (spare, "")):
+            if push_branch(work, run.forge, repository.name, name, expected):
+                return name
+    except GitError as error:
+        raise PushRefused("the forge refused them; the branch may be protected", error) from None
+    raise PushRefused(f"someone else pushed meanwhile, and `{spare}` is taken too")
