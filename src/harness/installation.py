@@ -10,12 +10,17 @@ ROOT = str(Path(__file__).parent.parent)
 # -E and -P leave out PYTHONPATH and the current folder. -S delays the site folders, so that ROOT
 # comes before them. ROOT is named because a user's site folder cannot be found from another HOME.
 _FLAGS = "-EPS"
-_START = "import site, sys; sys.path.append(sys.argv.pop(1)); site.main(); import harness.__main__"
+_START = "import site, sys; sys.path.append(sys.argv.pop(1)); site.main(); import "
 
 
 def harness_command(*args: str) -> list[str]:
     """The argv of `harness ARGS`, whatever PATH, PYTHONPATH and the current folder hold."""
-    return [sys.executable, _FLAGS, "-c", _START, ROOT, *args]
+    return [*module_command("harness.__main__"), *args]
+
+
+def module_command(module: str) -> list[str]:
+    """The argv of a process that imports one of our modules."""
+    return [sys.executable, _FLAGS, "-c", _START + module, ROOT]
 
 
 def resolve_harness(argv: Sequence[str]) -> list[str]:

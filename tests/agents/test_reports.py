@@ -93,7 +93,7 @@ def test_a_limit_that_the_run_got_past_is_not_its_ending():
 
 def test_claudes_own_cap_is_no_usage_limit():
     report = replay("claude-code/cost-cap")
-    assert report.failure == "the agent reached its own spending limit"
+    assert report.failure == "the agent reached its spending limit"
     assert (report.limited, report.cost_usd, report.output_tokens) == (False, 0.01404, 500)
 
 

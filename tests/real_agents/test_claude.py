@@ -48,7 +48,7 @@ async def test_the_turn_limit_fails_the_run(agents, model):
 
 async def test_the_cost_limit_is_passed_by_one_call_at_most(agents, model):
     run = await agents.run("claude-code", then=shell("ls"), max_cost_per_run=0.012)
-    assert (run.outcome, run.error) == ("failed", "the agent reached its own spending limit")
+    assert (run.outcome, run.error) == ("failed", "the agent reached its spending limit")
     cost = run.record["agent"]["cost_usd"]
     assert cost - cost / len(model.requests) < 0.012 < cost
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from harness.agents.relaying import NotRelayed, RelaySetup
 from harness.model.records import Json, omit_none
 
 FAILED = "the agent reported an error"
 LIMITED = "the agent reached its usage or rate limit"
 OUT_OF_TURNS = "the agent reached its turn limit"
+OVER_BUDGET = "the agent reached its spending limit"
 MAX_ANSWER = 200_000
 
 Role = Literal["note", "message", "thought", "tool", "diff", "output", "result", "error"]
@@ -114,6 +116,7 @@ class Agent(ABC):
     """Without `auto_accept`, it refuses tool calls that could do harm."""
     prints_json: ClassVar[bool] = True
     reports_cost: ClassVar[bool] = False
+    can_relay: ClassVar[bool] = False
     can_resume: ClassVar[bool] = False
     can_resume_in_other_folder: ClassVar[bool] = False
     """A session can be resumed in a folder other than the one where it began."""
@@ -127,6 +130,13 @@ class Agent(ABC):
     @abstractmethod
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         """The hosts of its model's API when run with `env`, in the form of `sandbox_hosts`."""
+
+    def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
+        """How to send its calls to the URL `relay`, under which each provider has a path.
+
+        `env` is what the env files set. Raises NotRelayed.
+        """
+        raise NotRelayed(f"it does not serve {self.program}")
 
     def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
         yield from ()

@@ -9,6 +9,7 @@ from harness.agents.base import (
     FAILED,
     LIMITED,
     OUT_OF_TURNS,
+    OVER_BUDGET,
     Agent,
     Entry,
     Options,
@@ -20,6 +21,14 @@ from harness.agents.base import (
     hosts_of,
 )
 from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.relaying import (
+    PROVIDER_URLS,
+    Endpoint,
+    RelaySetup,
+    parse_headers,
+    refuse_if_set,
+    require_key,
+)
 from harness.agents.values import as_amount, as_count, as_id, lookup, max_or_none, total
 from harness.model.records import Json
 
@@ -31,9 +40,10 @@ _HOW_TO_READ_EVENT = (
     "If an event started this run, it is in the JSON file named by $HARNESS_EVENT_FILE. "
     f"To read it, run exactly this Bash command, with nothing added: {_READ_EVENT}"
 )
+_OTHER_PLATFORMS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
 _FAILURES = {
     "error_max_turns": OUT_OF_TURNS,
-    "error_max_budget_usd": "the agent reached its own spending limit",
+    "error_max_budget_usd": OVER_BUDGET,
 }
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _MODEL_INPUT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
@@ -55,6 +65,7 @@ class Claude(Agent):
         *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"),
     )
     reports_cost = True
+    can_relay = True
     can_resume = True
     can_resume_in_other_folder = True
     cumulative_fields = frozenset({"cost_usd", "input_tokens", "output_tokens"})
@@ -74,6 +85,24 @@ class Claude(Agent):
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return hosts_of(env.get("ANTHROPIC_BASE_URL"), "api.anthropic.com")
+
+    def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
+        keys = (*self.api_keys, "CLAUDE_CODE_OAUTH_TOKEN")
+        refuse_if_set(env, *(f"CLAUDE_CODE_USE_{name}" for name in _OTHER_PLATFORMS))
+        refuse_if_set(env, "CLAUDE_CODE_CLIENT_CERT")
+        require_key(env, *keys)
+        url = env.get("ANTHROPIC_BASE_URL") or PROVIDER_URLS["anthropic"]
+        headers = parse_headers(env.get("ANTHROPIC_CUSTOM_HEADERS", ""), separator="\n")
+        return RelaySetup(
+            [Endpoint("anthropic", url, keys, headers)],
+            env={
+                "ANTHROPIC_BASE_URL": f"{relay}/anthropic",
+                "ANTHROPIC_CUSTOM_HEADERS": "",
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            },
+            # WebFetch would first ask Anthropic's host, which the sandbox no longer reaches.
+            args=["--settings", '{"skipWebFetchPreflight":true}'],
+        )
 
     def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
         if conditions.as_root and (conditions.auto_accept or _SKIP_PERMISSIONS in conditions.args):

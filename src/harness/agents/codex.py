@@ -18,10 +18,12 @@ from harness.agents.base import (
     hosts_of,
 )
 from harness.agents.entries import result_entry, start_entry
+from harness.agents.relaying import PROVIDER_URLS, Endpoint, NotRelayed, RelaySetup, require_key
 from harness.agents.values import as_count, as_id, lookup, total
 from harness.model.records import Json
 
 _LIMIT = re.compile(r"usage limit|rate limit|429 Too Many Requests", re.IGNORECASE)
+_OWN_PROVIDER = re.compile(r"(-c|--config=)?(model_provider|openai_base_url)|--oss")
 
 
 class Codex(Agent):
@@ -34,6 +36,7 @@ class Codex(Agent):
         "CODEX_SANDBOX",
         "CODEX_SANDBOX_NETWORK_DISABLED",
     )
+    can_relay = True
     can_resume = True
     can_resume_in_other_folder = True
     cumulative_fields = frozenset({"input_tokens", "output_tokens"})
@@ -51,6 +54,20 @@ class Codex(Agent):
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         # Both, because newer versions ignore the variable.
         return ["api.openai.com", *hosts_of(env.get("OPENAI_BASE_URL"))]
+
+    def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
+        if any(map(_OWN_PROVIDER.match, options.args)):
+            raise NotRelayed("args choose a provider")
+        require_key(env, "CODEX_API_KEY")
+        url = env.get("OPENAI_BASE_URL") or f"{PROVIDER_URLS['openai']}/v1"
+        # A provider of our own, because with the built-in one codex tries WebSockets.
+        provider = f'{{name="harness",base_url="{relay}/openai",env_key="CODEX_API_KEY"}}'
+        return RelaySetup(
+            [Endpoint("openai", url, self.api_keys)],
+            env={"OPENAI_BASE_URL": f"{relay}/openai"},
+            args=["-c", 'model_provider="harness"', "-c", f"model_providers.harness={provider}"],
+            refusal_status=400,
+        )
 
     def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
         skips_check = "--skip-git-repo-check" in conditions.args

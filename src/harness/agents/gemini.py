@@ -15,6 +15,14 @@ from harness.agents.base import (
     hosts_of,
 )
 from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.relaying import (
+    PROVIDER_URLS,
+    Endpoint,
+    RelaySetup,
+    parse_headers,
+    refuse_if_set,
+    require_key,
+)
 from harness.agents.values import as_count, as_id, total
 from harness.model.records import Json
 
@@ -26,6 +34,7 @@ class Gemini(Agent):
     flags = frozenset({"model", "auto_accept"})
     api_keys = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     nesting_markers = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
+    can_relay = True
     can_resume = True
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:
@@ -42,6 +51,22 @@ class Gemini(Agent):
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return hosts_of(env.get("GOOGLE_GEMINI_BASE_URL"), "generativelanguage.googleapis.com")
+
+    def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
+        refuse_if_set(env, "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA")
+        require_key(env, "GEMINI_API_KEY")
+        url = env.get("GOOGLE_GEMINI_BASE_URL") or PROVIDER_URLS["google"]
+        headers = parse_headers(env.get("GEMINI_CLI_CUSTOM_HEADERS", ""), r",(?=\s*[\w-]+\s*:)")
+        return RelaySetup(
+            [Endpoint("google", url, self.api_keys, headers)],
+            env={
+                "GOOGLE_GEMINI_BASE_URL": f"{relay}/google",
+                "GEMINI_CLI_CUSTOM_HEADERS": "",
+                # With another address it must be told to use its key. A relaunch would forget that.
+                "GEMINI_CLI_AUTH_OVERRIDE": "gemini-api-key",
+                "GEMINI_CLI_NO_RELAUNCH": "true",
+            },
+        )
 
     def observe(self, message: Json, report: Report) -> None:
         match message:

@@ -1,15 +1,34 @@
 """opencode: `opencode run --format json`, which reports each step and prints no result line."""
 
+import json
 from collections.abc import Mapping
 
 from harness.agents.base import FAILED, LIMITED, Agent, Entry, Options, Report, flag
 from harness.agents.entries import result_entry, tool_call
 from harness.agents.providers import PROVIDER_KEYS, provider_hosts
+from harness.agents.relaying import (
+    PROVIDER_URLS,
+    Endpoint,
+    NotRelayed,
+    Provider,
+    RelaySetup,
+    refuse_if_set,
+    require_key,
+)
 from harness.agents.values import as_amount, as_id, lookup, total
 from harness.model.records import Json
 
 # A step that ends for one of these reasons is followed by another.
 _UNFINISHED = ("tool-calls", "unknown")
+_CATALOGUE = "models.opencode.ai"
+"""It fetches its list of models and prices from there."""
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+# Each provider's variable for another address, its API's version, and its variables for a key.
+_RELAYED: dict[Provider, tuple[str, str, list[str]]] = {
+    "anthropic": ("ANTHROPIC_BASE_URL", "v1", ["ANTHROPIC_API_KEY"]),
+    "openai": ("OPENAI_BASE_URL", "v1", ["OPENAI_API_KEY"]),
+    "google": ("GEMINI_BASE_URL", "v1beta", ["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"]),
+}
 
 
 class Opencode(Agent):
@@ -19,6 +38,7 @@ class Opencode(Agent):
     nesting_markers = ("OPENCODE", "OPENCODE_PID")
     asks_permission = False
     reports_cost = True
+    can_relay = True
     can_resume = True
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:
@@ -32,8 +52,24 @@ class Opencode(Agent):
         ]
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        # It fetches its list of models and prices from models.opencode.ai.
-        return ["models.opencode.ai", *provider_hosts(env, base_url_suffix="_BASE_URL")]
+        return [_CATALOGUE, *provider_hosts(env, base_url_suffix="_BASE_URL")]
+
+    def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
+        chosen = (options.model or "").partition("/")[0]
+        if not chosen:
+            refuse_if_set(env, "OPENROUTER_API_KEY")
+        elif chosen not in _RELAYED:
+            raise NotRelayed(f"it does not serve the provider {chosen}")
+        usable = [keys for name, (*_, keys) in _RELAYED.items() if chosen in (name, "")]
+        require_key(env, *(key for keys in usable for key in keys))
+        endpoints, inside = [], {"OPENROUTER_API_KEY": ""}
+        for provider, (url_variable, version, keys) in _RELAYED.items():
+            if any(map(env.get, keys)):
+                url = env.get(url_variable) or f"{PROVIDER_URLS[provider]}/{version}"
+                endpoints.append(Endpoint(provider, url, keys))
+                inside[url_variable] = f"{relay}/{provider}"
+        inside[_CONFIG] = _with_addresses(env.get(_CONFIG) or "{}", endpoints, relay)
+        return RelaySetup(endpoints, inside, hosts=[_CATALOGUE])
 
     def observe(self, message: Json, report: Report) -> None:
         report.session_id = report.session_id or as_id(message.get("sessionID"))
@@ -71,6 +107,20 @@ class Opencode(Agent):
                 reason = lookup(error, "data", "message") or error.get("name")
                 return [result_entry(self.report_of(message), reason)]
         return None
+
+
+def _with_addresses(config_text: str, endpoints: list[Endpoint], relay: str) -> str:
+    """This config overrules opencode's files, and Google's address has no variable."""
+    if "baseURL" in config_text:
+        raise NotRelayed(f"{_CONFIG} names an address")
+    try:
+        config = json.loads(config_text)
+        for endpoint in endpoints:
+            provider = config.setdefault("provider", {}).setdefault(endpoint.provider, {})
+            provider.setdefault("options", {})["baseURL"] = f"{relay}/{endpoint.provider}"
+    except (ValueError, AttributeError, TypeError):
+        raise NotRelayed(f"{_CONFIG} is not plain JSON") from None
+    return json.dumps(config)
 
 
 def _add_step(step: Json, report: Report) -> None:
