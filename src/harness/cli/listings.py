@@ -15,7 +15,7 @@ from harness.cli.output import (
     relative_time,
 )
 from harness.cli.remote import any_harness_name, call, call_for_listing, harness_name, source_name
-from harness.model.records import Outcome
+from harness.model.records import Cause, Outcome
 from harness.model.refusals import with_hints
 from harness.model.text import plural
 from harness.protocol import phrases
@@ -163,6 +163,7 @@ def _delivery_row(delivery: Delivery) -> Row:
 @click.option("--limit", type=_LIMIT, default=20, show_default=True, help="How many to show.")
 @click.option("--search", metavar="TEXT", help="Only those whose subject or event ID holds this.")
 @click.option("--outcome", type=click.Choice([o.value for o in Outcome]), help="Only these.")
+@click.option("--cause", type=click.Choice([c.value for c in Cause]), help="Only these failures.")
 @click.option("--since", metavar="WHEN", help="A duration such as 2h, a date, or a time.")
 def runs(options: Options, name: str | None, limit: int, **filters: str | None) -> None:
     """Show the history of one harness or of all, newest first."""
@@ -180,6 +181,7 @@ def run_row(run: Record) -> Row:
         "RUN": run["run_id"],
         "SUBJECT": run.get("subject"),
         "OUTCOME": phrases.outcome(run),
+        "CAUSE": run.get("cause"),
         "STARTED": relative_time(run["started_at"]),
         "TOOK": phrases.took(run),
         "TRIGGER": run["trigger"],

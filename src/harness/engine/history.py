@@ -17,7 +17,7 @@ from harness.model.changes import (
     SkipCounted,
 )
 from harness.model.firing import Firing
-from harness.model.records import Outcome, Reason, RunRecord, Trigger
+from harness.model.records import Cause, Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
 from harness.payloads.envelope import Event
 from harness.store.folder import link_or_copy, write_private, writing
@@ -105,6 +105,7 @@ class History:
         """End a held firing that will never start. It gets its own record, for `replay`."""
         name, record = firing.harness, self._new(firing, outcome)
         record.reason, record.error = reason, error
+        record.cause = Cause.CANNOT_START if outcome is Outcome.FAILED else None
         record.coalesced = 1 if reason else None
         self._store.runs.add(name, record, expires_at=record.started_at + DROPPED_KEPT_FOR)
         self._ended(name, record, dropped=True)
@@ -180,5 +181,6 @@ def _log_ending(name: str, record: RunRecord) -> None:
         source=record.source,
         outcome=record.outcome,
         reason=record.reason,
+        cause=record.cause,
         error=record.error,
     )

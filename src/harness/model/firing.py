@@ -44,6 +44,10 @@ class Firing:
     """A digest of the rendered `queue_key`, which is the sender's text."""
     note: str | None = None
     """A line for its run's log."""
+    received_at: datetime | None = None
+    """When its event first arrived. A replay keeps that time."""
+    retried: bool = False
+    """`harness retry` queued it, so it displaces nothing."""
 
     id: int = 0
     """Zero until it is stored. A retry keeps it."""
@@ -69,6 +73,14 @@ class Firing:
     @property
     def is_scheduled(self) -> bool:
         return self.trigger in (Trigger.SCHEDULE, Trigger.CATCH_UP)
+
+    def may_supersede(self, other: "Firing") -> bool:
+        """An event that is fired again never takes the place of one that arrived after it."""
+        if self.retried:
+            return False
+        if self.trigger is not Trigger.MANUAL or not (self.received_at and other.received_at):
+            return True
+        return self.received_at >= other.received_at
 
 
 class Decision(NamedTuple):

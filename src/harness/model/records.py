@@ -78,6 +78,25 @@ class Reason(StrEnum):
     """On an interrupted try that never reached its worker, and whose firing was put back."""
 
 
+class Cause(StrEnum):
+    """Why a run failed or timed out."""
+
+    AUTH = "auth"
+    CREDIT = "credit"
+    USAGE_LIMIT = "usage_limit"
+    COST_CAP = "cost_cap"
+    TURN_LIMIT = "turn_limit"
+    AGENT_ERROR = "agent_error"
+    EXIT_STATUS = "exit_status"
+    KILLED = "killed"
+    TIMEOUT = "timeout"
+    CANNOT_START = "cannot_start"
+    SETUP = "setup"
+    BAD_RESULT = "bad_result"
+    CHECK = "check"
+    PUBLISH = "publish"
+
+
 @dataclass
 class RunRecord:
     """One line of a harness's history. Of a payload it holds only the subject."""
@@ -90,6 +109,7 @@ class RunRecord:
     exit_code: int | None = None
     signal: str | None = None
     error: str | None = None
+    cause: Cause | None = None
     source: str | None = None
     event_id: str | None = None
     subject: str | None = None
@@ -103,6 +123,8 @@ class RunRecord:
     cost_unknown: bool | None = None
     approved_by: str | None = None
     worker: str | None = None
+    succeeded_in: int | None = None
+    """The later run in which its event, or the last of its events, succeeded."""
 
     @property
     def failed(self) -> bool:
@@ -132,6 +154,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "trigger": Trigger,
     "outcome": Outcome,
     "reason": Reason,
+    "cause": Cause,
     **dict.fromkeys(
         ("started_at", "ended_at", "first_window", "last_window"), datetime.fromisoformat
     ),

@@ -24,6 +24,7 @@ class Record(TypedDict):
     exit_code: NotRequired[int]
     signal: NotRequired[str]
     error: NotRequired[str]
+    cause: NotRequired[str]
     source: NotRequired[str]
     event_id: NotRequired[str]
     subject: NotRequired[str]
@@ -37,6 +38,7 @@ class Record(TypedDict):
     cost_unknown: NotRequired[bool]
     approved_by: NotRequired[str]
     worker: NotRequired[str]
+    succeeded_in: NotRequired[int]
 
 
 class NamedRecord(Record):

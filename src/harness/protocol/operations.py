@@ -41,6 +41,7 @@ class Operations(Protocol):
         limit: int = 20,
         search: str | None = None,
         outcome: str | None = None,
+        cause: str | None = None,
         since: str | None = None,
     ) -> list[m.Record]:
         """With no `name`, each is a NamedRecord."""

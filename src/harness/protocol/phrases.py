@@ -42,6 +42,12 @@ def outcome(record: m.Record) -> str:
 
 
 def detail(record: m.Record) -> str:
+    if later := record.get("succeeded_in"):
+        return ", ".join(filter(None, (f"since succeeded in run {later}", _ending(record))))
+    return _ending(record)
+
+
+def _ending(record: m.Record) -> str:
     if record.get("reason") == "usage_limit":
         return "met the agent's usage limit, and was put back"
     if record.get("reason") == "nothing_to_do":

@@ -17,7 +17,7 @@ from harness.store.folder import write_private, writing
 from harness.store.transactions import Database, Values
 
 _COLUMNS = [field.name for field in fields(Firing)]
-_TIMES = ("held_at", "not_before", "burst_since", "limited_since")
+_TIMES = ("held_at", "not_before", "burst_since", "limited_since", "received_at")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM firings"
 _INSERT = f"INSERT INTO firings ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})"
 _UPDATE = (

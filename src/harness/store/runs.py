@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from harness.model.records import Outcome, RunRecord
+from harness.model.records import Cause, Outcome, RunRecord
 from harness.model.units import rfc3339
 from harness.payloads.strict_json import utf8
 from harness.store.transactions import Database, Values
@@ -47,6 +47,7 @@ class Search:
     words: Sequence[str] = ()
     """Each is part of the harness's name, the run ID, the subject or the outcome."""
     outcome: Outcome | None = None
+    cause: Cause | None = None
     since: datetime | None = None
 
     def clause(self) -> tuple[str, dict[str, object]]:
@@ -56,6 +57,7 @@ class Search:
             ("harness", "harness = :harness", self.harness),
             ("text", "(instr(subject, :text) OR instr(event_id, :text))", _folded(self.text)),
             ("outcome", "outcome = :outcome", self.outcome),
+            ("cause", "cause = :cause", self.cause),
             ("since", "started_at >= :since", self.since and rfc3339(self.since)),
         ):
             if value is not None:
@@ -63,7 +65,7 @@ class Search:
                 values[name] = value
         for number, word in enumerate(self.words):
             values[f"word{number}"] = word.casefold()
-            columns = ("subject", "run_id", "outcome", "lower(harness)")
+            columns = ("subject", "run_id", "outcome", "cause", "lower(harness)")
             matches = " OR ".join(f"instr({column}, :word{number})" for column in columns)
             tests.append(f"({matches})")
         return f"WHERE {' AND '.join(tests)}" if tests else "", values
@@ -84,11 +86,11 @@ class Runs:
         """A record with `expires_at` is kept until then, whatever `keep_runs` says."""
         self._db.write(
             "INSERT INTO runs (harness, run_id, kind, outcome, record, started_at, subject,"
-            " event_id, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            " event_id, expires_at, cause) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(harness, record.run_id, kind, record.outcome, json.dumps(record.to_json())),
                 *(rfc3339(record.started_at), _folded(record.subject), _folded(record.event_id)),
-                expires_at and expires_at.timestamp(),
+                *(expires_at and expires_at.timestamp(), record.cause),
             ),
         )
         self._db.write(
@@ -100,11 +102,11 @@ class Runs:
 
     def update(self, harness: str, record: RunRecord) -> None:
         self._db.write(
-            "UPDATE runs SET outcome = ?, record = ?, took_ms = ?, cost_usd = ?"
+            "UPDATE runs SET outcome = ?, record = ?, took_ms = ?, cost_usd = ?, cause = ?"
             " WHERE harness = ? AND run_id = ?",
             (
                 *(record.outcome, json.dumps(record.to_json()), record.duration_ms or None),
-                *(record.cost_usd, harness, record.run_id),
+                *(record.cost_usd, record.cause, harness, record.run_id),
             ),
         )
 

@@ -156,4 +156,36 @@ MIGRATIONS = (
         expires_at REAL NOT NULL
     ) WITHOUT ROWID;
     """,
+    """
+    ALTER TABLE runs ADD COLUMN cause TEXT;
+    CREATE INDEX runs_that_worked ON runs (harness, run_id)
+    WHERE kind IS NOT NULL AND json_extract(record, '$.reason') IS NULL;
+
+    ALTER TABLE firings ADD COLUMN received_at REAL;
+    ALTER TABLE firings ADD COLUMN retried INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX firings_by_event ON firings (harness, event_id);
+
+    -- One row for each event of each record that was not a success. See model/kept.py.
+    CREATE TABLE kept_events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        harness TEXT NOT NULL,
+        run_id INTEGER NOT NULL,
+        source TEXT NOT NULL,
+        event_id TEXT NOT NULL,
+        received_at REAL NOT NULL,
+        subject TEXT,
+        key BLOB,
+        outcome TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        status TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        log_size INTEGER NOT NULL,
+        kept_at REAL NOT NULL
+    );
+    CREATE INDEX kept_by_run ON kept_events (harness, run_id, status);
+    CREATE INDEX kept_by_event ON kept_events (harness, event_id);
+    CREATE INDEX kept_by_key ON kept_events (harness, key) WHERE status = 'open';
+    CREATE INDEX kept_by_age ON kept_events (kept_at);
+    CREATE INDEX kept_sizes ON kept_events (harness, status, size, log_size);
+    """,
 )

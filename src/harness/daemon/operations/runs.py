@@ -1,5 +1,6 @@
 """Operations that read the history."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +9,7 @@ from harness.daemon.operations.arguments import Limit, Number, Words
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
 from harness.model.errors import UnknownRun, UsageError
-from harness.model.records import Outcome
+from harness.model.records import Cause, Outcome
 from harness.model.units import parse_duration
 from harness.protocol import messages as m
 from harness.protocol.operations import RunOrder
@@ -22,15 +23,17 @@ def runs(
     limit: Limit = 20,
     search: str | None = None,
     outcome: str | None = None,
+    cause: str | None = None,
     since: str | None = None,
 ) -> list[m.Record]:
-    if outcome is not None and outcome not in list(Outcome):
-        raise UsageError(f"outcome must be one of {', '.join(Outcome)}")
+    check_choice("outcome", outcome, list(Outcome))
+    check_choice("cause", cause, list(Cause))
     wanted = Search(
         harness=name,
         text=search or None,
         outcome=Outcome(outcome) if outcome else None,
-        since=None if since is None else _since(since, engine),
+        cause=Cause(cause) if cause else None,
+        since=None if since is None else parse_since(since, engine),
     )
     found = engine.store.runs.find(wanted, limit)
     if name is None:
@@ -107,7 +110,12 @@ async def await_output(
     return {"live": not handle.output.closed, "size": handle.output.size}
 
 
-def _since(text: str, engine: Engine) -> datetime:
+def check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(choices)}")
+
+
+def parse_since(text: str, engine: Engine) -> datetime:
     """A duration counts back from now, and a time with no zone is in the daemon's."""
     with suppress(ValueError):
         return engine.clock.now() - timedelta(seconds=parse_duration(text))
