@@ -1,6 +1,7 @@
 """A run ends when it is told to, with all that it started, and no sooner."""
 
 import asyncio
+import fcntl
 import json
 import os
 import resource
@@ -44,6 +45,30 @@ async def test_a_timeout_ends_every_descendant(bench, home, script):
     assert (await handle.wait()).outcome == "timed_out"
     await bench.executor.close()
     assert not is_alive(child)
+
+
+HOPPER = """
+import fcntl, os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX)
+if os.fork():
+    time.sleep(600)
+until = time.monotonic() + 30
+while time.monotonic() < until and not os.fork():
+    os.setsid()
+os._exit(0)
+"""
+
+
+async def test_a_timeout_ends_a_child_that_keeps_forking_into_new_sessions(
+    bench, home, monkeypatch
+):
+    monkeypatch.setattr("harness.execution.resolve.STOP_GRACE", 0.1)
+    handle = bench.start(job(argv=[sys.executable, "-IS", "-c", HOPPER], timeout="500ms"))
+    assert (await handle.wait()).outcome == "timed_out"
+    await bench.executor.close()
+    with open(home.path / "lock") as lock:  # each of its processes holds this
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 async def test_one_that_ignores_a_stop_is_killed_after_the_grace(bench, home, monkeypatch):

@@ -59,6 +59,15 @@ def descendants(processes: list[ProcessInfo]) -> list[ProcessInfo]:
     return found
 
 
+def kill_children() -> None:
+    """SIGKILL to each child and its group, without the delay of listing every process."""
+    with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children", "rb", 0) as file:
+        for pid in map(int, file.read().split()):
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+                signal_groups({os.getpgid(pid)} - {os.getpgrp()}, signal.SIGKILL)
+
+
 def _from_proc() -> Iterator[tuple[int, int, bytes]]:
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb", 0) as file:

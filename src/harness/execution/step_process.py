@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 
 from harness.execution import process_tree
@@ -11,6 +12,7 @@ from harness.execution.terminal import SWEEP_INTERVAL, Command, Terminal
 
 _KILL_ROUNDS = 20
 """A process that survives this many SIGKILLs belongs to another user, or is stuck in the kernel."""
+_ESCAPED_SECONDS = 5
 
 
 class StepProcess:
@@ -75,6 +77,14 @@ class StepProcess:
             self._loop.sleep(SWEEP_INTERVAL)
         if self._kill_timer:
             self._kill_timer.cancel()
+        if self._stop_all_descendants and process_tree.IS_SUBREAPER:
+            self._kill_escaped()
+
+    def _kill_escaped(self) -> None:
+        """Kill what forks and exits too fast to be listed. Each new process is adopted by us."""
+        deadline = time.monotonic() + _ESCAPED_SECONDS
+        while self.has_exited() and not self._has_no_children and time.monotonic() < deadline:
+            process_tree.kill_children()
 
     def _terminate(self, groups: set[int]) -> None:
         process_tree.terminate_groups(self._groups_to_terminate(groups) - self._terminated)
