@@ -13,7 +13,7 @@ from tests.support.clock import FakeClock
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.processes import is_alive
-from tests.support.tables import table
+from tests.support.tables import job, table
 
 COUNT = """
 n=$(($(cat "$HARNESS_POLL_STATE" 2>/dev/null || echo 0) + 1))
@@ -53,6 +53,38 @@ async def test_the_cursor_waits_for_the_disk(feed, rig, monkeypatch, step):
 
     assert asked(feed) == ["1", "2", "2"]
     assert [run["event_id"] for run in await rig.runs()] == ["2"]
+
+
+@pytest.mark.parametrize("trouble", ["is full", "cannot write"])
+async def test_the_cursor_waits_until_every_harness_has_the_event(feed, rig, home, trouble):
+    async def events(name):
+        return [run["event_id"] for run in await rig.runs(name) if run["outcome"] == "success"]
+
+    async def all_have_run(name):
+        return await events(name) == ["a", "b", "c"]
+
+    keys = {"triggers": ["poll.feed"], "durable": True}
+    feed.runs('test -s "$HARNESS_POLL_STATE" || cat feed; echo done > "$HARNESS_POLL_STATE"')
+    source, _ = feed.config(backfill=True)
+    await rig.start(job("slow", schedule="0 0 1 1 *"))
+    if trouble == "is full":
+        await rig.call("pause", name="slow")
+    else:
+        home.write("~/.local/state/harness/jobs/slow", "a file, where a folder is needed")
+    feed.holds("a", "b", "c")
+    limit = 1 if trouble == "is full" else None
+    await rig.reload(source, job("quick", **keys), job("slow", queue_limit=limit, **keys))
+    assert "slow could not take an event" in (await feed.reaches("backoff"))["last_error"]
+    await until(lambda: all_have_run("quick"))
+
+    if trouble == "is full":
+        await rig.call("resume")
+    else:
+        (home.paths.state / "jobs/slow").unlink()
+    while (await rig.source("poll.feed"))["state"] != "connected":
+        await feed.again()
+    await until(lambda: all_have_run("slow"))
+    assert len(await rig.runs("quick")) == len(await rig.runs("slow")) == 3
 
 
 async def test_a_database_that_takes_no_writes_loses_no_event(feed, rig):

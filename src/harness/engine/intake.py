@@ -15,7 +15,7 @@ from harness.engine.history import History
 from harness.model.changes import ApprovalWanted, HarnessChanged, QueueFull
 from harness.model.firing import Decision, Firing, FiringState
 from harness.model.overlap import Hold, QueueState, Skip
-from harness.model.records import Outcome, Trigger
+from harness.model.records import Outcome, Reason, Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.seeds import InvalidSeeds, declared_seeds
 from harness.payloads.strict_json import utf8
@@ -83,6 +83,8 @@ class Intake:
                     self._gates.note_skip(harness, reason)
                     if queue_full:
                         self._context.announce(QueueFull(harness.name))
+                    if _poll_can_wait(harness.table, firing, reason):
+                        return Decision(harness.name, "skipped", failed=True)
                     record = self._history.skip(firing, reason, event)
                     return Decision(harness.name, "skipped", record=record)
                 case Hold() as hold:
@@ -133,6 +135,12 @@ class Intake:
             context.store.db.on_commit(self._dispatcher.set_alarm)
         context.announce(HarnessChanged(name))
         return Decision(name, "queued", firing.id)
+
+
+def _poll_can_wait(table: HarnessTable, firing: Firing, reason: Reason) -> bool:
+    """A poll offers an event again, so a queue that is at its limit need not skip it."""
+    at_limit = reason is Reason.OVERLAP and table.overlap.limit is not None
+    return at_limit and firing.trigger is Trigger.POLL
 
 
 def _with_seeds(table: HarnessTable, event: Event) -> Event:

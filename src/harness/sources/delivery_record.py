@@ -21,6 +21,11 @@ class Accepted:
         return any(d.decision != "ignored" and not d.failed for d in self.decisions)
 
     @property
+    def missed_by(self) -> set[str]:
+        """The harnesses that could not take it."""
+        return {decision.harness for decision in self.decisions if decision.failed}
+
+    @property
     def firings(self) -> list[FiringDecision]:
         """For the response to the sender."""
         return [_summary(decision) for decision in self.decisions]

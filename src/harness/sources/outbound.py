@@ -12,7 +12,14 @@ from harness.model.errors import Unavailable
 from harness.model.units import rfc3339
 from harness.payloads.envelope import Event
 from harness.protocol import messages
-from harness.sources.source import BoundHarnesses, Source, SourceContext, SourceState
+from harness.sources.delivery_record import Accepted
+from harness.sources.source import (
+    BoundHarnesses,
+    DeliveryOutcome,
+    Source,
+    SourceContext,
+    SourceState,
+)
 from harness.tasks import Tasks
 
 T = TypeVar("T", bound=SourceTable)
@@ -88,21 +95,24 @@ class OutboundSource(Source, ABC, Generic[T]):
         jump = self._jumps.check()
         return jump.since if jump.ahead >= MIN_SLEEP else None
 
-    async def _deliver(self, event: Event, identity: bytes, name: str | None = None) -> bool:
-        """Fire the harnesses, and wait until that is safe on disk. False if the disk failed."""
+    async def _deliver(
+        self, event: Event, bound: BoundHarnesses, identity: bytes, name: str | None = None
+    ) -> Accepted | None:
+        """Fire the harnesses, and wait until that is safe on disk. None if the disk failed."""
         now, subject = self._context.clock.now(), self.table.subject_of(event)
         try:
-            accepted = self.accept(event, self._bound, subject=subject, identity=identity)
+            accepted = self.accept(event, bound, subject=subject, identity=identity)
             await self.synced(accepted)
         except Unavailable:
             self.record_delivery(now, None, event=name, event_id=event.event_id, subject=subject)
-            return False
+            return None
+        not_fired: DeliveryOutcome | None = None if accepted.missed_by else "ignored"
         self.record_delivery(
             now,
-            "fired" if accepted.fired else "ignored",
+            "fired" if accepted.fired else not_fired,
             event=name,
             event_id=event.event_id,
             subject=subject,
             accepted=accepted,
         )
-        return True
+        return accepted

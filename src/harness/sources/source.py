@@ -135,7 +135,7 @@ class Source:
                 if failures and not accepted.fired:
                     raise Unavailable(f"no harness could take the event from {self.reference}")
                 if identity and accepted.fired:
-                    self.remember([identity])
+                    self._remember_accepted(identity, accepted)
         except Unavailable as error:
             failures = failures or dict.fromkeys(bound, error)
             raise
@@ -213,6 +213,9 @@ class Source:
         if self.table.description is not None:
             view["description"] = self.table.description
         return view
+
+    def _remember_accepted(self, identity: bytes, accepted: Accepted) -> None:
+        self.remember([identity])
 
     def _changed(self) -> None:
         self._context.bus.publish(SourceChanged(self.reference))

@@ -89,7 +89,7 @@ class ChannelSource(OutboundSource[ChannelTable | StdioChannelTable]):
                 self.on_dropped(str(error))
                 return True
             if not self.has_seen(identity):
-                return await self._deliver(event, identity)
+                return await self._deliver(event, self._bound, identity) is not None
             self.record_delivery(now, "duplicate")
         return True
 

@@ -12,6 +12,7 @@ from harness.model.text import one_line
 from harness.model.units import format_duration
 from harness.payloads.envelope import Event
 from harness.protocol import messages
+from harness.sources.delivery_record import Accepted
 from harness.sources.outbound import OutboundSource
 from harness.sources.poll.cursor import Cursor, PollFailed
 from harness.sources.poll.lines import Item, parse_line
@@ -30,6 +31,8 @@ class PollSource(OutboundSource[PollTable]):
     # Long, so that a month's sleep or a clock jump does not make every listed item look new.
     remember_for = timedelta(days=365)
     remember_at_most = None
+    _behind: set[str]
+    """The harnesses that have missed an event in this poll. To keep order, they get no more."""
 
     def tick(self) -> None:
         # After a sleep, a running command is probably waiting on a dead connection.
@@ -81,6 +84,7 @@ class PollSource(OutboundSource[PollTable]):
         program = Program(self.reference, self.table, self._context)
         began = self._context.clock.now()
         firing = self.table.backfill or not cursor.is_new
+        self._behind = set()
         with cursor.working_copy() as file:
             try:
                 try:
@@ -97,6 +101,11 @@ class PollSource(OutboundSource[PollTable]):
                 raise PollFailed(program.explain(failure)) from None
             if program.code:
                 raise PollFailed(program.explain(f"the command {program.ending}"))
+            if self._behind:
+                raise PollFailed(
+                    f"{', '.join(sorted(self._behind))} could not take an event, which the next "
+                    "poll offers again; check the disk and `harness queue`"
+                )
             if not (firing or is_readable):
                 # If this counted as the first poll, fixing the command would fire every old item.
                 raise PollFailed(f"the first poll printed no usable line, and {self.last_error}")
@@ -123,8 +132,8 @@ class PollSource(OutboundSource[PollTable]):
                     raise PollFailed(f"the command printed over {MAX_LINES:,} lines")
                 if line.strip():
                     item = parse_line(line)
-                    await self._handle(item, firing=firing)
-                    printed.add(item.identity)
+                    if await self._handle(item, firing=firing):
+                        printed.add(item.identity)
                     any_good = True
             except (LineTooLong, InvalidEvent) as error:
                 self._drop(f"line {number}: {error}")
@@ -135,9 +144,10 @@ class PollSource(OutboundSource[PollTable]):
         self.remember(printed)
         return any_good or not any_bad
 
-    async def _handle(self, item: Item, *, firing: bool) -> None:
+    async def _handle(self, item: Item, *, firing: bool) -> bool:
+        """Returns whether every harness now has the event."""
         if self.has_seen(item.identity):
-            return
+            return True
         now = self._context.clock.now()
         name = item.event and one_line(item.event, MAX_SHOWN_NAME)
         if not firing:
@@ -145,15 +155,35 @@ class PollSource(OutboundSource[PollTable]):
             self.record_delivery(
                 now, "ignored", event=name, event_id=item.event_id, message=message
             )
-            return
-        event = Event.from_object(self.reference, item.event_id, now, item.body, item.event)
-        if not await self._deliver(event, item.identity, name):
-            raise PollFailed("an event could not be recorded; check the disk")
+            return True
+        bound = {
+            harness: table
+            for harness, table in self._bound.items()
+            if harness not in self._behind and not self.has_seen(_for(harness, item.identity))
+        }
+        if bound:
+            event = Event.from_object(self.reference, item.event_id, now, item.body, item.event)
+            accepted = await self._deliver(event, bound, item.identity, name)
+            self._behind.update(accepted.missed_by if accepted else bound)
+        return not self._behind
+
+    def _remember_accepted(self, identity: bytes, accepted: Accepted) -> None:
+        """While some harness lacks an event, note which of them have it."""
+        if self._behind or accepted.missed_by:
+            takers = (decision.harness for decision in accepted.decisions if not decision.failed)
+            self.remember(_for(harness, identity) for harness in takers)
+        else:
+            self.remember([identity])
 
     def _drop(self, reason: str) -> None:
         self.report_error(f"dropped {reason}")
         self.log.warning("poll line dropped", outcome="invalid", reason=reason)
         self.record_delivery(self._context.clock.now(), "invalid", message=reason)
+
+
+def _for(harness: str, identity: bytes) -> bytes:
+    """An event's identity for one harness. No ID, being UTF-8, has the byte that joins them."""
+    return harness.encode() + b"\xff" + identity
 
 
 def _delay(every: float, failures: int) -> float:
