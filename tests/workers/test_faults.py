@@ -12,7 +12,7 @@ from harness.workers import link, reporter
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.processes import is_alive
-from tests.support.tables import agent, job
+from tests.support.tables import LISTEN, agent, job, webhook
 from tests.workers.site import Relay
 
 pytestmark = pytest.mark.xdist_group("temporal")
@@ -197,3 +197,50 @@ async def test_an_ending_during_an_outage_of_temporal_arrives_later(
     finally:
         await asyncio.to_thread(site.temporal.start)
     assert_whole(rig.home, machine, await rig.ended())
+
+
+async def test_a_run_is_followed_to_its_end_after_workers_is_removed(site, rig):
+    keys = {"durable": True, "restart": "on-failure"}
+    site.hold()
+    await site.start(workers="a", **keys)
+    await rig.fire()
+    await site.machine_of(1)
+    await rig.reload(LISTEN, webhook(), job(**keys))
+    site.release()
+    assert (await rig.ended())["outcome"] == "success"
+
+    async def disconnected():
+        await rig.clock.advance()
+        return await site.states() == {"a": "silent"}
+
+    await until(disconnected)
+    assert await rig.outcomes() == ["success"]
+
+
+async def test_a_daemon_that_starts_without_workers_does_not_run_their_event_again(site, rig):
+    keys = {"durable": True, "restart": "on-failure"}
+    site.hold()
+    await site.start(workers="a", **keys)
+    await rig.fire()
+    await site.machine_of(1)
+    await rig.stop()
+    await rig.start(LISTEN, webhook(), job(**keys))
+    await rig.clock.advance(60)
+    assert (await rig.outcomes(), await rig.call("queue")) == (["running"], [])
+
+    await rig.reload(*site.config(**keys))
+    site.release()
+    assert (await rig.ended())["outcome"] == "success"
+
+
+async def test_a_run_ends_when_its_worker_comes_back_without_its_folder(site, rig):
+    site.hold()
+    await site.start(workers="a")
+    await rig.fire()
+    await site.machine_of(1)
+    await site.a.stop()
+    await rig.clock.advance(60)
+    await site.b.work(name="a")
+    record = await rig.ended()
+    assert record["outcome"] == "interrupted"
+    assert "without its state folder" in record["error"]

@@ -341,10 +341,14 @@ class Engine:
         return sorted(pool for pool in pools if not self._context.free_slots(pool))
 
     def _apply_workers(self) -> None:
-        if self.config.workers and not self._context.workers:
+        if not self._context.workers and (self.config.workers or self._has_remote_runs()):
             self._context.workers = self._connect_workers(self)
         if self._context.workers:
             self._context.workers.apply(self.config.workers)
+
+    def _has_remote_runs(self) -> bool:
+        """Such a run goes on even if `[workers]` was removed, so it must not be taken for lost."""
+        return any(record.worker for _, _, record in self.store.runs.in_flight())
 
     def _fire(self, name: str, trigger: Trigger, source: str | None) -> None:
         self._intake.fire(self.triggered(name), trigger, source=source)

@@ -35,6 +35,7 @@ class Fleet:
         self._store = engine.store
         self._challenge = Challenge(secrets.token_hex(8), 0)
         self._link: Link | None = None
+        self._is_configured = False
         self._serving: asyncio.Task[None] | None = None
         self._tasks, self._starts = Tasks(), Tasks()
         self._calls = Batcher(self._current_link, self._tasks)
@@ -47,18 +48,18 @@ class Fleet:
         self._tasks.spawn("watch the workers", self._check_periodically())
 
     def apply(self, table: WorkersTable | None) -> None:
+        self._is_configured = table is not None
+        if table is None:
+            self._disconnect_if_unused()
+            return
         try:
-            link = Link(table, "daemon", peer="the worker") if table else None
+            link = Link(table, "daemon", peer="the worker")
         except ValueError as error:  # a file has changed since the config was read
             log.error("cannot apply [workers]", error=error)
             return
-        if (link and link.settings) == (self._link and self._link.settings):
-            return
-        if self._serving:
-            self._serving.cancel()
-        self._link = link
-        self.registry.mark_all_silent()
-        if link:
+        if not self._link or link.settings != self._link.settings:
+            self._disconnect()
+            self._link = link
             serving = link.serve(DAEMON_QUEUE, {Hello: self._on_hello}, self.registry.refuse)
             self._serving = self._tasks.spawn("listen for workers", serving)
 
@@ -90,6 +91,18 @@ class Fleet:
         with suppress(TimeoutError):  # let the start of a durable run reach its worker
             await asyncio.wait_for(self._starts.join(), SHUTDOWN_SECONDS)
         await self._tasks.cancel()
+
+    def _disconnect(self) -> None:
+        if self._serving:
+            self._serving.cancel()
+        self._link = None
+        self.registry.mark_all_silent()
+
+    def _disconnect_if_unused(self) -> None:
+        """Without `[workers]`, the link lasts until the runs that were started over it end."""
+        is_needed = any(not run.handle.given_up for run, _ in self._runs.values())
+        if self._link and not (self._is_configured or is_needed):
+            self._disconnect()
 
     def _adopt(self, assignment: Assignment) -> None:
         stored = self._store.runs.get(*assignment.ref)
@@ -142,6 +155,10 @@ class Fleet:
             for run, _ in self._runs.values():
                 if run.handle.assignment.identity == hello.identity:
                     run.retry_call()
+                elif run.handle.assignment.worker == hello.name:
+                    error = f"worker {hello.name} has come back without its state folder"
+                    now = self._engine.clock.now()
+                    run.handle.give_up(Ending(Outcome.INTERRUPTED, now, error=error))
             self._engine.worker_joined()
         return Welcome(challenge, [token for token in hello.ended if token not in self._runs])
 
@@ -152,6 +169,7 @@ class Fleet:
                 self.registry.tick()
                 for run, task in list(self._runs.values()):
                     self._check(run.handle, task)
+                self._disconnect_if_unused()
 
     def _check(self, handle: RemoteHandle, task: asyncio.Task[None]) -> None:
         assignment = handle.assignment
