@@ -1,6 +1,6 @@
 """`debounce`: waiting for quiet."""
 
-from tests.queue.pulls import KEY, held, records, running, send
+from tests.queue.pulls import KEY, held, history, records, running, send
 
 
 async def test_only_the_latest_runs_once_there_has_been_quiet(rig):
@@ -64,3 +64,11 @@ async def test_a_firing_that_has_had_its_quiet_is_kept_while_it_waits_for_approv
     await send(rig, "c")
     await rig.call("approve", firing_id=3)
     assert await held(rig) == [("b", "approval"), ("c", "debounce")]
+
+
+async def test_with_queue_keep_all_each_event_waits_and_then_runs(rig, home):
+    await rig.serve(debounce="30s", queue_key=KEY, queue_keep="all")
+    await send(rig, "1a", "1b", "1c")
+    assert await held(rig) == [("1a", "debounce"), ("1b", "debounce"), ("1c", "debounce")]
+    await rig.clock.advance(30)
+    assert await history(rig, home, 3) == [(id, "success") for id in ("1a", "1b", "1c")]

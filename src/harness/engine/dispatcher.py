@@ -1,5 +1,6 @@
 """The only code that starts a run. It never awaits, so a start and its record are atomic."""
 
+import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -39,14 +40,15 @@ class Dispatcher:
         """Start whatever can start, taking the harnesses in turn. Never raises."""
         candidates = self._context.harnesses_with_backlog()
         self.stuck &= {harness.name for harness in candidates}
-        while candidates:
-            harness = min(candidates, key=self._priority)
+        # Names are unique, so the heap never has to compare two tables.
+        turns = sorted((self._priority(harness), harness) for harness in candidates)
+        while turns:
+            _, harness = heapq.heappop(turns)
             try:
-                if not self._dispatch_one(harness):
-                    candidates.remove(harness)
+                if self._dispatch_one(harness):
+                    heapq.heappush(turns, (self._priority(harness), harness))
                 self.stuck.discard(harness.name)
             except Exception as error:
-                candidates.remove(harness)
                 if harness.name not in self.stuck:
                     log.fault("cannot start a held firing yet", error, harness=harness.name)
                 self.stuck.add(harness.name)

@@ -37,9 +37,16 @@ class GateDecision(NamedTuple):
         return not (self.skip or self.hold)
 
 
-def decide_gates(closed: Collection[Wait], *, durable: bool) -> GateDecision:
-    """Hours and budgets skip a firing, unless its harness is durable. Other gates hold it."""
-    reasons = {} if durable else _SKIP_REASONS
+def decide_gates(
+    closed: Collection[Wait], *, durable: bool, budget_spent: bool = True
+) -> GateDecision:
+    """Hours and budgets skip a firing, unless its harness is durable. Other gates hold it.
+
+    A budget that is only reserved by runs in flight holds too, as they may spend less.
+    """
+    reasons = {} if durable else dict(_SKIP_REASONS)
+    if not budget_spent:
+        reasons.pop(Wait.BUDGET, None)
     gates = [gate for gate in _GATES if gate in closed]
     return GateDecision(
         skip=next((reasons[gate] for gate in gates if gate in reasons), None),
@@ -151,11 +158,13 @@ class QueuePolicy:
         return Hold(new) if held < room else Skip(Reason.OVERLAP)
 
     def _supersedes(self, new: Firing, held: Firing) -> bool:
-        if new.key and not self.keep_all:
-            return True
-        if not self.debounce or new.is_manual or (self.keyed and not new.key):
+        if self.keep_all:
             return False
-        return _is_debouncing(held, new.held_at) or not (self.durable or self.keep_all)
+        if new.key:
+            return True
+        if not self.debounce or new.is_manual or self.keyed:
+            return False
+        return _is_debouncing(held, new.held_at) or not self.durable
 
     def _with_waits(self, new: Firing, superseded: Firing | None) -> Firing:
         """`new`, delayed for its debounce and marked as unapproved where those apply."""
