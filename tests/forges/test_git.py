@@ -321,6 +321,14 @@ def test_every_kind_of_change_is_seen(behind, how):
         behind.end().do(push)
 
 
+def test_the_target_of_a_protected_link_is_protected(fixing):
+    (fixing.workspace / "CLAUDE.md").symlink_to("guide.md")
+    fixing.commit("guide.md")
+
+    with pytest.raises(PushRefused, match=r"`guide\.md`, which is an agent's instructions"):
+        fixing.end().do(partial(push, allowed_paths=["CLAUDE.md"]))
+
+
 def test_what_is_merged_from_the_base_is_not_the_agents_change(behind):
     behind.git("merge", "origin/main")
 

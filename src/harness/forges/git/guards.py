@@ -1,8 +1,10 @@
 """What an agent's commits must not hold, whichever branch they are pushed to."""
 
+import glob
 import os
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -34,8 +36,10 @@ PROTECTED = {
 }
 
 _LIST_PATHS = ("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none")
-_SUBMODULE_MODE = "160000"
+_SUBMODULE_MODE, _SYMLINK_MODE = "160000", "120000"
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(.+\n)*oid sha256:\w{64}\nsize \d+\n?")
+_Entries = dict[str, list[str]]
+"""The mode, type and ID of each path at the head."""
 
 
 class PushRefused(ForgeError):
@@ -65,15 +69,27 @@ class Work:
         if secret := secrets.find_in(content):
             raise PushRefused(f"a commit holds {secret}")
         paths, entries = sorted(self._changed_paths()), self._entries()
-        for path in paths:
-            is_submodule = path in entries and entries[path][0] == _SUBMODULE_MODE
-            kind = "a submodule" if is_submodule else protected_kind(path)
-            if kind and not any(_matches(path, pattern) for pattern in allowed_paths):
+        for path, kind in self._protected(paths, entries):
+            if not any(_matches(path, pattern) for pattern in allowed_paths):
                 raise PushRefused(f"they change {_quoted(path)}, which is {kind}")
         for path in self._in_lfs(path for path in paths if path in entries):
             mode, _, blob = entries[path]
             if mode.startswith("100") and not _is_lfs_pointer(self.git.run("cat-file", "-p", blob)):
                 raise PushRefused(f"{_quoted(path)} is a raw file, where Git LFS wants a pointer")
+
+    def _protected(self, paths: Iterable[str], entries: _Entries) -> Iterator[tuple[str, str]]:
+        """Those of `paths` that are protected, each with its kind."""
+        by_pattern = {}
+        for path, (mode, _, blob) in entries.items():
+            if mode == _SUBMODULE_MODE:
+                by_pattern[glob.escape(path)] = "a submodule"
+            elif mode == _SYMLINK_MODE and (kind := protected_kind(path)):
+                target = os.fsdecode(self.git.run("cat-file", "-p", blob))
+                by_pattern[glob.escape(posixpath.normpath(f"{path}/../{target}"))] = kind
+        for path in paths:
+            kinds = (kind for pattern, kind in by_pattern.items() if _matches(path, pattern))
+            if kind := protected_kind(path) or next(kinds, None):
+                yield path, kind
 
     def _changed_paths(self) -> set[str]:
         """Those that any new commit changes, even if a later one changes them back."""
@@ -96,8 +112,7 @@ class Work:
     def _differing(self, one: str, other: str) -> set[str]:
         return set(self.git.fields(*_LIST_PATHS, one, other))
 
-    def _entries(self) -> dict[str, list[str]]:
-        """The mode, type and ID of each path at the head."""
+    def _entries(self) -> _Entries:
         entries = (each.split("\t", 1) for each in self.git.fields("ls-tree", "-rz", self.head))
         return {path: facts.split() for facts, path in entries}
 
