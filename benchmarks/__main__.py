@@ -13,7 +13,17 @@ import sys
 from collections import defaultdict
 from importlib import import_module
 
-SECTIONS = ("peer", "load", "size", "clients", "cockpit", "queue", "execution", "workers")
+SECTIONS = (
+    "peer",
+    "load",
+    "size",
+    "clients",
+    "cockpit",
+    "queue",
+    "execution",
+    "checkout",
+    "workers",
+)
 
 _NUMBER = re.compile(r"([-+]?\d+(?:[,.]\d+)*)")
 
