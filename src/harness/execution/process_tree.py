@@ -59,13 +59,16 @@ def descendants(processes: list[ProcessInfo]) -> list[ProcessInfo]:
     return found
 
 
-def kill_children() -> None:
-    """SIGKILL to each child and its group, without the delay of listing every process."""
+def kill_children() -> bool:
+    """SIGKILL to each child outside our own group, without the delay of listing every process.
+
+    Returns whether there was any, counting one that has exited and is not yet reaped.
+    """
+    groups = set()
     with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children", "rb", 0) as file:
-        for pid in map(int, file.read().split()):
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-                signal_groups({os.getpgid(pid)} - {os.getpgrp()}, signal.SIGKILL)
+        groups = {os.getpgid(int(pid)) for pid in file.read().split()} - {os.getpgrp()}
+    signal_groups(groups, signal.SIGKILL)
+    return bool(groups)
 
 
 def _from_proc() -> Iterator[tuple[int, int, bytes]]:

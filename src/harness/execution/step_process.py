@@ -77,14 +77,14 @@ class StepProcess:
             self._loop.sleep(SWEEP_INTERVAL)
         if self._kill_timer:
             self._kill_timer.cancel()
-        if self._stop_all_descendants and process_tree.IS_SUBREAPER:
+        if self._stop_all_descendants:
             self._kill_escaped()
 
     def _kill_escaped(self) -> None:
         """Kill what forks and exits too fast to be listed. Each new process is adopted by us."""
         deadline = time.monotonic() + _ESCAPED_SECONDS
-        while self.has_exited() and not self._has_no_children and time.monotonic() < deadline:
-            process_tree.kill_children()
+        while process_tree.kill_children() and time.monotonic() < deadline:
+            self.has_exited()  # reaps them
 
     def _terminate(self, groups: set[int]) -> None:
         process_tree.terminate_groups(self._groups_to_terminate(groups) - self._terminated)
