@@ -73,6 +73,8 @@ class Context:
     workers: Workers | None = None
     cancelling: dict[str, list[int]] = field(default_factory=dict)
     """By harness, the IDs of firings that are being cancelled. It starts nothing meanwhile."""
+    updating: dict[str, list[int]] = field(default_factory=dict)
+    """The same, for firings that are being brought in line with a changed config."""
 
     def find_triggered(self, name: str) -> TriggeredHarness | None:
         table = self.config.harnesses.get(name)

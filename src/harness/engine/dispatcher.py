@@ -91,7 +91,8 @@ class Dispatcher:
     def _dispatch_one(self, harness: TriggeredHarness) -> bool:
         """Start or skip the harness's next firing. Returns False if all of them must wait."""
         name = harness.name
-        if name in self._context.cancelling or not self._firings.backlog(name).firings:
+        is_changing = name in self._context.cancelling or name in self._context.updating
+        if is_changing or not self._firings.backlog(name).firings:
             return False
         running = self._context.in_flight.of(name)
         for run in self._runs_to_replace(harness, running):
@@ -103,7 +104,7 @@ class Dispatcher:
         if firing is None:
             return False
         gates = self._gates.decide(harness, manual=firing.is_manual)
-        if gates.hold or gates.no_slot:
+        if gates.hold or gates.no_slot or (gates.skip and firing.retried):
             return False
         with self._context.store.db.transaction():
             if gates.skip:
@@ -143,14 +144,16 @@ class Dispatcher:
     def _is_superseded(self, harness: TriggeredHarness, run: Run) -> bool:
         key = run.firing.key
         newer = self._firings.last_with_key(harness.name, key) if key else None
-        return newer is not None and self._may_replace(harness, newer)
+        if newer is None or not newer.may_supersede(run.firing):
+            return False
+        return self._may_replace(harness, newer)
 
     def _may_replace(self, harness: TriggeredHarness, firing: Firing) -> bool:
         """No run is stopped for a firing that could not start in its place."""
         pool = harness.table.runs_on
         if pool and not self._context.free_slots(pool):
             return False
-        is_new = firing.state is FiringState.READY and firing.attempt == 1
+        is_new = firing.state is FiringState.READY and firing.attempt == 1 and not firing.retried
         return is_new and self._gates.decide(harness, manual=firing.is_manual).is_open
 
     def _start(self, harness: TriggeredHarness, firing: Firing) -> None:

@@ -21,6 +21,7 @@ from harness.engine.gates import Gates
 from harness.engine.history import BUSY_REASONS, History
 from harness.engine.intake import Intake
 from harness.engine.queue import Queue, Waiting
+from harness.engine.queue_updates import QueueUpdates
 from harness.engine.resident import Resident
 from harness.engine.residents import Residents
 from harness.engine.states import States
@@ -81,6 +82,7 @@ class Engine:
             context, gates, history, lambda run: self._supervisor.watch(run)
         )
         self._queue = Queue(context, gates, history, self._dispatcher)
+        self._queue_updates = QueueUpdates(context, self._dispatcher)
         self._intake = Intake(context, gates, history, self._dispatcher)
         self._finisher = Finisher(context, gates, history, self._intake)
         self._supervisor: Supervisor = Supervisor(context, self._dispatcher, self._finisher)
@@ -134,8 +136,9 @@ class Engine:
         with log.catch("cannot apply the config to the held firings"):
             self._queue.mark_unbound_for_cancel()
             self._queue.cancel_marked()
-            self._queue.require_approvals()
+            self._queue_updates.apply()
         self._dispatcher.dispatch()
+        self._dispatcher.set_alarm()
         self._scheduler.apply(config.harnesses)
         self.sources.apply(config, listening=listening)
 
@@ -146,6 +149,7 @@ class Engine:
         self._supervisor.tick()
         with suppress(Unavailable):  # the next tick tries again
             self._queue.cancel_marked()
+            self._queue_updates.proceed()
             self._clock_jumps.tick()
             self._dispatcher.wake()
             self._gate_watcher.tick()

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from harness import log
@@ -69,7 +70,9 @@ class Intake:
         firing = Firing(harness.name, trigger, self._context.clock.now(), source, subject=subject)
         if event:
             event = _with_seeds(harness.table, event)
-            firing = _with_event(harness.table, firing, event)
+            # Keys follow the config in force, even if this event came under an earlier one.
+            in_force = self._context.find_triggered(harness.name) or harness
+            firing = with_key(in_force.table, _with_event(firing, event), event)
         folder = self._context.store.folder(harness.name)
         with writing(folder.path):
             folder.create()
@@ -150,18 +153,21 @@ def _with_seeds(table: HarnessTable, event: Event) -> Event:
     return event
 
 
-def _with_event(table: HarnessTable, firing: Firing, event: Event) -> Firing:
+def _with_event(firing: Firing, event: Event) -> Firing:
+    return replace(
+        firing,
+        source=event.source,
+        event_id=event.event_id,
+        size=event.payload_size,
+        received_at=datetime.fromisoformat(event.values["received_at"]),
+    )
+
+
+def with_key(table: HarnessTable, firing: Firing, event: Event) -> Firing:
     key = note = None
     if table.queue_key and (text := table.queue_key.key(event)):
         key = hashlib.sha256(utf8(text)).digest()
     elif table.queue_key:
         names = ", ".join(table.queue_key.missing(event))
         note = f"queue_key: {names} is missing from the event, so this run has no key"
-    return replace(
-        firing,
-        source=event.source,
-        event_id=event.event_id,
-        size=event.payload_size,
-        key=key,
-        note=note,
-    )
+    return replace(firing, key=key, note=note)

@@ -82,12 +82,6 @@ class Queue:
         if self._cancel_task:
             await asyncio.wait([self._cancel_task])
 
-    def require_approvals(self) -> None:
-        """When `approval` is turned on, the firings that are held already need it too."""
-        for harness in self._context.harnesses_with_backlog():
-            if harness.table.approval:
-                self._firings.require_approval(harness.name)
-
     def interrupt(self) -> None:
         """End the held firings that no later daemon may start: all but the durable ones."""
         for name, firings in self._firings.backlogs().items():

@@ -41,6 +41,8 @@ class FiringsInterrupted(NamedTuple):
 
 class ApprovalWanted(NamedTuple):
     firing: Firing
+    firings: int = 1
+    """How many have begun to wait, of which `firing` is the first."""
 
 
 class QueueFull(NamedTuple):

@@ -158,7 +158,7 @@ class QueuePolicy:
         return Hold(new) if held < room else Skip(Reason.OVERLAP)
 
     def _supersedes(self, new: Firing, held: Firing) -> bool:
-        if self.keep_all:
+        if self.keep_all or not new.may_supersede(held):
             return False
         if new.key:
             return True
@@ -166,17 +166,25 @@ class QueuePolicy:
             return False
         return _is_debouncing(held, new.held_at) or not self.durable
 
+    def debounced(self, firing: Firing, now: datetime) -> Firing:
+        """A held firing, with the wait for quiet that this policy would have given it."""
+        began = firing.burst_since or firing.held_at
+        quiet = firing.held_at + timedelta(seconds=self.debounce)
+        until = min(quiet, began + timedelta(seconds=self.debounce_max))
+        waits = until > now
+        state = FiringState.DELAYED if waits else FiringState.READY
+        if firing.state is FiringState.UNAPPROVED:
+            state = firing.state
+        return replace(firing, state=state, not_before=until if waits else None, burst_since=began)
+
     def _with_waits(self, new: Firing, superseded: Firing | None) -> Firing:
         """`new`, delayed for its debounce and marked as unapproved where those apply."""
         if new.is_manual:
             return new
         if self.debounce:
-            began = new.held_at
             if superseded and _is_debouncing(superseded, new.held_at):
-                began = superseded.burst_since or began
-            quiet = new.held_at + timedelta(seconds=self.debounce)
-            until = min(quiet, began + timedelta(seconds=self.debounce_max))
-            new = replace(new, state=FiringState.DELAYED, not_before=until, burst_since=began)
+                new = replace(new, burst_since=superseded.burst_since)
+            new = self.debounced(new, new.held_at)
         return replace(new, state=FiringState.UNAPPROVED) if self.approval else new
 
 

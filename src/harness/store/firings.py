@@ -23,7 +23,8 @@ _INSERT = f"INSERT INTO firings ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_CO
 _UPDATE = (
     "UPDATE firings SET state = :state, attempt = :attempt, not_before = :not_before,"
     " limited_since = :limited_since, approved_by = :approved_by, run_id = :run_id,"
-    " reserved_usd = :reserved_usd WHERE id = :id"
+    " reserved_usd = :reserved_usd, key = :key, note = :note, burst_since = :burst_since"
+    " WHERE id = :id"
 )
 _HELD = "state != 'running'"
 
@@ -78,10 +79,32 @@ class Firings:
             self._db.write(f"UPDATE firings SET state = 'ready', not_before = NULL {due}", values)
         return names
 
-    def require_approval(self, harness: str) -> None:
+    def require_approval(self, harness: str) -> list[Firing]:
+        """Returns the firings that did not wait for approval before."""
+        clause = (
+            "WHERE harness = ? AND state IN ('ready', 'delayed') AND approved_by IS NULL"
+            " AND trigger != 'manual'"
+        )
+        firings = list(self._all(f"{clause} ORDER BY position", (harness,)))
+        self._db.write(f"UPDATE firings SET state = 'unapproved' {clause}", (harness,))
+        return firings
+
+    def waive_approval(self, harness: str) -> None:
         self._db.write(
-            "UPDATE firings SET state = 'unapproved' WHERE harness = ?"
-            " AND state IN ('ready', 'delayed') AND approved_by IS NULL AND trigger != 'manual'",
+            "UPDATE firings SET state = CASE WHEN not_before THEN 'delayed' ELSE 'ready' END"
+            " WHERE harness = ? AND state = 'unapproved'",
+            (harness,),
+        )
+
+    def clear_keys(self, harness: str) -> None:
+        self._db.write("UPDATE firings SET key = NULL, note = NULL WHERE harness = ?", (harness,))
+
+    def order_by_key(self, harness: str) -> None:
+        """Put each firing behind the earlier ones with its key, after keys have changed."""
+        self._db.write(
+            "UPDATE firings SET behind = trigger != 'manual' AND EXISTS (SELECT 1 FROM firings"
+            " AS earlier WHERE (earlier.harness, earlier.key) = (firings.harness, firings.key)"
+            " AND earlier.id < firings.id) WHERE harness = ?",
             (harness,),
         )
 
@@ -144,6 +167,10 @@ class Firings:
     def unapproved(self) -> int:
         query = "SELECT count(*) FROM firings WHERE state = 'unapproved'"
         return int(self._db.scalar(query))
+
+    def ids(self, harness: str) -> list[int]:
+        query = "SELECT id FROM firings WHERE harness = ? ORDER BY id"
+        return [number for (number,) in self._db.read(query, (harness,))]
 
     def running(self) -> list[Firing]:
         return list(self._all("WHERE state = 'running'", ()))

@@ -9,7 +9,6 @@ from harness.daemon.notices.problems import OpenProblems
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
 from harness.model import changes
-from harness.model.firing import Firing
 from harness.model.records import Json, Outcome, Reason, State
 from harness.model.text import plural
 from harness.model.units import rfc3339
@@ -32,7 +31,7 @@ class Notifier:
         self._on(changes.StateChanged, self._state_changed)
         self._on(changes.SourceStateChanged, self._source_state_changed)
         self._on(changes.FiringsInterrupted, self._firings_interrupted)
-        self._on(changes.ApprovalWanted, lambda change: self._approval_wanted(change.firing))
+        self._on(changes.ApprovalWanted, self._approval_wanted)
         self._on(changes.QueueFull, self._queue_full)
         self._on(changes.ConfigRejected, self._config_rejected)
         self._on(changes.ConfigReloaded, lambda _: self.config_loads())
@@ -120,10 +119,13 @@ class Notifier:
         )
         self._problems.notify("firings_interrupted", message, count=count, harness=name)
 
-    def _approval_wanted(self, firing: Firing) -> None:
+    def _approval_wanted(self, change: changes.ApprovalWanted) -> None:
+        firing, count = change
         message = f"{firing.harness} waits for `harness approve {firing.id}`"
+        if count > 1:
+            message += f", and for {count - 1:,} more that `harness queue` lists"
         fields = {"harness": firing.harness, "firing_id": firing.id, "source": firing.source}
-        self._problems.notify("approval_wanted", message, count=1, **fields)
+        self._problems.notify("approval_wanted", message, count=count, **fields)
 
     def _queue_full(self, change: changes.QueueFull) -> None:
         message = f"the queue of {change.name} is full, so new firings are skipped"
