@@ -14,6 +14,7 @@ from harness.config import loader
 from harness.config.channel_table import ChannelTable, StdioChannelTable
 from harness.config.daemon_tables import (
     DaemonTable,
+    ModelPriceTable,
     ProfileTable,
     ProjectTable,
     ServerTable,
@@ -41,6 +42,7 @@ TABLES = {
     "[server]": [ServerTable],
     "[[server.key]]": [SshKeyTable],
     "[daemon]": [DaemonTable],
+    "[daemon.model_prices.<name>]": [ModelPriceTable],
     "[workers]": [WorkersTable],
     "[profile.<name>]": [ProfileTable],
     "[tui]": [TuiTable],

@@ -237,7 +237,7 @@ async def test_the_agents_own_api_is_admitted(bench, home, serve):
     home.write("run.env", f"ANTHROPIC_BASE_URL=http://127.0.0.1:{port}/v1")
     home.write("~/bin/claude", "#!/bin/sh\ncurl -s $ANTHROPIC_BASE_URL\n", mode=0o755)
     await bench.run(agent(sandbox=True, workspace=True, env_file="run.env"))
-    assert bench.lines() == ["the model"]
+    assert bench.printed() == ["the model"]
 
 
 async def test_the_proxy_chains_to_the_daemons_own_one_request_at_a_time(bench, home, serve):

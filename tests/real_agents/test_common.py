@@ -69,8 +69,7 @@ async def test_outside_the_sandbox_it_inherits_the_daemons_key(agents, home, mod
 
 
 async def test_in_the_sandbox_it_may_reach_its_own_api(agents, model, kind):
-    # OPENAI_BASE_URL still names the mock model, which shows that codex ignores it.
-    env = {"ANTHROPIC_BASE_URL": None, "HTTPS_PROXY": model.url}
+    env = {"ANTHROPIC_BASE_URL": None, "OPENAI_BASE_URL": None, "HTTPS_PROXY": model.url}
     await agents.start(agents.table(kind, env=env, sandbox=True, workspace_setup=[GIT_INIT]))
     await agents.daemon.fire()
     host = {"claude-code": "api.anthropic.com:443", "codex": "api.openai.com:443"}[kind]

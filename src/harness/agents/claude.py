@@ -40,7 +40,10 @@ _HOW_TO_READ_EVENT = (
     "If an event started this run, it is in the JSON file named by $HARNESS_EVENT_FILE. "
     f"To read it, run exactly this Bash command, with nothing added: {_READ_EVENT}"
 )
-_OTHER_PLATFORMS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS")
+_OTHER_PLATFORMS = (
+    *("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "GATEWAY"),
+    *("ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"),
+)
 _FAILURES = {
     "error_max_turns": OUT_OF_TURNS,
     "error_max_budget_usd": OVER_BUDGET,

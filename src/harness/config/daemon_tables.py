@@ -65,6 +65,22 @@ class ServerTable(Table):
     """Keys that may log in, each in a [table of its own](#serverkey)."""
 
 
+Price = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
+
+
+class ModelPriceTable(Table):
+    """What a model's tokens cost, in dollars for a million."""
+
+    input: Price
+    """For what it reads."""
+    output: Price
+    """For what it writes."""
+    cache_read: Price | None = key(unset="as `input`")
+    """For input that comes from the cache."""
+    cache_write: Price | None = key(unset="as `input`")
+    """For input that goes into the cache."""
+
+
 class DaemonTable(Table):
     """Limits and notices for all harnesses."""
 
@@ -72,6 +88,8 @@ class DaemonTable(Table):
     """The most [runs at once](queue.md#runs-side-by-side), of all harnesses together."""
     max_cost_per_day: Dollars | None = None
     """A [budget](agents.md#budgets) in dollars, for all harnesses together."""
+    model_prices: dict[str, ModelPriceTable] = Field(default={}, max_length=200)
+    """[Your own prices](relay.md#prices) for up to 200 models, by name."""
     notify: Program | None = None
     """A command that is run to [tell you of a problem](notify.md)."""
     watch_config: bool = True

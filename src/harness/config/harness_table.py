@@ -131,7 +131,7 @@ class HarnessTable(FilterKeys):
     max_runs_per_day: Count | None = key(None, "Limits", only=TRIGGERED, unset="no limit")
     """A [budget](agents.md#budgets) of runs, over the last 24 hours."""
     max_cost_per_day: Dollars | None = key(None, "Limits", only=AGENT | TRIGGERED, unset="no limit")
-    """A budget in dollars over the last 24 hours, for an agent that reports its cost."""
+    """A budget in dollars over the last 24 hours, for an agent whose cost is known."""
     max_cost_per_run: Dollars | None = key(None, "Limits", only=AGENT, unset="no limit")
     """The most dollars that one run may spend."""
     keep_runs: Count = key(20, "Limits", only=TRIGGERED)
@@ -173,6 +173,8 @@ class HarnessTable(FilterKeys):
         [], "Sandbox", only=TRIGGERED, needs="sandbox", example=["*.example.org", "127.0.0.1:3000"]
     )
     """Hosts that it may reach besides the agent's own API."""
+    relay: bool = key(True, "Sandbox", only=AGENT | TRIGGERED, needs="sandbox")
+    """Keep the agent's key outside the sandbox, in [a relay](relay.md) that counts the cost."""
 
     enabled: bool = key(False, "Restarts")
     """Start a resident with the daemon. A triggered harness is always armed; to hold one back,

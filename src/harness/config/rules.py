@@ -42,7 +42,8 @@ def harness_errors(table: Json) -> KeyProblems:
 def harness_warnings(table: Json) -> KeyProblems:
     if agent := AGENTS.get(str(table.get("harness"))):
         for key in _AGENT_FLAGS:
-            if table.get(key) and key not in agent.flags:
+            relay_keeps_it = key == "max_cost_per_run" and _is_relayed(table, agent)
+            if table.get(key) and key not in agent.flags and not relay_keeps_it:
                 yield key, f"{agent.program} has no flag for this, so it has no effect"
     if "steps_env_file" in table and not keys_in(table, "before", "after"):
         yield "steps_env_file", "has no effect, as only before and after steps get it"
@@ -132,8 +133,12 @@ def _trigger_errors(table: Json) -> KeyProblems:
     if "schedule" in table and "operating_hours" in table:
         yield "operating_hours", "cannot be combined with schedule; put the hours in the schedule"
     agent = AGENTS.get(str(table.get("harness")))
-    if "max_cost_per_day" in table and not (agent and agent.reports_cost):
-        yield "max_cost_per_day", "this kind of harness reports no cost; use max_runs_per_day"
+    if "max_cost_per_day" in table and not (
+        agent and (agent.reports_cost or _is_relayed(table, agent))
+    ):
+        other = ", or the sandbox and its relay" if agent and agent.can_relay else ""
+        reason = f"this kind of harness reports no cost; use max_runs_per_day{other}"
+        yield "max_cost_per_day", reason
     if "triggers" not in table:
         for key in keys_in(table, *FilterKeys.model_fields):
             yield key, "filters events, so it needs triggers"
@@ -151,6 +156,10 @@ def _queue_errors(table: Json) -> KeyProblems:
         yield "queue_limit", f"must be at most {MAX_QUEUE_LIMIT}, unless durable = true"
     if table.get("queue_keep") == "all" and table.get("supersede_on_update") is True:
         yield "supersede_on_update", 'would stop a run that queue_keep = "all" keeps; choose one'
+
+
+def _is_relayed(table: Json, agent: Agent) -> bool:
+    return agent.can_relay and table.get("sandbox") is True and table.get("relay") is not False
 
 
 def _has_workspace(table: Json) -> bool:

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from harness import log
-from harness.agents import AGENTS
+from harness.engine.charges import charge
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.gates import Gates
 from harness.engine.history import History
@@ -16,13 +15,13 @@ from harness.engine.intake import Intake
 from harness.execution.executor import Ending, RunRef
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing
-from harness.model.records import Json, Outcome, Reason, RunRecord, omit_none
+from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.model.retry import Attempt
 from harness.model.units import KIB
 from harness.payloads.envelope import Event, new_event_id
 from harness.payloads.strict_json import compact
 from harness.store.folder import read_untrusted
-from harness.store.sessions import Session, Sessions
+from harness.store.sessions import Session
 
 MAX_CHAINED_RESULT = 256 * KIB
 
@@ -75,7 +74,7 @@ class Finisher:
             if ending.report and ending.report.session_id and run.firing.key:
                 session = Session(ending.report.session_id, record.worker)
                 self._store.sessions.update(run.name, record.run_id, session)
-        return _with_usage(record, run, ending, self._store.sessions, self._context.clock.now())
+        return charge(record, run, ending, self._store, self._context.clock.now())
 
     def _decide_retry(
         self, harness: TriggeredHarness, run: Run, record: RunRecord, ending: Ending | None
@@ -135,33 +134,3 @@ def _read_result(path: Path) -> str | None:
     with suppress(OSError):
         return read_untrusted(path, MAX_CHAINED_RESULT).decode(errors="replace")
     return None
-
-
-def _with_usage(
-    record: RunRecord, run: Run, ending: Ending | None, sessions: Sessions, now: datetime
-) -> RunRecord:
-    """`record`, with the cost, turns and tokens that this run used."""
-    agent = AGENTS.get(run.kind)
-    if agent is None or (ending and not ending.agent_started):
-        return record
-    usage = ending.report.to_json() if ending and ending.report else None
-    if usage and (session_id := usage.get("session_id")):
-        totals = {name: usage[name] for name in agent.cumulative_fields if name in usage}
-        before = sessions.totals(session_id)
-        usage |= _usage_since(totals, before, record.outcome)
-        # An error may report all zeros, which must not reset the session's totals.
-        sessions.set_totals(session_id, before | {k: v for k, v in totals.items() if v}, now)
-    record = replace(record, agent=usage)
-    if record.cost_usd is not None or not agent.reports_cost:
-        return record
-    if run.firing.reserved_usd:
-        return replace(record, agent=(usage or {}) | {"cost_usd": run.firing.reserved_usd})
-    return record if record.outcome is Outcome.SUCCESS else replace(record, cost_unknown=True)
-
-
-def _usage_since(totals: Json, before: Json, outcome: Outcome) -> Json:
-    """A resumed session reports running totals, so subtract what it reported `before`."""
-    grew = any(value > before.get(name, 0) for name, value in totals.items())
-    if outcome is Outcome.SUCCESS and not grew:  # the totals must have been reset
-        return totals
-    return {name: max(0, round(value - before.get(name, 0), 9)) for name, value in totals.items()}

@@ -49,20 +49,13 @@ class Gates:
         self._set_pauses(self._pauses - {name} if name else set())
 
     def over_budget(self, harness: TriggeredHarness, *, reserved: bool = True) -> bool:
-        """With `reserved`, a run in flight counts as having spent its `max_cost_per_run`."""
+        """With `reserved`, a run in flight counts for its cap, or for more if it has spent more."""
         name, table = harness
         spending, now = self._context.store.spending, self._context.clock.now()
         if table.max_runs_per_day and spending.runs(name, now) >= table.max_runs_per_day:
             return True
-        daemon_wide = self._context.config.daemon.max_cost_per_day
-        for spender, budget in ((name, table.max_cost_per_day), (None, daemon_wide)):
-            if budget:
-                spent = spending.cost(spender, now) + (
-                    self._reserved_cost(spender) if reserved else 0
-                )
-                if round(spent, 9) >= budget:
-                    return True
-        return False
+        left = budget_left(self._context, harness, reserved=reserved)
+        return left is not None and left <= 0
 
     def limited_until(self, harness: TriggeredHarness) -> datetime | None:
         if not harness.table.durable or not (note := self._notes.note(_USAGE_LIMIT, harness.name)):
@@ -103,10 +96,6 @@ class Gates:
     def clear_catch_up(self, name: str) -> None:
         self._notes.set_note(_CATCH_UP, name, None)
 
-    def _reserved_cost(self, name: str | None) -> float:
-        runs = self._context.in_flight.of(name) if name else self._context.in_flight
-        return sum(run.firing.reserved_usd or 0 for run in runs)
-
     def _set_pauses(self, pauses: set[str]) -> None:
         changed = pauses ^ self._pauses
         with self._context.store.db.transaction():
@@ -115,3 +104,19 @@ class Gates:
         self._pauses = pauses
         names = self._context.config.harnesses if _EVERY_HARNESS in changed else changed
         self._context.announce(GatesChanged(), *map(HarnessChanged, names))
+
+
+def budget_left(
+    context: Context, harness: TriggeredHarness, *, reserved: bool = True
+) -> float | None:
+    """The dollars that are left in the tighter daily budget, or None if there is no budget."""
+    own, daemon_wide = harness.table.max_cost_per_day, context.config.daemon.max_cost_per_day
+    amounts = []
+    for name, budget in ((harness.name, own), (None, daemon_wide)):
+        if budget:
+            spent = context.store.spending.cost(name, context.clock.now())
+            if reserved:
+                runs = context.in_flight.of(name) if name else context.in_flight
+                spent += sum(run.committed_usd for run in runs)
+            amounts.append(round(budget - spent, 9))
+    return min(amounts, default=None)

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from harness.engine.context import Context, TriggeredHarness
+from harness.engine.gates import budget_left
 from harness.engine.in_flight import Run
 from harness.execution.executor import Handle, RunRef
 from harness.execution.planner import RunFacts, plan_run
+from harness.model.records import Trigger
 from harness.model.retry import usage_wait_expired
 
 _SECRET_FILE_KEYS = ("env_file", "steps_env_file", "webhook_tls_key_file", "metrics_token_file")
@@ -28,6 +30,8 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
         notes=[firing.note] if firing.note else [],
         resume_session=session.session_id if session and session.worker == worker else None,
         home=folder.home(session_key) if session_key else None,
+        budget_left=None if firing.trigger is Trigger.MANUAL else budget_left(context, harness),
+        model_prices=context.config.daemon.model_prices,
     )
     plan = plan_run(table, facts)
     # Without this, a power cut could undo the record, and the firing would start a second time.

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from harness.agents.base import Report
+from harness.execution.spend import Spend
 from harness.model.records import Json, Outcome, Reason
 
 
@@ -27,6 +28,8 @@ class Ending:
     reason: Reason | None = None
     """Why it was skipped, or never began."""
     report: Report | None = None
+    spend: Spend | None = None
+    """Set if the run was relayed. It then overrules the figures in `report`."""
     agent_started: bool = True
     """A run whose agent never started cost nothing."""
     retryable: bool = True

@@ -7,6 +7,7 @@ from typing import Protocol
 from harness.execution.ending import Ending as Ending
 from harness.execution.output import Output
 from harness.execution.plan import RunRef as RunRef
+from harness.execution.spend import Spend
 from harness.model.records import Outcome
 
 
@@ -21,8 +22,10 @@ class Handle(Protocol):
 
     output: Output
     state: HandleState
+    spend: Spend | None
+    """What a relayed run has spent so far."""
     on_change: Callable[[], None]
-    """Set by the owner, and called when `state` or `pid` changes."""
+    """Set by the owner, and called when `state`, `pid` or `spend` changes."""
 
     @property
     def pid(self) -> int | None: ...

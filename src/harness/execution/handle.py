@@ -15,6 +15,7 @@ from harness.execution.logfile import LogFile
 from harness.execution.output import Output
 from harness.execution.plan import RunRef
 from harness.execution.shim.messages import LOG_SIZE, Message, MessageSocket
+from harness.execution.spend import Spend
 from harness.execution.terminal import MAX_UNREAD_INPUT
 from harness.model.records import Outcome
 
@@ -32,6 +33,7 @@ class LocalHandle:
         self.forget = forget
         self.state = HandleState.STARTING
         self.pid: int | None = None
+        self.spend: Spend | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.on_process: Callable[[int], object] = lambda _: None
         """Called with the ID of each process that a step starts."""
@@ -57,7 +59,7 @@ class LocalHandle:
             self.stopped_as = outcome
         self._send(Message.STOP, outcome)
         if not self.ended:
-            self._set_state(HandleState.STOPPING, self.pid)
+            self._set_state(HandleState.STOPPING, self.pid, self.spend)
 
     def detach(self) -> None:
         self.detached = True
@@ -92,7 +94,7 @@ class LocalHandle:
     def fail(self, error: str, *, agent_started: bool) -> None:
         """End a run that has no shim to end it."""
         outcome, now = self.stopped_as or Outcome.FAILED, self._clock.now()
-        ending = Ending(outcome, now, error=error, agent_started=agent_started)
+        ending = Ending(outcome, now, error=error, spend=self.spend, agent_started=agent_started)
         self.note(ending.last_line(self.ref.run_id))
         self.end(ending)
         self._release()
@@ -109,7 +111,9 @@ class LocalHandle:
                 status = json.loads(content)
                 state = HandleState.RUNNING if status["started"] else self.state
                 stopping = status["stopping"] or self.stopped_as
-                self._set_state(HandleState.STOPPING if stopping else state, status["pid"])
+                self._set_state(
+                    HandleState.STOPPING if stopping else state, status["pid"], status.get("spend")
+                )
             case Message.ENDING:
                 ending = Ending.from_json(json.loads(content))
                 self.end(replace(ending, at=self._clock.from_system(ending.at)))
@@ -120,13 +124,13 @@ class LocalHandle:
         self._shim_has_replied = True
         self._release_if_detached()
 
-    def _set_state(self, state: HandleState, pid: int | None) -> None:
+    def _set_state(self, state: HandleState, pid: int | None, spend: Spend | None) -> None:
         if pid and pid != self.pid:
             self.on_process(pid)
         if state is HandleState.STOPPING and self._socket and not self._deadline:
             self._deadline = asyncio.get_running_loop().call_later(STOP_DEADLINE, self._give_up)
-        if (state, pid) != (self.state, self.pid):
-            self.state, self.pid = state, pid
+        if (state, pid, spend) != (self.state, self.pid, self.spend):
+            self.state, self.pid, self.spend = state, pid, spend
             with log.catch("cannot handle a run's change of state", harness=self.ref.harness):
                 self.on_change()
 

@@ -19,6 +19,7 @@ from harness.execution.output import Output
 from harness.execution.plan import Plan, RunRef
 from harness.execution.resolve import Resolver, shim_folder
 from harness.execution.shim.folder import ShimFolder
+from harness.execution.spend import Spend, saved_spend
 from harness.model.errors import Unavailable
 from harness.store.folder import JobFolder, remove_tree
 from harness.store.notes import Notes
@@ -82,6 +83,10 @@ class LocalExecutor:
         else:
             return None
         return handle
+
+    def saved_spend(self, ref: RunRef) -> Spend | None:
+        """What a run that has no ending had spent, if it was relayed."""
+        return saved_spend(self._shim_folder(ref).path)
 
     async def stop_orphans(self, refs: Collection[RunRef]) -> None:
         """Stop what a crashed daemon left: these runs, its residents and any leftovers."""
@@ -160,6 +165,7 @@ class LocalExecutor:
             return
         with log.catch("cannot stop a run's processes", harness=handle.ref.harness):
             await self._orphans.stop_one(handle.ref, handle.pid)
+        handle.spend = self.saved_spend(handle.ref) or handle.spend
         handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
 
     def _remove_shim_folder(self, ref: RunRef) -> None:

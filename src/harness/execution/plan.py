@@ -99,6 +99,15 @@ class Step:
 
 
 @dataclass(frozen=True)
+class RelaySettings:
+    max_cost: float | None
+    prices: dict[str, dict[str, float]]
+    """By model, and then by kind of token: dollars for a million."""
+    is_required: bool = False
+    """The harness has a daily budget, and only the relay can count its agent's cost."""
+
+
+@dataclass(frozen=True)
 class SandboxSettings:
     read: list[Path]
     write: list[Path]
@@ -107,6 +116,7 @@ class SandboxSettings:
     """What it must never show, besides the state, config and home folders."""
     home: Path | None = None
     """A HOME that lasts longer than the run."""
+    relay: RelaySettings | None = None
 
 
 @dataclass(frozen=True)

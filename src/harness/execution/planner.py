@@ -1,12 +1,13 @@
 """Turns a harness's table into a plan. Nothing in an event can change the plan."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from harness.agents import AGENTS
 from harness.agents.base import Options
+from harness.config.daemon_tables import ModelPriceTable
 from harness.config.harness_table import HarnessTable
 from harness.execution.plan import (
     CallAgent,
@@ -14,6 +15,7 @@ from harness.execution.plan import (
     Phase,
     Place,
     Plan,
+    RelaySettings,
     RenderPrompt,
     RunGitScript,
     RunProgram,
@@ -41,6 +43,9 @@ class RunFacts:
     """The private HOME that the run's queue key keeps from one sandboxed run to the next."""
     private: Sequence[Path] = ()
     """What no sandbox may show: the config's files, every env file and the control socket."""
+    budget_left: float | None = None
+    """Of the daily budgets in dollars, if any applies to this run."""
+    model_prices: Mapping[str, ModelPriceTable] = field(default_factory=dict)
 
 
 def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
@@ -136,4 +141,16 @@ def _sandbox(table: HarnessTable, facts: RunFacts) -> SandboxSettings:
         hosts=table.sandbox_hosts,
         private=[*facts.private, *table.env_file, *table.steps_env_file],
         home=facts.home,
+        relay=_relay(table, facts),
+    )
+
+
+def _relay(table: HarnessTable, facts: RunFacts) -> RelaySettings | None:
+    agent, prices = AGENTS.get(table.harness), facts.model_prices
+    if not (table.relay and agent and agent.can_relay):
+        return None
+    return RelaySettings(
+        max_cost=table.max_cost_per_run or facts.budget_left,
+        prices={model: price.model_dump(exclude_none=True) for model, price in prices.items()},
+        is_required=bool(table.max_cost_per_day) and not agent.reports_cost,
     )

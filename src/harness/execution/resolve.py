@@ -3,10 +3,11 @@
 import os
 import shutil
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from harness.agents import AGENTS
+from harness.agents.relaying import NotRelayed
 from harness.config.fields import fit_in_argument
 from harness.config.files import read_env, read_prompt
 from harness.config.shell_syntax import why_not_found
@@ -25,6 +26,7 @@ from harness.execution.plan import (
     SeedFiles,
     Step,
 )
+from harness.execution.relay.routing import Routing, route_calls
 from harness.execution.sandbox.bubblewrap import Sandbox
 from harness.execution.script import CommandStep, Limits, RunFilePaths, Script, ScriptStep
 from harness.execution.terminal import STOP_GRACE, Command
@@ -124,6 +126,8 @@ class Resolver:
                 return self._command_step(step, argv, GIT_TERMINAL_PROMPT="0")
             case CallAgent(options, prompt):
                 agent = AGENTS[self._plan.kind]
+                if isinstance(self._routing, Routing):
+                    options = self._routing.agent_options(options)
                 resolved = self._command_step(step, agent.one_shot(options, prompt))
                 if not options.resume:
                     return resolved
@@ -138,6 +142,8 @@ class Resolver:
         cwd = str(self._plan.config_folder) if in_config_folder else self.workdir
         env = self._env(step, sandbox.environ if sandbox else self._environ)
         env |= {"PWD": cwd, **extra_env}
+        if sandbox and isinstance(self._routing, Routing):
+            env |= self._routing.env
         command = Command(
             resolve_harness(argv) if in_config_folder else argv,
             cwd,
@@ -154,8 +160,33 @@ class Resolver:
     def _sandbox(self) -> Sandbox | None:
         if not self._plan.sandbox:
             return None
-        main = next(step for step in self._plan.steps if step.is_main)
-        return Sandbox(self._plan, self._paths, self.workdir, self._environ, self._read_env(main))
+        env, routing = self._main_env(), self._routing
+        make = partial(Sandbox, self._plan, self._paths, self.workdir, self._environ, env)
+        if isinstance(routing, Routing):
+            sandbox = make(routing.setup.hosts)
+            sandbox.network = sandbox.network._replace(relay=routing.config)
+        else:
+            agent = AGENTS.get(self._plan.kind)
+            sandbox = make(agent.api_hosts(env) if agent else [])
+            sandbox.network = sandbox.network._replace(why_no_relay=routing)
+        return sandbox
+
+    @cached_property
+    def _routing(self) -> Routing | str | None:
+        """Text says why a run that is meant to be relayed cannot be."""
+        plan = self._plan
+        if not (plan.sandbox and (settings := plan.sandbox.relay)):
+            return None
+        try:
+            return route_calls(plan, settings, self._paths.shim, self._environ, self._main_env())
+        except NotRelayed as reason:
+            if settings.is_required:
+                problem = f"needs the relay, which cannot be used, as {reason}"
+                raise CannotStart(f"max_cost_per_day: {problem}") from None
+            return str(reason)
+
+    def _main_env(self) -> dict[str, str]:
+        return self._read_env(next(step for step in self._plan.steps if step.is_main))
 
     def _env(self, step: Step, inherited: Mapping[str, str]) -> dict[str, str]:
         env = {name: value for name, value in inherited.items() if name not in _NESTING_MARKERS}

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.execution.plan import Plan, RenderPrompt, SeedFiles, Step
+from harness.agents.relaying import Provider
+from harness.execution.plan import Plan, RelaySettings, RenderPrompt, SeedFiles, Step
 from harness.execution.terminal import Command
+from harness.model.hosts import Host
 from harness.model.records import Outcome
 
 
@@ -35,12 +37,38 @@ class Limits(NamedTuple):
     """Seconds for the whole publish phase."""
 
 
+class Route(NamedTuple):
+    """Where the relay sends the calls for one provider."""
+
+    provider: Provider
+    base_url: str
+    keys: Mapping[str, str]
+    """Each real key, by its placeholder."""
+    headers: Mapping[str, str]
+    proxy: str | None
+
+
+class RelayConfig(NamedTuple):
+    argv: Sequence[str]
+    settings: RelaySettings
+    routes: Sequence[Route]
+    hosts: Sequence[Host]
+    """Those that the sandbox may reach only through the relay."""
+    authorities: Sequence[str]
+    """Files and folders of certificates to trust, besides the usual ones."""
+    refusal_status: int
+    shim_folder: str
+
+
 class Network(NamedTuple):
     """What a sandbox may reach, and how."""
 
     hosts: Sequence[str]
     proxies: Mapping[str, str]
     """The daemon's own proxy settings, by "https", "http" and "no"."""
+    relay: RelayConfig | None = None
+    why_no_relay: str | None = None
+    """For the log, if the harness should have had one."""
 
 
 class MountSources(NamedTuple):

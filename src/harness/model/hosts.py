@@ -38,6 +38,11 @@ def is_listed(wanted: Host, listed: Iterable[Host]) -> bool:
     )
 
 
+def is_address(name: str) -> bool:
+    """Whether it is an IP address, in any spelling. No real name ends in a number."""
+    return ":" in name or name.rpartition(".")[2][:1].isdigit()
+
+
 def is_public(text: str) -> bool:
     address = ip_address(text)
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):

@@ -13,6 +13,7 @@ class AgentUsage(TypedDict, total=False):
     output_tokens: int
     denials: int
     session_id: str
+    models: list[str]
 
 
 class Record(TypedDict):

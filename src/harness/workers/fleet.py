@@ -117,7 +117,7 @@ class Fleet:
             handle.log.drop_last_line()
             assignment.given_up_at = None
             handle.save()
-            handle.set_state(HandleState.RUNNING)
+            handle.set_state(HandleState.RUNNING, None)
             if not assignment.durable:
                 handle.stop(Outcome.INTERRUPTED)
         else:

@@ -12,6 +12,7 @@ from harness.execution.ending import overrules
 from harness.execution.executor import Ending, HandleState
 from harness.execution.logfile import note_line
 from harness.execution.output import Output
+from harness.execution.spend import Spend
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
 from harness.model.units import MIB
@@ -77,6 +78,7 @@ class RemoteHandle:
         self.output = self.log.output
         self.outlives_daemon = assignment.durable
         self.state = HandleState.STOPPING if assignment.stop else HandleState.STARTING
+        self.spend: Spend | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.on_stop: Callable[[], None] = lambda: None
         """Set by its RemoteRun."""
@@ -96,7 +98,7 @@ class RemoteHandle:
         if overrules(outcome, self.assignment.stop) and not self._ending.done():
             self.assignment.stop = outcome
             self.save()
-            self.set_state(HandleState.STOPPING)
+            self.set_state(HandleState.STOPPING, self.spend)
             self.on_stop()
 
     def detach(self) -> None:
@@ -111,9 +113,11 @@ class RemoteHandle:
     def resize(self, rows: int, columns: int) -> None:
         """Its terminal keeps its size."""
 
-    def set_state(self, state: HandleState) -> None:
-        if self.state not in (state, HandleState.STOPPING):
-            self.state = state
+    def set_state(self, state: HandleState, spend: Spend | None) -> None:
+        if self.state is HandleState.STOPPING:
+            state = self.state
+        if (state, spend) != (self.state, self.spend):
+            self.state, self.spend = state, spend
             harness = self.assignment.ref.harness
             with log.catch("cannot handle a run's change of state", harness=harness):
                 self.on_change()

@@ -10,6 +10,7 @@ from pydantic import Base64Bytes
 
 from harness.execution.executor import HandleState
 from harness.execution.plan import Plan
+from harness.execution.spend import Spend
 from harness.model.records import Json, Outcome
 from harness.model.units import MIB
 
@@ -92,6 +93,7 @@ class Progress:
     """The worker has no such run, and will not start it from now on."""
     refusal: str | None = None
     """Why the worker could not start the run."""
+    spend: Spend | None = None
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ class RemoteRun:
             return
         self._unconfirmed_boot, self._state = None, progress.state
         handle.log.add(progress.data)
-        handle.set_state(progress.state)
+        handle.set_state(progress.state, progress.spend)
         if progress.ending:
             for file, size in progress.files.items():
                 await self._fetch(file, min(size, output.MAX_RUN_LOG), lease)

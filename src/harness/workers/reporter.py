@@ -65,7 +65,7 @@ class Reporter:
             return Progress(missing=True)
         data = _read(self._log(run), query.offset, share if self._unread(query) else 0)
         if len(data) == share or not run.ending:
-            return Progress(run.state, data)
+            return Progress(run.state, data, spend=run.handle.spend if run.handle else None)
         files = {name: path.stat().st_size for name, path in self._files(run).items()}
         ago = max(0, (self._clock.now() - run.ending.at).total_seconds())
         return Progress(run.state, data, run.ending.to_json(), ago, files)

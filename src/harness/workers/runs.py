@@ -83,7 +83,8 @@ class WorkerRuns:
         await self._executor.stop_orphans([run.ref for run in lost])
         for run in lost:
             error = "its worker's machine restarted, or its shim died"
-            self._end(run, Ending(Outcome.INTERRUPTED, self._clock.now(), error=error))
+            spend = self._executor.saved_spend(run.ref)
+            self._end(run, Ending(Outcome.INTERRUPTED, self._clock.now(), error=error, spend=spend))
         self._store.trash.empty()
 
     def start(self, token: str, plan: Plan, first_line: str, event: Path) -> None:

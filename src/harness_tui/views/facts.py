@@ -121,6 +121,7 @@ def of_run(run: Record, now: datetime) -> Facts:
         yield "cost", joined(phrases.cost(run), turns)
         tokens = ((agent.get("input_tokens"), "in"), (agent.get("output_tokens"), "out"))
         yield "tokens", joined(*(f"{count:,} {way}" for count, way in tokens if count))
+        yield "models", ", ".join(agent.get("models", []))
         yield "session", agent.get("session_id")
 
 

@@ -2,15 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from harness.agents import AGENTS
 from harness.execution.plan import Plan, RunGitScript
 from harness.execution.sandbox.installs import SYSTEM, install_of, is_within
-from harness.execution.sandbox.proxy import PORT
+from harness.execution.sandbox.proxy import PORT, daemon_proxies
 from harness.execution.script import MountSources, Network, RunFilePaths
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
@@ -54,6 +51,7 @@ class Sandbox:
         cwd: str,
         environ: Mapping[str, str],
         from_env_files: Mapping[str, str],
+        agent_hosts: Sequence[str],
     ) -> None:
         assert plan.sandbox
         self._settings = settings = plan.sandbox
@@ -79,9 +77,8 @@ class Sandbox:
             self._check("sandbox_write", path)
         if not paths.workspace:
             self._check("workdir", Path(cwd))
-        agent = AGENTS.get(plan.kind)
-        hosts = [*(agent.api_hosts(from_env_files) if agent else []), *settings.hosts]
-        self.network = Network(hosts, _proxies({**environ, **from_env_files}))
+        hosts = [*agent_hosts, *settings.hosts]
+        self.network = Network(hosts, daemon_proxies({**environ, **from_env_files}))
         try:
             self._reaches_loopback = any(is_loopback(parse_host(host).name) for host in hosts)
         except ValueError:
@@ -173,18 +170,3 @@ class Sandbox:
         names = {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": direct}
         names |= {name.lower(): value for name, value in names.items()}
         return names | {"HOME": HOME, "USER": USER, "LOGNAME": USER, "NODE_USE_ENV_PROXY": "1"}
-
-
-def _proxies(env: Mapping[str, str]) -> dict[str, str]:
-    found = {
-        kind: value
-        for kind in ("https", "http", "no")
-        if (value := env.get(f"{kind}_proxy") or env.get(f"{kind.upper()}_PROXY"))
-    }
-    for kind in found.keys() - {"no"}:
-        found[kind] = url = found[kind] if "://" in found[kind] else f"http://{found[kind]}"
-        with suppress(ValueError):
-            if (parts := urlsplit(url)).scheme == "http" and parts.hostname and parts.port != 0:
-                continue
-        raise CannotStart(f"{kind.upper()}_PROXY: the sandbox can chain only to an http:// proxy")
-    return found

@@ -1,5 +1,7 @@
 """A sandbox's only way out: an HTTP proxy that allows the listed hosts.
 
+A request for the proxy's own address is a model call, and goes to the run's relay.
+
 Each connection has a thread, as looking up a name blocks.
 """
 
@@ -7,7 +9,7 @@ import base64
 import re
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -17,15 +19,19 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from harness.execution.loop import Loop
 from harness.execution.script import Network
-from harness.model.hosts import Host, is_listed, is_public, parse_host
+from harness.model.errors import CannotStart
+from harness.model.hosts import WEB_PORTS, Host, is_address, is_listed, is_public, parse_host
 from harness.model.units import KIB, is_loopback
 
 PORT = 31280
+ADDRESS = Host("127.0.0.1", PORT)
 MAX_CONNECTIONS = 256
 MAX_HEAD = 64 * KIB
 MAX_NOTES = 200
 TIMEOUT = 30
-_REQUEST = re.compile(rb"(?:CONNECT (\S+)|([A-Z]+) http://([^\s/?#]+)(/\S*)?) HTTP/1\.[01]\r?\n")
+_REQUEST = re.compile(
+    rb"(?:CONNECT (\S+)|([A-Z]+) (?:http://([^\s/?#]+))?(/\S*)?) HTTP/1\.[01]\r?\n"
+)
 _HEADER = re.compile(rb"([\w!#$%&'*+.^`|~-]+):([^\r\n\0]*)\r?\n")
 _PROXY_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization")
 
@@ -48,9 +54,17 @@ class ProxyRequest(NamedTuple):
 
 
 class Proxy:
-    def __init__(self, network: Network, loop: Loop, note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        loop: Loop,
+        note: Callable[[str], None],
+        connect_to_relay: Callable[[], socket.socket] | None,
+    ) -> None:
         self._listed = [parse_host(host) for host in network.hosts]
         self._proxies = network.proxies
+        self._relayed_hosts = network.relay.hosts if network.relay else []
+        self._connect_to_relay = connect_to_relay
         self._loop = loop
         self._note = note
         self._noted: set[str] = set()
@@ -83,6 +97,7 @@ class Proxy:
         with suppress(OSError), client, client.makefile("rb") as incoming:
             try:
                 client.settimeout(TIMEOUT)
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 self._forward(_read_request(incoming), incoming, client)
             except ProxyError as refusal:
                 self._loop.call_soon(partial(self._note_once, str(refusal)))
@@ -94,15 +109,21 @@ class Proxy:
     def _forward(
         self, request: ProxyRequest, incoming: BufferedReader, client: socket.socket
     ) -> None:
-        addresses, upstream = self._allowed_addresses(request.host), self._upstream_for(request)
+        host, upstream = request.host, None
+        if host == ADDRESS and self._connect_to_relay:
+            connect = self._connect_to_relay
+        else:
+            if url := upstream_proxy(self._proxies, host, request.is_tunnel):
+                upstream = urlsplit(url)
+            connect = partial(_connect, host, self._allowed_addresses(host), upstream)
         # The upstream proxy would read anything after the body as a new, unchecked request.
         limit = _body_size(request) if upstream and not request.is_tunnel else None
-        with _connect(request.host, addresses, upstream) as server:
+        with connect() as server:
             if request.is_tunnel and not upstream:
                 client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
             elif request.is_tunnel:
                 server.sendall(_head(request, upstream))
-                client.sendall(_tunnel_answer(request.host, server))
+                client.sendall(_tunnel_answer(host, server))
             else:
                 server.sendall(_head(request, upstream))
             client.settimeout(None)
@@ -119,28 +140,61 @@ class Proxy:
 
     def _allowed_addresses(self, host: Host) -> list[str]:
         """Only these are connected to, so a second lookup cannot lead elsewhere."""
+        if self._is_relayed(host):
+            reason = f"refused {host}, which only the relay may reach"
+            raise ProxyError(HTTPStatus.FORBIDDEN, reason)
         if not is_listed(host, self._listed):
             reason = f"refused {host}, which is not in sandbox_hosts"
             raise ProxyError(HTTPStatus.FORBIDDEN, reason)
-        try:
-            found = socket.getaddrinfo(host.name.encode(), host.port, type=socket.SOCK_STREAM)
-        except socket.gaierror:  # behind a proxy, only the proxy may be able to resolve it
-            return []
-        addresses = [Host(str(entry[4][0]), host.port) for entry in found]
+        addresses = [Host(address, host.port) for address in _addresses_of(host)]
         allowed = [a.name for a in addresses if is_public(a.name) or is_listed(a, self._listed)]
-        if not allowed:
+        if addresses and not allowed:  # with none, the daemon's proxy may yet resolve it
             reason = f"its private address {addresses[0]} is not in sandbox_hosts"
             raise ProxyError(HTTPStatus.FORBIDDEN, f"refused {host}, as {reason}")
         return allowed
 
-    def _upstream_for(self, request: ProxyRequest) -> SplitResult | None:
-        url, host = self._proxies.get("https" if request.is_tunnel else "http"), request.host
-        exempt = {name.strip().lstrip("*.") for name in self._proxies.get("no", "-").split(",")}
-        suffixes = {host.name.split(".", dots)[-1] for dots in range(host.name.count(".") + 1)}
-        everything = self._proxies.get("no") == "*"
-        if not url or everything or is_loopback(host.name) or exempt & {str(host), *suffixes}:
-            return None
-        return urlsplit(url)
+    def _is_relayed(self, host: Host) -> bool:
+        """Whether it is a host of the model's API, by name or by address."""
+        return any(
+            host.name == api.name
+            or (is_loopback(host.name) and is_loopback(api.name))
+            or (is_address(host.name) and set(_addresses_of(host)) & set(_addresses_of(api)))
+            for api in self._relayed_hosts
+            if api.port == host.port or {api.port, host.port} == set(WEB_PORTS)
+        )
+
+
+def daemon_proxies(env: Mapping[str, str]) -> dict[str, str]:
+    """The proxy settings in `env`, by "https", "http" and "no". Raises CannotStart."""
+    found = {
+        kind: value
+        for kind in ("https", "http", "no")
+        if (value := env.get(f"{kind}_proxy") or env.get(f"{kind.upper()}_PROXY"))
+    }
+    for kind in found.keys() - {"no"}:
+        found[kind] = url = found[kind] if "://" in found[kind] else f"http://{found[kind]}"
+        with suppress(ValueError):
+            if (parts := urlsplit(url)).scheme == "http" and parts.hostname and parts.port != 0:
+                continue
+        raise CannotStart(f"{kind.upper()}_PROXY: the sandbox can chain only to an http:// proxy")
+    return found
+
+
+def upstream_proxy(proxies: Mapping[str, str], host: Host, is_https: bool) -> str | None:
+    """The URL of the daemon's own proxy, if that is the way to `host`."""
+    exempt = {name.strip().lstrip("*.") for name in proxies.get("no", "-").split(",")}
+    suffixes = {host.name.split(".", dots)[-1] for dots in range(host.name.count(".") + 1)}
+    if proxies.get("no") == "*" or is_loopback(host.name) or exempt & {str(host), *suffixes}:
+        return None
+    return proxies.get("https" if is_https else "http")
+
+
+def _addresses_of(host: Host) -> list[str]:
+    try:
+        found = socket.getaddrinfo(host.name.encode(), host.port, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        return []
+    return [str(entry[4][0]) for entry in found]
 
 
 def _read_request(incoming: BufferedReader) -> ProxyRequest:
@@ -158,7 +212,7 @@ def _read_request(incoming: BufferedReader) -> ProxyRequest:
         headers.append((header[1], header[2].strip()))
         room -= len(line)
     try:
-        name, port = parse_host((start[1] or start[3]).decode("ascii"))
+        name, port = parse_host((start[1] or start[3] or b"").decode("ascii") or str(ADDRESS))
     except ValueError:
         raise malformed from None
     host = Host(name, port or (443 if start[1] else 80))

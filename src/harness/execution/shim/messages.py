@@ -30,7 +30,7 @@ class Message(IntEnum):
     RESIZE = 4
     """To the shim: rows and columns."""
     STATUS = 6
-    """From the shim: `pid`, `started` and `stopping`."""
+    """From the shim: `pid`, `started`, `stopping`, and for a relayed run `spend`."""
     OUTPUT = 7
     """From the shim: the log's size as LOG_SIZE, then bytes as written."""
     LOG_ERROR = 8

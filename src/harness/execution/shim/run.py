@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from harness.agents import AGENTS
-from harness.agents.base import Report
+from harness.agents.base import OVER_BUDGET, Report
 from harness.agents.stream import ReportReader
 from harness.execution.ending import Ending
 from harness.execution.logfile import LogFile
@@ -14,6 +14,7 @@ from harness.execution.plan import RenderPrompt, SeedFiles
 from harness.execution.script import CommandStep, Script, ScriptStep
 from harness.execution.shim import files
 from harness.execution.shim.supervisor import ExitStatus, Supervisor
+from harness.execution.spend import Spend
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome, Reason
 
@@ -141,7 +142,16 @@ class ScriptRunner:
         exited_well = self._main_status.code == 0 or self._agent_hung
         return not exited_well or bool(self._report and self._report.failure)
 
+    def _finish_relay(self) -> Spend | None:
+        if not (relay := self._supervisor.relay):
+            return None
+        relay.finish(is_stopped=lambda: self._supervisor.stopped_as)
+        if relay.over_budget and self._report and self._main_failed():
+            self._report.conclude(OVER_BUDGET)
+        return relay.spend
+
     def _ending(self, error: str | None) -> Ending:
+        spend = self._finish_relay()
         outcome = Outcome.FAILED if error or self._main_failed() else Outcome.SUCCESS
         if self._supervisor.cut_short and self._supervisor.stopped_as:
             outcome = self._supervisor.stopped_as
@@ -153,6 +163,7 @@ class ScriptRunner:
             signal=status.signal,
             error=error or (self._report.failure if self._report else None),
             report=self._report,
+            spend=spend,
             agent_started=self._main_status is not None,
         )
 

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from harness.execution.ending import overrules
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop
+from harness.execution.relay.process import RelayProcess
 from harness.execution.sandbox.cache_mounts import with_cache_mounts
 from harness.execution.sandbox.process import SandboxedProcess
 from harness.execution.sandbox.proxy import Proxy
-from harness.execution.script import CommandStep, Script
+from harness.execution.script import CommandStep, Network, Script
 from harness.execution.shim.daemon_connection import DaemonConnection
 from harness.execution.shim.messages import Message
+from harness.execution.spend import Spend
 from harness.execution.step_process import StepProcess
 from harness.execution.terminal import Terminal
 from harness.model.records import Outcome
@@ -40,6 +42,7 @@ class Supervisor:
         self.stoppable = True
         self.withdrawn = False
         """The run was cancelled or replaced, even if that came too late to stop it."""
+        self.relay: RelayProcess | None = None
         self._script = script
         self._loop = loop
         self._terminal = terminal
@@ -62,7 +65,7 @@ class Supervisor:
             step = step._replace(command=with_cache_mounts(step.command, self._script.paths))
         args = step.command, self._loop, self._terminal, on_output, self._script.limits.stop_grace
         if step.network:
-            self._proxy = self._proxy or Proxy(step.network, self._loop, log.note_between_lines)
+            self._proxy = self._proxy or self._open_network(step.network, log)
             self._process = SandboxedProcess(*args, self._proxy)
         else:
             self._process = StepProcess(*args)
@@ -88,6 +91,17 @@ class Supervisor:
     def wait_for_leftovers(self) -> None:
         if self._process:
             self._process.wait_for_leftovers()
+
+    def _open_network(self, network: Network, log: LogFile) -> Proxy:
+        note = log.note_between_lines
+        if network.relay:
+            self.relay = RelayProcess(network.relay, self._loop, note, self._send_spend)
+        elif network.why_no_relay:
+            note(f"relay: not used, as {network.why_no_relay}; the agent signs in by itself")
+        return Proxy(network, self._loop, note, self.relay.connect if self.relay else None)
+
+    def _send_spend(self, spend: Spend) -> None:
+        self.daemon.send_status(spend=spend)
 
     def _record_stop(self, outcome: Outcome) -> None:
         if overrules(outcome, self.stopped_as):

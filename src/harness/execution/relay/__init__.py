@@ -1,0 +1,7 @@
+"""The relay: a process beside a sandboxed run, which holds the model's key and counts the cost.
+
+agent → the shim's proxy → relay → provider
+
+`routing` runs in the daemon and `process` in the shim. The rest runs in the relay itself, whose
+libraries are too large for a shim.
+"""
