@@ -29,6 +29,13 @@ def refusal(payload, **keys):
         ({"contains": "bug"}, ["bug", "ui"], ["bugs"]),
         ({"prefix": "1"}, "12", 12),
         (["main", {"prefix": "release/"}], "release/2", "mainline"),
+        ({"command": "/agent"}, "/agent", "/agents are cool"),
+        ({"command": "/agent"}, "/Agent: fix it", "/agent-smith"),
+        ({"command": "/agent"}, "\r\n  /AGENT\r\nfix it", "ask the /agent"),
+        ({"command": "/agent"}, "> it leaks\r\n> a lot\r\n\r\n/agent go", "> /agent go\n\nWhy?"),
+        ({"command": "/agent"}, "/agent, go", "/agent.py is broken"),
+        ({"command": "/agent"}, "/agent\u00a0go", "```\n/agent go\n```"),
+        ({"exists": True}, False, None),
         ({"prefix": ["a"]}, {"prefix": "a"}, "a"),
         ({"contains": [True]}, {"contains": True}, {"contains": 1}),
     ],
@@ -66,6 +73,22 @@ def test_a_refusal_shows_only_a_short_scalar(payload, found):
         "match.action",
         f"action was {found}; wants opened, synchronize",
     )
+
+
+def test_one_table_of_a_list_must_hold_and_a_refusal_names_the_nearest():
+    match = [{"action": ["opened"]}, {"action": ["created"], "body": {"command": "/go"}}]
+
+    assert refusal({"action": "opened"}, match=match) is None
+    assert refusal({"action": "created", "body": "/go"}, match=match) is None
+    assert refusal({"action": "closed", "body": "/go"}, match=match).filter == "match.action"
+    assert refusal({"action": "created", "body": "hi"}, match=match).filter == "match.body"
+    assert refusal({"action": "opened"}, match=match, ignore={"action": ["opened"]})
+
+
+@pytest.mark.parametrize("match", [[], [{}], [{"a": [1]}, {}], ["a"]])
+def test_a_list_that_would_pass_everything_or_nothing_is_an_error(match):
+    with pytest.raises(ValidationError):
+        FilterKeys.model_validate({"match": match})
 
 
 def test_a_refusal_tells_a_number_from_its_text():
@@ -136,3 +159,13 @@ async def test_ignored_and_duplicate_deliveries_have_a_subject_and_no_log_line(r
     assert (await rig.source())["filters"] == ["match action: opened"]
     assert "closed" not in daemon_log.text
     assert "importer" not in daemon_log.text
+
+
+def test_a_key_takes_the_first_path_that_has_a_value():
+    key = Template.parse("#{{trigger_event.payload.a.n or trigger_event.payload.n}}").key
+
+    assert key(event({"a": {"n": 1}, "n": 2})) == "#1"
+    assert key(event({"a": {"n": None}, "n": 2})) == "#2"
+    assert key(event({})) is None
+    with pytest.raises(ValueError, match="bad placeholder"):
+        Template.parse("{{trigger_event.payload.n or trigger_event.nope}}")

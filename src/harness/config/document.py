@@ -51,6 +51,7 @@ class Document:
         self.warnings: list[Problem] = []
         self._text = text
         self._context = context
+        self._inherited: dict[tuple[KeyPath, str], Path] = {}
         if key := _TOO_MANY_PARTS.search(text):
             line = text.count("\n", 0, key.start()) + 1
             reason = f"a key has at most {MAX_KEY_PARTS} parts between dots"
@@ -114,6 +115,10 @@ class Document:
         self.add_warnings(where, unsplit_commands(table, self.path.parent))
         return valid
 
+    def inherit(self, where: KeyPath, keys: Iterable[str], origin: Path) -> None:
+        """Note that a table has `keys` from another file, which a problem with one then names."""
+        self._inherited |= {(where, key): origin for key in keys}
+
     def error(self, where: KeyPath, key: str, reason: str, index: int = 0) -> None:
         if len(self.errors) == MAX_PROBLEMS:
             raise ConfigError([*self.errors, self._problem(where, "", "too many errors", index)])
@@ -145,6 +150,8 @@ class Document:
     def _problem(self, where: KeyPath, key: str, reason: str, index: int) -> Problem:
         declared = (self._lines.get(where[:depth]) for depth in range(len(where), 0, -1))
         lines = next(filter(None, declared), [1])
+        if origin := self._inherited.get((where, key.partition("[")[0])):
+            reason += f" (set in {origin})"
         return Problem(
             str(self.path), lines[min(index, len(lines) - 1)], ".".join(where), key, reason
         )

@@ -15,6 +15,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import AnySource, Config
 from harness.config.problems import ConfigError, Hints, Problem
 from harness.config.program_table import PollTable
+from harness.config.recipe import RecipeUse, read_recipe
 from harness.config.references import SOURCE_KINDS, TriggerReferences
 from harness.config.webhook_table import WebhookTable, webhook_errors
 from harness.config.workers_table import FILE_KEYS, WorkersTable, workers_errors
@@ -190,6 +191,9 @@ class Loader:
             document.add_warnings(where, self._env_warnings.of_source(source))
 
     def _read_harnesses(self) -> None:
+        for reference, entry in self._declared_in("harness").items():
+            if "recipe" in entry.table:
+                self._apply_recipe(reference, entry)
         tables = {name: entry.table for name, entry in self._declared_in(*_ANYWHERE).items()}
         references = TriggerReferences(tables)
         for reference, (document, where, table) in self._declared_in("harness").items():
@@ -206,6 +210,21 @@ class Loader:
                 continue
             # The error may be in a prompt file, so a change to that must cause a reload.
             self._watch_named_files(document, table, "prompt_file", "prompt_template_file")
+
+    def _apply_recipe(self, reference: str, entry: _Declared) -> None:
+        document, where, table = entry
+        folder = document.path.parent
+        self._watch_named_files(document, table, "prompt_file")
+        try:
+            recipe = read_recipe(table["recipe"], folder, self._watch)
+            table, inherited = recipe.under(table, folder)
+        except ValueError as error:
+            document.error(where, "recipe", str(error))
+            del self._declared[reference]  # without its recipe's keys, it would give false errors
+            return
+        self._declared[reference] = entry._replace(table=table)
+        self._config.recipes[where[1]] = RecipeUse(recipe, inherited)
+        document.inherit(where, inherited, recipe.file)
 
     def _read_profiles(self) -> None:
         harnesses = {entry.where[1]: entry.table for entry in self._declared_in("harness").values()}

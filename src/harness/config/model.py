@@ -9,6 +9,7 @@ from harness.config.daemon_tables import DaemonTable, ProfileTable, ServerTable,
 from harness.config.harness_table import HarnessTable
 from harness.config.problems import Problem
 from harness.config.program_table import PollTable
+from harness.config.recipe import RecipeUse
 from harness.config.webhook_table import WebhookTable
 from harness.config.workers_table import WorkersTable
 
@@ -23,6 +24,8 @@ class Config:
     tui: TuiTable = field(default_factory=TuiTable)
     workers: WorkersTable | None = None
     harnesses: dict[str, HarnessTable] = field(default_factory=dict)
+    recipes: dict[str, RecipeUse] = field(default_factory=dict)
+    """By the name of each harness that has a recipe."""
     sources: dict[str, AnySource] = field(default_factory=dict)
     """By reference, as in `webhook.gh`."""
     profiles: dict[str, ProfileTable] = field(default_factory=dict)

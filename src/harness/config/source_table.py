@@ -13,6 +13,7 @@ from harness.payloads.filters import (
     Paths,
     in_words,
     name_refusal,
+    parse_alternatives,
     parse_paths,
     payload_refusal,
 )
@@ -24,6 +25,9 @@ _AUTO = Template.parse("auto")
 Filter = Annotated[
     Paths, PlainValidator(lambda table: parse_paths(table), json_schema_input_type=Json)
 ]
+Alternatives = Annotated[
+    list[Paths], PlainValidator(parse_alternatives, json_schema_input_type=Json | list[Json])
+]
 
 
 class FilterKeys(Table):
@@ -31,7 +35,9 @@ class FilterKeys(Table):
         None, "Triggers", only=TRIGGERED, unset="all", example=["pull_request", "push"]
     )
     """The event names to take. `"*"` is every event."""
-    match: Filter = key({}, "Triggers", only=TRIGGERED, example={"action": ["opened", "reopened"]})
+    match: Alternatives = key(
+        [], "Triggers", only=TRIGGERED, example={"action": ["opened", "reopened"]}
+    )
     """Paths in the payload, each with values of which it must have one."""
     ignore: Filter = key({}, "Triggers", only=TRIGGERED, example={"pull_request.draft": [True]})
     """Paths in the payload, each with values of which it must have none."""
@@ -42,16 +48,18 @@ class FilterKeys(Table):
             return refused
         if event.unreadable and (self.match or self.ignore):
             # Otherwise a bot's event would slip past `ignore` by being malformed.
-            name, paths = ("match", self.match) if self.match else ("ignore", self.ignore)
+            name, paths = ("match", self.match[0]) if self.match else ("ignore", self.ignore)
             return FilterMismatch(f"{name}.{next(iter(paths))}", event.unreadable)
         return payload_refusal(event.payload, self.match, self.ignore)
 
     @property
     def filters(self) -> list[str]:
         """Each `match` and `ignore` entry, in words."""
+        is_list = len(self.match) > 1
+        tables = {f"match[{n}]" if is_list else "match": t for n, t in enumerate(self.match)}
         return [
             f"{name} {path}: {in_words(values)}"
-            for name, paths in (("match", self.match), ("ignore", self.ignore))
+            for name, paths in (tables | {"ignore": self.ignore}).items()
             for path, values in paths.items()
         ]
 

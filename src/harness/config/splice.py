@@ -160,6 +160,9 @@ def _item(value: Any, newline: str = "\n") -> Any:
         return _multiline_string(value, newline)
     if isinstance(value, str):
         return tomlkit.value(f'"{_escaped(value)}"')
+    if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+        lines = (f"    {_item(table, newline).as_string()},{newline}" for table in value)
+        return tomlkit.value(f"[{newline}{''.join(lines)}]")
     if isinstance(value, list):
         return tomlkit.value(
             "[" + ", ".join(_item(item, newline).as_string() for item in value) + "]"

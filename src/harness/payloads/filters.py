@@ -23,20 +23,45 @@ class FilterMismatch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Substring:
-    """`{ prefix = "..." }` or `{ contains = "..." }`."""
+class Condition:
+    """A table in place of a value, such as `{ prefix = "release/" }`."""
 
-    kind: Literal["prefix", "contains"]
-    text: str
+    kind: Literal["prefix", "contains", "command", "exists"]
+    text: str = ""
 
-    def is_in(self, found: object) -> bool:
-        if self.kind == "prefix":
-            return isinstance(found, str) and found.startswith(self.text)
-        return isinstance(found, str | list) and self.text in found
+    def holds_for(self, found: object) -> bool:
+        match self.kind:
+            case "prefix":
+                return isinstance(found, str) and found.startswith(self.text)
+            case "contains":
+                return isinstance(found, str | list) and self.text in found
+            case "command":
+                return isinstance(found, str) and after_command(found, self.text) is not None
+            case "exists":
+                return found is not MISSING and found is not None
 
 
-AcceptedValues = Sequence[Scalar | Substring]
+AcceptedValues = Sequence[Scalar | Condition]
 Paths = Mapping[str, AcceptedValues]
+
+
+def after_command(text: str, command: str) -> str | None:
+    """What follows `command`, or None unless that is the first word of `text`.
+
+    Case does not matter, and neither do blank or quoted lines above it.
+    """
+    pattern = rf"(?:\s*+>.*+)*+\s*+{re.escape(command)}[:,.!?]*+(?!\S)"
+    found = re.match(pattern, text, re.IGNORECASE)
+    return text[found.end() :].strip() if found else None
+
+
+def parse_alternatives(match: Any) -> list[Paths]:
+    """The value of `match`: one table, or a list of which one must hold."""
+    if not isinstance(match, list):
+        return [paths] if (paths := parse_paths(match)) else []
+    if not match or {} in match:
+        raise ValueError("a list needs at least one table, and none may be empty")
+    return [parse_paths(table) for table in match]
 
 
 def parse_paths(table: Any, parent: str = "") -> Paths:
@@ -46,8 +71,8 @@ def parse_paths(table: Any, parent: str = "") -> Paths:
     paths: dict[str, AcceptedValues] = {}
     for key, values in table.items():
         parse_path(path := parent + key)
-        if substring := _substring(values):
-            paths[path] = [substring]
+        if condition := _condition(values):
+            paths[path] = [condition]
         elif isinstance(values, dict) and values:
             paths |= parse_paths(values, f"{path}.")
         else:
@@ -62,12 +87,11 @@ def name_refusal(name: str | None, events: Sequence[str] | None) -> FilterMismat
     return FilterMismatch("events", f"the event {found}; wants {', '.join(events)}")
 
 
-def payload_refusal(payload: Any, match: Paths, ignore: Paths) -> FilterMismatch | None:
-    for path, wanted in match.items():
-        if not _is_among(found := look_up(payload, path.split(".")), wanted):
-            return FilterMismatch(
-                f"match.{path}", f"{path} was {_describe_value(found)}; wants {in_words(wanted)}"
-            )
+def payload_refusal(payload: Any, match: Sequence[Paths], ignore: Paths) -> FilterMismatch | None:
+    misses = [_first_miss(payload, paths) for paths in match]
+    if misses and all(misses):
+        # The table that held for longest is the likeliest to have been meant.
+        return max(filter(None, misses), key=lambda miss: miss[0])[1]
     for path, unwanted in ignore.items():
         if _is_among(found := look_up(payload, path.split(".")), unwanted):
             message = f"{path} was {_describe_value(found)}; ignores {in_words(unwanted)}"
@@ -79,36 +103,48 @@ def in_words(wanted: AcceptedValues) -> str:
     return ", ".join(map(_describe, wanted))
 
 
-def _describe(value: Scalar | Substring) -> str:
-    if isinstance(value, Substring):
-        return f"{value.kind} {compact(value.text)}"
+def _first_miss(payload: Any, paths: Paths) -> tuple[int, FilterMismatch] | None:
+    """The first entry that does not hold, and how many held before it."""
+    for held, (path, wanted) in enumerate(paths.items()):
+        if not _is_among(found := look_up(payload, path.split(".")), wanted):
+            message = f"{path} was {_describe_value(found)}; wants {in_words(wanted)}"
+            return held, FilterMismatch(f"match.{path}", message)
+    return None
+
+
+def _describe(value: Scalar | Condition) -> str:
+    if isinstance(value, Condition):
+        return "any value" if value.kind == "exists" else f"{value.kind} {compact(value.text)}"
     # Keep the quotes where they distinguish "1" from 1.
     return value if isinstance(value, str) and _BARE_WORDS.fullmatch(value) else compact(value)
 
 
-def _substring(value: object) -> Substring | None:
-    """A key named prefix or contains whose value is a list is part of an ordinary path."""
+def _condition(value: object) -> Condition | None:
+    """A key with one of these names whose value is a list is part of an ordinary path."""
     if isinstance(value, dict) and len(value) == 1:
         [(kind, text)] = value.items()
-        if kind in ("prefix", "contains") and isinstance(text, str) and text:
-            return Substring(kind, text)
+        if kind in ("prefix", "contains", "command") and isinstance(text, str) and text:
+            return Condition(kind, text)
+        if kind == "exists" and text is True:
+            return Condition(kind)
     return None
 
 
 def _wanted(path: str, values: object) -> AcceptedValues:
-    wanted = [_substring(value) or value for value in values] if isinstance(values, list) else []
-    if not wanted or not all(isinstance(value, Scalar | Substring) for value in wanted):
+    wanted = [_condition(value) or value for value in values] if isinstance(values, list) else []
+    if not wanted or not all(isinstance(value, Scalar | Condition) for value in wanted):
         raise ValueError(
             f"{path} needs a non-empty list of strings, numbers or booleans, "
-            'or one of { prefix = "text" } and { contains = "text" }'
+            'or one of { prefix = "text" }, { contains = "text" }, { command = "/name" } '
+            "and { exists = true }"
         )
     return wanted
 
 
 def _is_among(found: object, wanted: AcceptedValues) -> bool:
     return any(
-        value.is_in(found)
-        if isinstance(value, Substring)
+        value.holds_for(found)
+        if isinstance(value, Condition)
         # Python would otherwise take true for 1.
         else found == value and isinstance(found, bool) == isinstance(value, bool)
         for value in wanted

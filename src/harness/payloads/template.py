@@ -17,8 +17,9 @@ REDACTED = "[redacted]"
 
 _FILE_CONTENT = "content_base64"
 _LITERAL_BRACES = '{{"{{"}}'
+_PATH = r"trigger_event(?:\.[^\s.|{}]+)*"
 _PLACEHOLDER = re.compile(
-    r"\{\{\s*(?P<name>trigger_event(?:\.[^\s.|{}]+)*)\s*"
+    rf"\{{\{{\s*(?P<name>{_PATH}(?: or {_PATH})*)\s*"
     r"(?P<filter>\|\s*truncate\s*(?:\(\s*(?P<cap>[1-9][0-9]{0,8})\s*\)\s*)?)?\}\}"
 )
 _ENVELOPE_FIELDS = (
@@ -29,6 +30,7 @@ _ENVELOPE_FIELDS = (
 
 class Placeholder(NamedTuple):
     name: str
+    """A path, or several joined by " or ", of which the first that has a value is used."""
     cap: int | None
 
 
@@ -98,7 +100,7 @@ def truncate(text: str, cap: int) -> str:
 
 def _read_placeholder(text: str, start: int) -> tuple[Placeholder, int]:
     match = _PLACEHOLDER.match(text, start)
-    if match and match["name"].partition(".")[2].partition(".")[0] in ("", *_ENVELOPE_FIELDS):
+    if match and all(map(_is_in_envelope, match["name"].split(" or "))):
         cap = int(match["cap"] or DEFAULT_TRUNCATION) if match["filter"] else None
         return Placeholder(match["name"], cap), match.end()
     head, braces, _ = text[start : start + 80].partition("\n")[0].partition("}}")
@@ -110,7 +112,16 @@ def _read_placeholder(text: str, start: int) -> tuple[Placeholder, int]:
     )
 
 
+def _is_in_envelope(name: str) -> bool:
+    return name.partition(".")[2].partition(".")[0] in ("", *_ENVELOPE_FIELDS)
+
+
 def _value(name: str, event: Event | None) -> Any:
+    values = [_value_at(path, event) for path in name.split(" or ")]
+    return next((value for value in values if not _is_blank(value)), values[-1])
+
+
+def _value_at(name: str, event: Event | None) -> Any:
     path = name.split(".")[1:]
     if event is None:
         return MISSING

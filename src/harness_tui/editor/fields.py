@@ -32,7 +32,7 @@ def _input_type(name: str, key: Key, schema: Json) -> InputType:
             return "words"
         case {"anyOf": [{"type": "string"}, {"type": "array"}]}:
             return "paths"
-        case {"type": "object"}:
+        case {"type": "object"} | {"anyOf": [{"type": "object"}, _]}:
             return "table"
     return "prose" if key.multiline else "text"
 

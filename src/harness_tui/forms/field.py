@@ -44,6 +44,8 @@ def to_text(input_type: InputType, value: TomlValue | None) -> str:
         typed = "\n".join(_quoted(command) for command in value)
     elif input_type == "table" and isinstance(value, dict):
         typed = as_toml(value)
+    elif input_type == "table" and isinstance(value, list):
+        typed = ",\n".join(map(_inline, value))
     else:
         typed = _quoted(value) if input_type in ("words", "paths") else str(value)
     return re.sub(r"[^\n\t]+", lambda match: one_line(match[0]), typed)
@@ -99,7 +101,10 @@ def _number(typed: str) -> float:
 
 def _table(typed: str) -> TomlValue:
     try:
-        table = tomllib.loads(typed)
+        is_list = typed.lstrip().startswith("{")
+        table: TomlValue = (
+            tomllib.loads(f"_ = [{typed}\n]")["_"] if is_list else tomllib.loads(typed)
+        )
         json.dumps(table, allow_nan=False)  # TOML has dates, which no payload has
     except (ValueError, TypeError, RecursionError):
         raise ValueError('expected lines such as action = ["opened"]') from None
