@@ -71,6 +71,7 @@ class State:
                 self.queue_revision += 1
             case "harness_updated":
                 self.harnesses[event["name"]] = event
+                self._update_costs(event)
                 self.queue_revision += 1
             case "source_updated":
                 self._update_source(event)
@@ -112,6 +113,14 @@ class State:
         """Newest first."""
         newest_first = (self.deliveries[n] for n in sorted(self.deliveries, reverse=True))
         return [entry for entry in newest_first if source in (None, entry["source"])]
+
+    def _update_costs(self, harness: Harness) -> None:
+        """A relayed run's cost grows while it is in flight."""
+        for run in harness.get("running", []):
+            known = self.runs.get((harness["name"], run["run_id"]))
+            if known and "agent" in run and known.get("agent") != run["agent"]:
+                known["agent"] = run["agent"]
+                self.runs_revision += 1
 
     def _load_snapshot(self, snapshot: Snapshot) -> None:
         self.daemon, self.overview = snapshot["daemon"], snapshot["overview"]

@@ -175,7 +175,7 @@ def _add_settings(view: m.Harness, engine: Engine, harness: TriggeredHarness) ->
 def _add_work(view: m.Harness, engine: Engine, name: str, max_held: int) -> None:
     store = engine.store
     recent = [record(run.record) for run in store.runs.find(Search(name), RECENT_OUTCOMES)]
-    view["running"] = [record(run.live_record) for run in engine.in_flight.live(name)]
+    view["running"] = [record(run.record) for run in engine.in_flight.live(name)]
     view["held"] = [_held(firing) for firing in store.firings.held(name, max_held)]
     view["held_count"] = store.firings.backlog(name).firings
     view["skipped"] = engine.skip_count(name, *BUSY_REASONS)

@@ -32,8 +32,8 @@ def charge(
     usage = _reported(agent, ending, record.outcome, store.sessions, now)
     if spend:
         return replace(record, agent=(usage or {}) | spend)
-    if run.spend:  # its worker was lost, and may have spent more since
-        usage = run.spend
+    if record.agent:  # the last word from a relay on a lost worker, which may have spent more since
+        usage = record.agent
     elif not agent.reports_cost:
         return replace(record, agent=usage)
     cost = usage.get("cost_usd") if usage else None

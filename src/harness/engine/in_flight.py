@@ -1,11 +1,10 @@
 """The runs that hold a slot: from their record until their ending is committed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.execution.ending import overrules
 from harness.execution.executor import Ending, Handle, HandleState
-from harness.execution.spend import Spend
 from harness.model.firing import Firing
 from harness.model.overlap import Slot
 from harness.model.records import Outcome, RunRecord, State
@@ -30,18 +29,9 @@ class Run:
         return self.firing.harness
 
     @property
-    def spend(self) -> Spend | None:
-        return self.handle.spend if self.handle else None
-
-    @property
     def committed_usd(self) -> float:
         """What it counts for in the daily budgets while it is in flight."""
-        spent: float = self.spend["cost_usd"] if self.spend else 0
-        return max(spent, self.firing.reserved_usd or 0)
-
-    @property
-    def live_record(self) -> RunRecord:
-        return replace(self.record, agent=self.spend) if self.spend else self.record
+        return max(self.record.cost_usd or 0, self.firing.reserved_usd or 0)
 
     @property
     def stopping_as(self) -> Outcome | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from harness import log
@@ -79,6 +80,10 @@ class Supervisor:
             log.info(
                 "run started", harness=run.name, run_id=run.record.run_id, source=run.record.source
             )
+        if run.handle and run.handle.spend not in (None, run.record.agent):
+            run.record = replace(run.record, agent=run.handle.spend)
+            with suppress(Unavailable):  # the ending brings the sum again
+                self._context.store.runs.update(run.name, run.record)
         self._context.announce(HarnessChanged(run.name))
 
     async def _await_exit(self, run: Run, handle: Handle) -> None:

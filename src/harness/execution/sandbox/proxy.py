@@ -155,10 +155,11 @@ class Proxy:
 
     def _is_relayed(self, host: Host) -> bool:
         """Whether it is a host of the model's API, by name or by address."""
+        by_address = is_address(host.name) and is_listed(host, self._listed)
         return any(
             host.name == api.name
             or (is_loopback(host.name) and is_loopback(api.name))
-            or (is_address(host.name) and set(_addresses_of(host)) & set(_addresses_of(api)))
+            or (by_address and set(_addresses_of(host)) & set(_addresses_of(api)))
             for api in self._relayed_hosts
             if api.port == host.port or {api.port, host.port} == set(WEB_PORTS)
         )
