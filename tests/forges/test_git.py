@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from harness.forges.errors import ForgeError, NothingToDo, TryLater
+from harness.forges.git.command import GitError
 from harness.forges.git.guards import PushRefused, protected_kind
 from harness.forges.git.mirror import Mirror
 from harness.forges.verbs import checkout as checkout_module
@@ -229,6 +230,16 @@ def test_a_push_that_was_cut_off_before_it_was_saved_is_not_repeated(github, fix
     fixing.do(push)
 
     assert (pushes(github), saved(fixing)) == (1, first)
+
+
+def test_a_missing_object_is_no_outage(fixing):
+    fixing.commit()
+    blob = fixing.git("rev-parse", "HEAD:fix.txt")
+    (fixing.workspace / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    with pytest.raises(GitError):
+        fixing.end().do(push)
+    assert saved(fixing).problem == "Its commits were not pushed."
 
 
 def test_a_refusal_by_the_forge_is_told_without_its_words(github, fixing):

@@ -38,7 +38,9 @@ _REFUSAL = re.compile(r"returned error: (?!408|429)[34]\d\d")
 
 
 class GitError(ForgeError):
-    """Git failed, and would fail again."""
+    def __init__(self, command: str, output: str) -> None:
+        super().__init__(f"git {command} failed: {one_line(' '.join(output.split()), 1000)}")
+        self.output = output
 
 
 class Git:
@@ -72,10 +74,7 @@ class Git:
         except FileNotFoundError:
             raise ForgeError("git is not on the daemon's PATH; install it") from None
         if process.returncode:
-            said = process.stderr.decode(errors="replace")
-            message = f"git {args[0]} failed: {one_line(' '.join(said.split()), 1000)}"
-            is_outage = _OUTAGE.search(said) and not _REFUSAL.search(said)
-            raise TryLater(message) if is_outage else GitError(message)
+            raise GitError(args[0], process.stderr.decode(errors="replace"))
         return process.stdout
 
     def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
@@ -86,7 +85,12 @@ class Git:
         """Git gets the token through its environment, and sends it only to the forge's address."""
         credential = base64.b64encode(f"x-access-token:{forge.auth.token()}".encode()).decode()
         header = {f"http.{forge.url}/.extraHeader": f"Authorization: Basic {credential}"}
-        return self.run(*args, settings=header)
+        try:
+            return self.run(*args, settings=header)
+        except GitError as error:
+            if _OUTAGE.search(error.output) and not _REFUSAL.search(error.output):
+                raise TryLater(str(error)) from None
+            raise
 
     def resolve(self, ref: str) -> str:
         return self.run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
