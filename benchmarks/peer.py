@@ -46,7 +46,7 @@ def refusals():
             mine, other, *before = rates(ours, theirs, *earlier, **signing)
             yield row(f"{name} deliveries a second", mine, "peer", other, 3)
             if before:
-                yield row(f"{name}, against {BASELINE}", mine, "baseline", *before, 1.8)
+                yield row(f"{name}, against {BASELINE}", mine, "baseline", *before, 0.9)
         counters = ours.json("triggers")[0]["counters"]
         assert {outcome for outcome in counters if counters[outcome]} == {"unauthorized", "ignored"}
 

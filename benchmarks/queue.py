@@ -1,13 +1,15 @@
 """What a long queue costs."""
 
+import time
 from statistics import median
 
 from benchmarks.measures import SLEEPER, ms
-from benchmarks.servers import harness, route_and_harness
+from benchmarks.servers import ROUTE, harness, harness_table, route_and_harness
 from benchmarks.traffic import Sender
 
 HELD = 10_000
 SAMPLES = 300
+IDLE_SECONDS = 10
 DURABLE = route_and_harness("pr", SLEEPER, "durable = true\nqueue_limit = 100000")
 
 
@@ -34,4 +36,31 @@ def queue():
     yield "Accepting one more, against an empty queue", figure, "1.5 times", many / few <= 1.5
 
 
-MEASURES = (queue,)
+def while_holding(harnesses):
+    """The share of a core that is used, and the slowest delivery, while each holds a firing."""
+    tables = route_and_harness("pr", SLEEPER) + ROUTE.format(name="all")
+    tables += "".join(harness_table(f"h{n}", ["true"], "all") for n in range(harnesses))
+    with harness(tables) as ours:
+        ours.cli("pause")
+        Sender(ours.port, route="all").timed()
+        assert len(ours.json("queue")) == harnesses
+        before = sum(ours.process.cpu_times()[:2])
+        time.sleep(IDLE_SECONDS)
+        share = (sum(ours.process.cpu_times()[:2]) - before) / IDLE_SECONDS
+        sender, times = Sender(ours.port), []
+        for _ in range(500):
+            times.append(sender.timed())
+            time.sleep(0.005)
+    return share, max(times)
+
+
+def many_holding():
+    (few_cpu, few_delay), (cpu, delay) = while_holding(300), while_holding(3000)
+    name = "From 300 to 3,000 harnesses that each hold a firing"
+    figure = f"{few_cpu:.1%}, then {cpu:.1%}; ratio {cpu / few_cpu:.1f}"
+    yield f"{name}: idle CPU", figure, "at most 10", cpu / few_cpu <= 10
+    figure = f"{ms(few_delay)}, then {ms(delay)}; ratio {delay / few_delay:.1f}"
+    yield f"{name}: slowest delivery", figure, "at most 10", delay / few_delay <= 10
+
+
+MEASURES = (queue, many_holding)

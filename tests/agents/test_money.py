@@ -1,5 +1,7 @@
 """What a run is charged, however it ends."""
 
+import pytest
+
 from tests.agents.streams import claude, lines
 from tests.support.tables import LISTEN, agent, webhook
 
@@ -21,6 +23,17 @@ async def test_a_runs_cap_is_reserved_while_it_is_in_flight_and_then_given_back(
     await home.seen("review", 3)
     assert (await rig.describe())["cost_24h_usd"] == 0.25
     home.release()
+
+
+@pytest.mark.parametrize(("cost", "then"), [(0.25, "success"), (2, "skipped")])
+async def test_a_budget_that_is_only_reserved_holds_a_firing(rig, home, cost, then):
+    home.write("~/stdout", claude(total_cost_usd=cost))
+    home.hold()
+    await rig.start(LISTEN, webhook(), agent(concurrency=2, max_cost_per_run=2, max_cost_per_day=2))
+    assert [(await rig.fire())["decision"] for _ in range(2)] == ["started", "queued"]
+    assert [firing["waiting_for"] for firing in await rig.call("queue")] == ["budget"]
+    home.release()
+    assert (await rig.ended(2))["outcome"] == then
 
 
 async def test_a_run_that_dies_with_no_report_is_charged_its_cap(rig, home):

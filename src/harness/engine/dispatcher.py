@@ -1,7 +1,7 @@
 """The only code that starts a run. It never awaits, so a start and its record are atomic."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
@@ -17,6 +17,7 @@ from harness.model.changes import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
 
+CHECKED_PER_WAKE = 100
 MAX_LOOKAHEAD = 100
 
 
@@ -34,12 +35,16 @@ class Dispatcher:
         self._last_turn: dict[str, int] = {}
         self.stuck: set[str] = set()
         """Harnesses whose failure to start a firing has been logged."""
+        self._unchecked: list[str] = []
         self._alarm: Timer | None = None
 
     def dispatch(self) -> None:
         """Start whatever can start, taking the harnesses in turn. Never raises."""
         candidates = self._context.harnesses_with_backlog()
         self.stuck &= {harness.name for harness in candidates}
+        self._dispatch_among(candidates)
+
+    def _dispatch_among(self, candidates: Iterable[TriggeredHarness]) -> None:
         # Names are unique, so the heap never has to compare two tables.
         turns = sorted((self._priority(harness), harness) for harness in candidates)
         while turns:
@@ -62,10 +67,19 @@ class Dispatcher:
             pass
 
     def wake(self) -> None:
-        """Release the firings whose time has come, and start what can start."""
+        """Release the firings whose time has come, and start what time has let start.
+
+        Time also opens gates. So that many backlogs cannot stall the loop, each call looks at
+        only some of them, in turn.
+        """
         names = self._firings.release_due(self._context.clock.now())
         self._context.announce(*map(HarnessChanged, names))
-        self.dispatch()
+        backlogs = self._firings.backlogs()
+        self.stuck &= backlogs.keys()
+        self._unchecked = self._unchecked or list(backlogs)
+        names.update(self._unchecked[:CHECKED_PER_WAKE])
+        del self._unchecked[:CHECKED_PER_WAKE]
+        self._dispatch_among(filter(None, map(self._context.find_triggered, names)))
         self.set_alarm()
 
     def set_alarm(self) -> None:
@@ -103,8 +117,8 @@ class Dispatcher:
         firing = self._next_firing(harness, running)
         if firing is None:
             return False
-        gates = self._gates.decide(harness, manual=firing.is_manual)
-        if gates.hold or gates.no_slot or (gates.skip and firing.retried):
+        gates = self._gates.decide(harness, manual=firing.is_manual, retried=firing.retried)
+        if gates.hold or gates.no_slot:
             return False
         with self._context.store.db.transaction():
             if gates.skip:
@@ -128,7 +142,10 @@ class Dispatcher:
 
     def _ready(self, harness: TriggeredHarness) -> Iterator[Firing]:
         """The ready firings, or only the manual ones while a gate holds the others."""
-        is_held = self._gates.decide(harness).hold is not None
+        first = next(self._firings.ready(harness.name), None)
+        is_held = (
+            self._gates.decide(harness, retried=bool(first and first.retried)).hold is not None
+        )
         return self._firings.ready(harness.name, only_manual=is_held)
 
     def _runs_to_replace(self, harness: TriggeredHarness, running: list[Run]) -> list[Run]:

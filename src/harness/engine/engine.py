@@ -270,6 +270,7 @@ class Engine:
     def approve(self, firing_id: int, who: str) -> Waiting:
         approved = self._queue.approve(firing_id, who)
         self._dispatcher.wake()
+        self._dispatcher.dispatch()
         return approved
 
     # Callbacks from the workers

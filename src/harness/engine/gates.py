@@ -22,8 +22,13 @@ class Gates:
         self._notes = context.store.notes
         self._pauses = set(self._notes.notes(_PAUSE))
 
-    def decide(self, harness: TriggeredHarness, *, manual: bool = False) -> GateDecision:
-        return decide_gates(self.closed(harness, manual=manual), durable=harness.table.durable)
+    def decide(
+        self, harness: TriggeredHarness, *, manual: bool = False, retried: bool = False
+    ) -> GateDecision:
+        """No gate skips what `harness retry` has queued."""
+        closed = self.closed(harness, manual=manual)
+        spent = Wait.BUDGET in closed and self.over_budget(harness, reserved=False)
+        return decide_gates(closed, durable=harness.table.durable or retried, budget_spent=spent)
 
     def closed(self, harness: TriggeredHarness, *, manual: bool = False) -> list[Wait]:
         """A manual firing passes a pause, the hours and the budgets."""

@@ -45,7 +45,7 @@ class Queue:
         """Held firings in the order in which they will start, with what each waits for."""
         gate_of = cache(self._holding_gate)
         for firing in self._firings.in_start_order(name, words, limit, offset):
-            yield self._explain(firing, *gate_of(firing.harness, firing.is_manual))
+            yield self._explain(firing, *gate_of(firing.harness, firing.is_manual, firing.retried))
 
     def cancel(self, firing_id: int) -> tuple[Firing, RunRecord]:
         firing = self._held(firing_id)
@@ -60,7 +60,8 @@ class Queue:
         firing = replace(firing, state=state, approved_by=who)
         self._firings.update(firing)
         self._context.announce(HarnessChanged(firing.harness))
-        return self._explain(firing, *self._holding_gate(firing.harness, firing.is_manual))
+        gate = self._holding_gate(firing.harness, firing.is_manual, firing.retried)
+        return self._explain(firing, *gate)
 
     def mark_for_cancel(self, name: str) -> None:
         self._mark(name, self._firings.sources(name))
@@ -102,10 +103,12 @@ class Queue:
             raise UnknownFiring(f"firing {firing_id} has started; `{stop}` ends it")
         return firing
 
-    def _holding_gate(self, name: str, manual: bool) -> tuple[Wait | None, datetime | None]:
+    def _holding_gate(
+        self, name: str, manual: bool, retried: bool
+    ) -> tuple[Wait | None, datetime | None]:
         """The gate that holds the harness's firings, and when it opens if that is known."""
         harness = self._context.find_triggered(name)
-        if harness and (gate := self._gates.decide(harness, manual=manual).hold):
+        if harness and (gate := self._gates.decide(harness, manual=manual, retried=retried).hold):
             return gate, self._gates.limited_until(harness)
         return None, None
 

@@ -64,7 +64,8 @@ class QueueUpdates:
         while self._context.updating:
             await asyncio.sleep(BETWEEN_BATCHES)
             self._update_batch()
-        self._dispatcher.wake()
+        self._dispatcher.dispatch()
+        self._dispatcher.set_alarm()
 
     def _update_batch(self) -> None:
         for name, ids in list(self._context.updating.items()):
