@@ -51,7 +51,7 @@ async def test_every_step_runs_with_no_daemon_and_the_report_is_kept(bench, home
     keys = {"before": [shell(WAIT_FOR_GO)], "after": [shell("cat $HARNESS_RESULT_FILE")]}
     await bench.leave(bench.start(agent(workspace_setup=[["true"]], durable=True, **keys)))
     home.write("go", "")
-    await until(lambda: home.job_file("review", "1.shim/ending.json").exists())
+    await until(lambda: home.job_file("review", "1.shim/ending.json").read_text().strip())
 
     ending = await bench.reattach().wait()
     assert (ending.outcome, ending.report.cost_usd, bench.lines()[-1]) == ("success", 1.25, "LGTM")

@@ -121,7 +121,7 @@ async def test_the_publish_phase_starts_by_itself_from_any_of_its_steps(bench, h
     work_ending = await bench.start_plan(replace(plan, steps=plan.steps_in(Phase.WORK))).wait()
     assert bench.printed() == ["preparing", "working"]
 
-    sent = encode(plan.publishing(work_ending, first_step=1))
+    sent = encode(plan.publishing(replace(work_ending, next_step=1)))
     ending = await bench.start_plan(TypeAdapter(Plan).validate_json(sent)).wait()
     assert (ending.outcome, ending.code) == ("success", 0)
     assert bench.printed() == ["result: answer", "change"]

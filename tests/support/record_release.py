@@ -43,7 +43,7 @@ async def leave_work_unfinished(rig, home):
     await home.seen("fix", 1)
     await rig.stop()
     home.release("fix", 1, code=7)
-    await until(home.job_file("fix", "1.shim/ending.json").exists)
+    await until(lambda: home.job_file("fix", "1.shim/ending.json").read_text().strip())
 
 
 async def record(home):

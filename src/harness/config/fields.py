@@ -155,6 +155,16 @@ def fit_in_argument(prompt: str) -> str:
     return prompt
 
 
+def read_schema(path: Path) -> str:
+    from harness.results.schema import compact_schema  # Here, as jsonschema is slow to import.
+
+    text = read_prompt(path)
+    try:
+        return compact_schema(text)
+    except ValueError as error:
+        raise ValueError(f"{path} {error}") from None
+
+
 def resolve_repository(folder: Path, origin: str) -> str:
     # As git reads it: a colon before the first slash makes a URL or an scp-like address.
     return origin if re.match(r"[^/]+:", origin) else str(resolve_path(folder, origin))
@@ -223,4 +233,5 @@ Program = Annotated[CommandLine, AfterValidator(resolve_program)]
 Prompt = Annotated[Text, AfterValidator(fit_in_argument)]
 PromptFile = Annotated[FilePath, checked_by(lambda path: fit_in_argument(read_prompt(path)))]
 TemplateFile = Annotated[FilePath, checked_by(lambda path: Template.parse(read_prompt(path)))]
+SchemaFile = Annotated[FilePath, checked_by(read_schema)]
 Repository = Annotated[Text, AfterValidator(_repository)]

@@ -21,6 +21,7 @@ from harness.config.fields import (
     RunPath,
     RunPaths,
     ScheduleText,
+    SchemaFile,
     Seconds,
     TemplateFile,
     TemplateText,
@@ -31,7 +32,7 @@ from harness.config.fields import (
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, key
 from harness.config.source_table import FilterKeys
 from harness.model.overlap import OnOverlap, QueuePolicy
-from harness.payloads.template import Placeholder, Template
+from harness.payloads.template import CONTEXT, Placeholder, Template
 
 if TYPE_CHECKING:
     Kind = str
@@ -156,6 +157,8 @@ class HarnessTable(FilterKeys):
 
     before: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./prepare.sh"]])
     """Commands that run first, outside the sandbox. One that exits 78 skips the run."""
+    result_schema: SchemaFile | None = key(None, "Steps", only=TRIGGERED, example="schema.json")
+    """A file with a JSON Schema that [the answer must fit](results.md#a-result-as-data)."""
     success_check: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["make", "test"]])
     """Commands that run after the agent, and where it ran. One that fails, fails the run."""
     after: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./report.sh"]])
@@ -207,6 +210,8 @@ class HarnessTable(FilterKeys):
     def _has_a_placeholder(cls, template: Template) -> Template:
         if not any(isinstance(part, Placeholder) for part in template.parts):
             raise ValueError('needs a placeholder, such as "{{trigger_event.payload.number}}"')
+        if any(isinstance(part, Placeholder) and part.name == CONTEXT for part in template.parts):
+            raise ValueError("cannot use {{context}}, which exists only once a run has started")
         return template
 
     @field_validator("debounce_max")

@@ -38,6 +38,8 @@ class LocalHandle:
         self.on_process: Callable[[int], object] = lambda _: None
         """Called with the ID of each process that a step starts."""
         self.stopped_as: Outcome | None = None
+        self.checkpoint: Ending | None = None
+        """The ending to take if the shim dies, once the work is done."""
         self.detached = False
         self.released = asyncio.Event()
         """Set when the shim has gone, or has been detached."""
@@ -109,6 +111,8 @@ class LocalHandle:
                 self.output.append(content[LOG_SIZE.size :], *LOG_SIZE.unpack_from(content))
             case Message.STATUS:
                 status = json.loads(content)
+                if checkpoint := status.get("checkpoint"):
+                    self.checkpoint = Ending.from_json(checkpoint)
                 state = HandleState.RUNNING if status["started"] else self.state
                 stopping = status["stopping"] or self.stopped_as
                 self._set_state(

@@ -6,11 +6,13 @@ import os
 import pickle
 from collections.abc import Awaitable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from harness import log
 from harness.clock import Clock
+from harness.execution.ending import Publishing
 from harness.execution.executor import Handle, HandleState
 from harness.execution.fork_server import FORK_SERVER
 from harness.execution.handle import LocalHandle
@@ -42,6 +44,7 @@ class LocalExecutor:
         self._tasks = Tasks()
         self._handles: dict[str, set[LocalHandle]] = {}
         """By harness. Each stays until the last process that its run left behind is gone."""
+        self._removals: dict[RunRef, asyncio.Task[None]] = {}
         FORK_SERVER.start()
 
     def start(self, plan: Plan, ready: Awaitable[object] | None = None) -> Handle:
@@ -53,6 +56,9 @@ class LocalExecutor:
         if plan.resident:
             with suppress(OSError):  # the shim says why, when it cannot open the log
                 JobFolder(self._jobs_folder, plan.ref.harness).create()
+        if plan.work_ending:  # it uses the folder of the run's earlier shim again
+            self._shim_folder(plan.ref).remove()
+            ready = self._removals.get(plan.ref)
         for note in plan.notes:
             handle.note(note)
         # Runs may overlap each other, but not an ended run's leftovers or a resident's process.
@@ -78,10 +84,13 @@ class LocalExecutor:
         if connection := folder.connect():
             handle.connect(connection)
             self._track(handle)
-        elif ending := folder.ending():
-            handle.end(ending)
-        else:
+        elif not (ending := folder.ending()):
             return None
+        elif ending.publishing is Publishing.CUT_OFF:  # its step may still be running
+            handle.released.set()
+            self._track(handle)
+        else:
+            handle.end(ending)
         return handle
 
     def saved_spend(self, ref: RunRef) -> Spend | None:
@@ -90,7 +99,8 @@ class LocalExecutor:
 
     async def stop_orphans(self, refs: Collection[RunRef]) -> None:
         """Stop what a crashed daemon left: these runs, its residents and any leftovers."""
-        await self._orphans.stop(refs)
+        adopted = [handle.ref for handles in self._handles.values() for handle in handles]
+        await self._orphans.stop(refs, adopted)
 
     async def close(self) -> None:
         """Wait for the runs that are being stopped."""
@@ -160,11 +170,16 @@ class LocalExecutor:
             del self._handles[handle.ref.harness]
         if handle.ended or handle.detached:
             return
-        if ending := self._shim_folder(handle.ref).ending():  # it ended just as it was adopted
+        ending = self._shim_folder(handle.ref).ending() or handle.checkpoint
+        if ending and ending.publishing is not Publishing.CUT_OFF:  # it ended as it was adopted
             handle.end(ending)
             return
         with log.catch("cannot stop a run's processes", harness=handle.ref.harness):
             await self._orphans.stop_one(handle.ref, handle.pid)
+        if ending:
+            handle.note(ending.last_line(handle.ref.run_id))
+            handle.end(replace(ending, at=self._clock.from_system(ending.at)))
+            return
         handle.spend = self.saved_spend(handle.ref) or handle.spend
         handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
 
@@ -175,4 +190,6 @@ class LocalExecutor:
                 await asyncio.to_thread(remove_tree, path)
 
         if not (folder := self._shim_folder(ref)).remove():
-            self._tasks.spawn(f"forget {ref.harness}", remove(folder.path))
+            task = self._tasks.spawn(f"forget {ref.harness}", remove(folder.path))
+            self._removals[ref] = task
+            task.add_done_callback(lambda _: self._removals.pop(ref, None))

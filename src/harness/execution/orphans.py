@@ -52,8 +52,11 @@ class Orphans:
         groups = _groups_of({self._tag_of(ref)}, {})
         await _stop(groups | {pid} if pid else groups, self._clock)
 
-    async def stop(self, refs: Collection[RunRef]) -> None:
+    async def stop(self, refs: Collection[RunRef], adopted: Collection[RunRef]) -> None:
         remembered = self._notes.notes(_TOPIC)
+        for ref in adopted:
+            if remembered.pop(_subject(ref), None):
+                self._note(ref, None)
         tags: set[RunTag] = {tuple(note["mark"]) for note in remembered.values()}
         tags.update(map(self._tag_of, refs))
         start_times = {note["pid"]: note["born"] for note in remembered.values() if note["born"]}
@@ -65,11 +68,15 @@ class Orphans:
     def _note(self, ref: RunRef, value: object) -> None:
         # With no note a process is still found by its environment, and a stale one is harmless.
         with suppress(HarnessError):
-            self._notes.set_note(_TOPIC, f"{ref.harness} {ref.run_id}", value)
+            self._notes.set_note(_TOPIC, _subject(ref), value)
 
     def _tag_of(self, ref: RunRef) -> RunTag:
         folder = JobFolder(self._jobs_folder, ref.harness)
         return str(folder.path), str(ref.run_id) if ref.run_id else None
+
+
+def _subject(ref: RunRef) -> str:
+    return f"{ref.harness} {ref.run_id}"
 
 
 def _tag_in(environ: Mapping[str, str]) -> RunTag:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 from harness.agents.base import Options
 from harness.execution.ending import Ending
-from harness.model.records import Json
+from harness.model.records import Cause, Json
 from harness.payloads.template import Template
 
 
@@ -62,6 +62,7 @@ class CloneRepository:
 class RenderPrompt:
     template: Template | None
     template_file: Path | None
+    suffix: str = ""
     type: Literal["prompt"] = "prompt"
 
 
@@ -76,7 +77,16 @@ class RunGitScript:
     type: Literal["git"] = "git"
 
 
-Action = RunProgram | RunGitScript | CallAgent | CloneRepository | RenderPrompt | SeedFiles
+@dataclass(frozen=True)
+class CheckResult:
+    schema: str | None
+    schema_file: Path | None
+    type: Literal["check"] = "check"
+
+
+Action = (
+    RunProgram | RunGitScript | CallAgent | CloneRepository | RenderPrompt | SeedFiles | CheckResult
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,11 @@ class Step:
     """It is the agent or `argv`, whose exit status and report go into the run's record."""
     may_skip: bool = False
     """It can end the run as skipped, by exiting 78."""
+    may_defer: bool = False
+    """It can ask to be tried again later, by exiting 75."""
+    reads_result: bool = False
+    cause: Cause | None = Cause.SETUP
+    """What the record says if it fails. The main step's cause follows from how it ended."""
 
     @property
     def env_paths(self) -> list[Path]:
@@ -132,11 +147,16 @@ class Plan:
     trigger: str | None = None
     source: str | None = None
     has_event: bool = False
+    has_context: bool = False
     interactive: bool = False
     durable: bool = False
     on_worker: bool = False
     requeued_on_limit: bool = False
     """If the agent reaches its usage limit, the firing is queued again and nothing is published."""
+    may_defer: bool = False
+    """If not, exit 75 is a failure: the run has been waited for as long as it may be."""
+    needs_approval: bool = False
+    """A success is held before its publish phase."""
     notes: list[str] = field(default_factory=list)
     """Lines for the top of the log."""
     work_ending: Json | None = None
@@ -154,7 +174,7 @@ class Plan:
     def steps_in(self, phase: Phase) -> list[Step]:
         return [step for step in self.steps if step.phase is phase]
 
-    def publishing(self, work_ending: Ending, first_step: int = 0) -> Self:
-        """The publish phase alone, from one of its steps on, for work that is already done."""
-        steps = self.steps_in(Phase.PUBLISH)[first_step:]
-        return replace(self, steps=steps, work_ending=work_ending.to_json())
+    def publishing(self, work_ending: Ending) -> Self:
+        """The rest of the publish phase, for work that is done. It outlives the daemon."""
+        steps = self.steps_in(Phase.PUBLISH)[work_ending.next_step :]
+        return replace(self, steps=steps, work_ending=work_ending.to_json(), durable=True)

@@ -11,6 +11,7 @@ from harness.config.daemon_tables import ModelPriceTable
 from harness.config.harness_table import HarnessTable
 from harness.execution.plan import (
     CallAgent,
+    CheckResult,
     CloneRepository,
     Phase,
     Place,
@@ -24,6 +25,7 @@ from harness.execution.plan import (
     SeedFiles,
     Step,
 )
+from harness.model.records import Cause
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class RunFacts:
     has_event: bool = False
     limit_is_final: bool = False
     """The firing has waited for a usage limit as long as it may, and will not be queued again."""
+    may_defer: bool = False
     config_folder: Path = Path("/")
     notes: Sequence[str] = ()
     resume_session: str | None = None
@@ -61,6 +64,8 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         trigger=facts.trigger,
         source=facts.source,
         has_event=facts.has_event,
+        has_context=bool(table.before),
+        may_defer=facts.may_defer,
         durable=table.durable,
         requeued_on_limit=table.durable and not facts.limit_is_final,
         notes=list(facts.notes),
@@ -84,6 +89,7 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
     outer = partial(
         Step,
         place=Place.CONFIG_FOLDER,
+        may_defer=True,
         env_files=run_env | {"steps_env_file": table.steps_env_file},
     )
     for label, program in _numbered("before", table.before):
@@ -100,15 +106,19 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
     if table.workspace_commit and (setup or table.workspace_files):
         yield inner("workspace_commit", RunGitScript("ignore"))
     yield _main_step(table, session)
+    if table.result_schema:
+        check = CheckResult(None, table.result_schema)
+        yield Step("result_schema", check, place=Place.CONFIG_FOLDER, cause=Cause.BAD_RESULT)
     if table.workspace_commit:
-        yield inner("workspace_commit", RunGitScript("commit"))
+        yield inner("workspace_commit", RunGitScript("commit"), cause=Cause.CHECK)
     if table.workspace_commit and table.success_check:
-        yield inner("workspace_commit", RunGitScript("clean"))
-        yield from setup  # the checks need what it installs, and that was just removed
+        yield inner("workspace_commit", RunGitScript("clean"), cause=Cause.CHECK)
+        # The checks need what the setup installs, and that was just removed.
+        yield from (replace(step, cause=Cause.CHECK) for step in setup)
     for label, program in _numbered("success_check", table.success_check):
-        yield inner(label, program)
+        yield inner(label, program, reads_result=bool(table.result_schema), cause=Cause.CHECK)
     for label, program in _numbered("after", table.after):
-        yield outer(label, program, phase=Phase.PUBLISH)
+        yield outer(label, program, phase=Phase.PUBLISH, reads_result=True, cause=Cause.PUBLISH)
 
 
 def _numbered(key: str, commands: Sequence[list[str]]) -> list[tuple[str, RunProgram]]:
@@ -116,7 +126,7 @@ def _numbered(key: str, commands: Sequence[list[str]]) -> list[tuple[str, RunPro
 
 
 def _main_step(table: HarnessTable, session: str | None = None) -> Step:
-    main = partial(Step, env_files={"env_file": table.env_file}, is_main=True)
+    main = partial(Step, env_files={"env_file": table.env_file}, is_main=True, cause=None)
     if table.harness not in AGENTS:
         return main("argv", RunProgram(table.argv))
     return main("agent", CallAgent(agent_options(table, session), table.prompt, table.prompt_file))

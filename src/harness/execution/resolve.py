@@ -3,12 +3,15 @@
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from harness.agents import AGENTS
+from harness.agents.base import Options
 from harness.agents.relaying import NotRelayed
-from harness.config.fields import fit_in_argument
+from harness.agents.schema_flags import schema_flags
+from harness.config.fields import fit_in_argument, read_schema
 from harness.config.files import read_env, read_prompt
 from harness.config.shell_syntax import why_not_found
 from harness.execution import output
@@ -16,6 +19,7 @@ from harness.execution.git_scripts import GIT_SCRIPTS
 from harness.execution.plan import (
     Action,
     CallAgent,
+    CheckResult,
     CloneRepository,
     Phase,
     Place,
@@ -27,10 +31,18 @@ from harness.execution.plan import (
     Step,
 )
 from harness.execution.relay.routing import Routing, route_calls
-from harness.execution.sandbox.bubblewrap import Sandbox
-from harness.execution.script import CommandStep, Limits, RunFilePaths, Script, ScriptStep
+from harness.execution.sandbox.bubblewrap import SCHEMA_FILE, Sandbox
+from harness.execution.script import (
+    SESSION_ID,
+    CheckStep,
+    CommandStep,
+    Limits,
+    RunFilePaths,
+    Script,
+    ScriptStep,
+)
 from harness.execution.terminal import STOP_GRACE, Command
-from harness.installation import resolve_harness
+from harness.installation import module_command, resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
 from harness.payloads.template import Template
@@ -43,9 +55,17 @@ RUN_VARIABLES = (
     *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
     *("HARNESS_RUN_OUTCOME", "HARNESS_RESULT_FILE", "HARNESS_STEPS_ENV_FILES"),
+    *("HARNESS_RUN_CAUSE", "HARNESS_CONTEXT_FILE", "HARNESS_SCHEMA_FILE"),
+    "HARNESS_RETRY_AFTER_FILE",
 )
 # Output is a terminal, so a pager would start, and then wait for a key that never comes.
 _NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat")
+_FILE_KEYS = {
+    "agent": "prompt_file",
+    "prompt": "prompt_template_file",
+    "check": "result_schema",
+}
+_SCHEMA_REQUEST = "\n\nYour final answer must be nothing but JSON that fits this schema:\n"
 _NESTING_MARKERS = {name for agent in AGENTS.values() for name in agent.nesting_markers}
 
 
@@ -53,16 +73,17 @@ def shim_folder(folder: JobFolder, run_id: int) -> str:
     return f"{folder.path}/{run_id}.shim"
 
 
-def inline_prompt(action: Action) -> Action:
-    """The action with the text of its prompt file in place of the path. Raises CannotStart."""
+def inline_file(action: Action) -> Action:
+    """The action with its file's text in place of the path. Raises CannotStart."""
     try:
         if isinstance(action, CallAgent) and action.prompt_file:
             return CallAgent(action.options, fit_in_argument(read_prompt(action.prompt_file)))
         if isinstance(action, RenderPrompt) and action.template_file:
             return RenderPrompt(Template.parse(read_prompt(action.template_file)), None)
+        if isinstance(action, CheckResult) and action.schema_file:
+            return CheckResult(read_schema(action.schema_file), None)
     except ValueError as error:
-        key = "prompt_file" if isinstance(action, CallAgent) else "prompt_template_file"
-        raise CannotStart(f"{key}: {error}") from None
+        raise CannotStart(f"{_FILE_KEYS[action.type]}: {error}") from None
     return action
 
 
@@ -70,6 +91,7 @@ class Resolver:
     def __init__(self, plan: Plan, folder: JobFolder, environ: Mapping[str, str]) -> None:
         run_id = plan.ref.run_id
         has_prompt = any(isinstance(step.action, RenderPrompt) for step in plan.steps)
+        has_schema = any(isinstance(step.action, CheckResult) for step in plan.steps)
         self._plan = plan
         self._folder = folder
         self._environ = environ
@@ -83,6 +105,9 @@ class Resolver:
             cache=f"{folder.path.parent}/{CACHE}",
             mounts=f"{shim_folder(folder, run_id)}/mounts",
             commit=f"{folder.path}/{run_id}.commit.txt",
+            context=f"{folder.path}/{run_id}.context.txt" if plan.has_context else None,
+            schema=f"{shim_folder(folder, run_id)}/schema.json" if has_schema else None,
+            retry_after=f"{folder.path}/{run_id}.retry-after.txt",
         )
         self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
         self._env_files: dict[Path, dict[str, str]] = {}
@@ -114,7 +139,7 @@ class Resolver:
         return [self._resolve(step) for step in self._plan.steps_in(phase)]
 
     def _resolve(self, step: Step) -> ScriptStep:
-        match action := inline_prompt(step.action):
+        match action := inline_file(step.action):
             case RunProgram(argv):
                 return self._command_step(step, argv)
             case RunGitScript(name):
@@ -125,16 +150,63 @@ class Resolver:
                 # With nobody there to type a password, git should fail and not wait.
                 return self._command_step(step, argv, GIT_TERMINAL_PROMPT="0")
             case CallAgent(options, prompt):
-                agent = AGENTS[self._plan.kind]
-                if isinstance(self._routing, Routing):
-                    options = self._routing.agent_options(options)
-                resolved = self._command_step(step, agent.one_shot(options, prompt))
+                prompt = prompt and self._with_schema_request(prompt)
+                afresh = self._agent_step(step, options._replace(resume=None), prompt)
                 if not options.resume:
-                    return resolved
-                argv = agent.one_shot(options._replace(resume=None), prompt)
-                return resolved._replace(without_session=self._command_step(step, argv))
-            case RenderPrompt() | SeedFiles():
+                    return afresh
+                return self._agent_step(step, options, prompt)._replace(without_session=afresh)
+            case CheckResult():
+                return self._check_step(step)
+            case RenderPrompt():
+                return replace(action, suffix=self._with_schema_request(""))
+            case SeedFiles():
                 return action
+
+    def _agent_step(self, step: Step, options: Options, prompt: str | None) -> CommandStep:
+        options = options._replace(args=[*options.args, *self._schema_flags])
+        if isinstance(self._routing, Routing):
+            options = self._routing.agent_options(options)
+        return self._command_step(step, AGENTS[self._plan.kind].one_shot(options, prompt))
+
+    def _check_step(self, step: Step) -> CheckStep:
+        assert self._schema
+        assert self._paths.schema
+        argv = [*module_command("harness.results.__main__"), self._paths.schema, self._paths.result]
+        check = CheckStep(self._command_step(step, argv), self._schema)
+        main = next(step for step in self._plan.steps if step.is_main)
+        if not isinstance(call := inline_file(main.action), CallAgent):
+            return check
+        afresh = self._agent_step(main, call.options._replace(resume=None), None)
+        check = check._replace(prompt=call.prompt, ask_afresh=afresh)
+        if not AGENTS[self._plan.kind].can_resume:
+            return check
+        in_session = self._agent_step(main, call.options._replace(resume=SESSION_ID), None)
+        return check._replace(ask_in_session=in_session)
+
+    @cached_property
+    def _schema(self) -> str | None:
+        for step in self._plan.steps:
+            if step.action.type == "check":
+                action = inline_file(step.action)
+                return action.schema if isinstance(action, CheckResult) else None
+        return None
+
+    @cached_property
+    def _schema_flags(self) -> list[str]:
+        agent, file = AGENTS.get(self._plan.kind), self._paths.schema
+        if not (agent and file and self._schema):
+            return []
+        return schema_flags(
+            agent.program, self._schema, SCHEMA_FILE if self._plan.sandbox else file
+        )
+
+    def _with_schema_request(self, prompt: str) -> str:
+        if not self._schema or self._schema_flags or self._plan.kind not in AGENTS:
+            return prompt
+        try:
+            return fit_in_argument(prompt + _SCHEMA_REQUEST + self._schema)
+        except ValueError as error:
+            raise CannotStart(f"with result_schema added, {error}") from None
 
     def _command_step(self, step: Step, argv: list[str], **extra_env: str) -> CommandStep:
         sandbox = self._sandbox if step.place is Place.SANDBOX else None
@@ -203,7 +275,7 @@ class Resolver:
     def _run_variables(self, step: Step) -> dict[str, str]:
         plan, paths = self._plan, self._paths
         writes_own_result = not plan.resident and plan.kind not in AGENTS
-        gets_result = writes_own_result or step.phase is Phase.PUBLISH
+        gets_result = writes_own_result or step.reads_result
         gets_commit = step.action == RunGitScript("commit") or step.phase is Phase.PUBLISH
         values = {
             "HARNESS_NAME": plan.ref.harness,
@@ -213,6 +285,9 @@ class Resolver:
             "HARNESS_RUN_SOURCE": plan.source,
             "HARNESS_EVENT_FILE": paths.event,
             "HARNESS_PROMPT_FILE": paths.prompt,
+            "HARNESS_CONTEXT_FILE": paths.context,
+            "HARNESS_SCHEMA_FILE": paths.schema if step.is_main else None,
+            "HARNESS_RETRY_AFTER_FILE": paths.retry_after if step.may_defer else None,
             "HARNESS_WORKSPACE": paths.workspace,
             "HARNESS_RESULT_FILE": paths.result if gets_result else None,
             "HARNESS_COMMIT_FILE": paths.commit if gets_commit and paths.workspace else None,

@@ -10,6 +10,9 @@ from harness.execution.terminal import Command
 from harness.model.hosts import Host
 from harness.model.records import Outcome
 
+SESSION_ID = "<session ID>"
+"""Stands in an argv for the agent's session, which is known only once it has run."""
+
 
 class RunFilePaths(NamedTuple):
     """None for a file that the run does not have. Strings pickle faster than Paths."""
@@ -25,6 +28,10 @@ class RunFilePaths(NamedTuple):
     """Where `before` steps list the folders of the cache that the sandbox may read."""
     commit: str
     """Where `workspace_commit` writes its commit's ID."""
+    context: str | None
+    schema: str | None
+    retry_after: str
+    """Where a step that exits 75 may write how many seconds to wait."""
 
 
 class Limits(NamedTuple):
@@ -91,7 +98,17 @@ class CommandStep(NamedTuple):
     """What to run instead, if the session that this one resumes is gone."""
 
 
-ScriptStep = CommandStep | RenderPrompt | SeedFiles
+class CheckStep(NamedTuple):
+    """Checks the answer against `result_schema`. A command is never asked a second time."""
+
+    validate: CommandStep
+    schema: str
+    prompt: str | None = None
+    ask_afresh: CommandStep | None = None
+    ask_in_session: CommandStep | None = None
+
+
+ScriptStep = CommandStep | CheckStep | RenderPrompt | SeedFiles
 
 
 class Script(NamedTuple):

@@ -74,6 +74,8 @@ class Reason(StrEnum):
     NOTHING_TO_DO = "nothing_to_do"
     USAGE_LIMIT = "usage_limit"
     """On a failed try whose firing was put back."""
+    TRY_LATER = "try_later"
+    """On a skipped try whose `before` step exited 75, and whose firing was put back."""
     NOT_TAKEN = "not_taken"
     """On an interrupted try that never reached its worker, and whose firing was put back."""
 

@@ -1,4 +1,4 @@
-"""`{{trigger_event...}}` templates, for prompts and queue keys."""
+"""`{{trigger_event...}}` and `{{context}}` templates, for prompts and queue keys."""
 
 import json
 import re
@@ -13,13 +13,14 @@ from harness.payloads.strict_json import join_object, utf8
 
 DEFAULT_TRUNCATION = 16 * KIB
 MAX_RENDERED = 64 * MIB
+CONTEXT = "context"
 REDACTED = "[redacted]"
 
 _FILE_CONTENT = "content_base64"
 _LITERAL_BRACES = '{{"{{"}}'
 _PATH = r"trigger_event(?:\.[^\s.|{}]+)*"
 _PLACEHOLDER = re.compile(
-    rf"\{{\{{\s*(?P<name>{_PATH}(?: or {_PATH})*)\s*"
+    rf"\{{\{{\s*(?P<name>{CONTEXT}|{_PATH}(?: or {_PATH})*)\s*"
     r"(?P<filter>\|\s*truncate\s*(?:\(\s*(?P<cap>[1-9][0-9]{0,8})\s*\)\s*)?)?\}\}"
 )
 _ENVELOPE_FIELDS = (
@@ -69,16 +70,21 @@ class Template:
         names = dict.fromkeys(part.name for part in self.parts if isinstance(part, Placeholder))
         return [name for name in names if _is_blank(_value(name, event))]
 
-    def render(self, event: Event | None) -> Rendered:
+    def render(self, event: Event | None, context: str | None = None) -> Rendered:
         """Fill the placeholders in one pass, so that a value is never read as a template."""
         pieces, missing, size = [], [], 0
         for part in self.parts:
             if isinstance(part, Placeholder):
                 value = _value(part.name, event)
+                if part.name == CONTEXT and context is not None:
+                    value = context
                 if value is MISSING:
                     missing.append(part.name)
                     continue
-                part = _as_text(value) if part.cap is None else truncate(_as_text(value), part.cap)
+                text, file = _as_text(value), "CONTEXT" if part.name == CONTEXT else "EVENT"
+                part = (
+                    text if part.cap is None else truncate(text, part.cap, f"HARNESS_{file}_FILE")
+                )
             pieces.append(part)
             size += len(part)
             if size > MAX_RENDERED:
@@ -86,7 +92,7 @@ class Template:
         return Rendered("".join(pieces), list(dict.fromkeys(missing)))
 
 
-def truncate(text: str, cap: int) -> str:
+def truncate(text: str, cap: int, variable: str = "HARNESS_EVENT_FILE") -> str:
     """At most `cap` bytes of `text`, whole characters only, then a marker if any was cut."""
     data = utf8(text)
     if len(data) <= cap:
@@ -94,7 +100,7 @@ def truncate(text: str, cap: int) -> str:
     kept = data[:cap].decode(errors="ignore")
     return (
         f"{kept}\n[Harness truncated this value to {len(kept.encode())} of its {len(data)} bytes. "
-        "The file named by $HARNESS_EVENT_FILE has all of it.]"
+        f"The file named by ${variable} has all of it.]"
     )
 
 
@@ -123,7 +129,7 @@ def _value(name: str, event: Event | None) -> Any:
 
 def _value_at(name: str, event: Event | None) -> Any:
     path = name.split(".")[1:]
-    if event is None:
+    if event is None or name == CONTEXT:
         return MISSING
     if path[:1] == ["payload"]:
         return look_up(event.payload, path[1:])

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from harness.config.fields import resolve_path, resolve_repository
 from harness.execution.plan import CloneRepository, Plan, RunProgram, Step
-from harness.execution.resolve import inline_prompt
+from harness.execution.resolve import inline_file
 
 
 def make_portable(plan: Plan) -> Plan:
-    """Prompt files are part of the config, so their text is sent along. Raises CannotStart."""
-    steps = [replace(step, action=inline_prompt(step.action)) for step in plan.steps]
+    """Prompt and schema files are part of the config, and are sent along. Raises CannotStart."""
+    steps = [replace(step, action=inline_file(step.action)) for step in plan.steps]
     return replace(plan, steps=steps, on_worker=True)
 
 

@@ -16,6 +16,7 @@ from harness.model.units import is_loopback
 
 WORKSPACE = "/workspace"
 RUN_FOLDER = "/run/harness"
+SCHEMA_FILE = f"{RUN_FOLDER}/schema.json"
 HOME = f"{RUN_FOLDER}/home"
 # Not root: as root, claude refuses to skip permissions, and codex cannot make its own sandbox.
 USER, USER_ID = "harness", "1000"
@@ -157,6 +158,8 @@ class Sandbox:
             ("HARNESS_WORKSPACE", "--bind", WORKSPACE),
             ("HARNESS_EVENT_FILE", "--ro-bind", f"{RUN_FOLDER}/event.json"),
             ("HARNESS_PROMPT_FILE", "--ro-bind", f"{RUN_FOLDER}/prompt.txt"),
+            ("HARNESS_CONTEXT_FILE", "--ro-bind", f"{RUN_FOLDER}/context.txt"),
+            ("HARNESS_SCHEMA_FILE", "--ro-bind", SCHEMA_FILE),
             ("HARNESS_RESULT_FILE", "--bind", f"{RUN_FOLDER}/result.txt"),
             ("HARNESS_COMMIT_FILE", "--bind", f"{RUN_FOLDER}/commit.txt"),
         ):

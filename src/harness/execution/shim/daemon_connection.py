@@ -28,15 +28,17 @@ class DaemonConnection:
         self._socket = MessageSocket(connection, loop, on_message, on_hangup)
         self._folder: ShimFolder | None = None
         self._status: dict[str, object] = {"pid": None, "started": False, "stopping": False}
+        self._unsaved: Ending | None = None
         self._scrollback = b""
         self._size = 0
         self._behind = False
 
     def listen(self, folder: ShimFolder) -> None:
         """Let a later daemon find this run. Raises OSError."""
-        self._listener = folder.listen()
-        self._folder = folder
-        self._loop.add_reader(self._listener.fileno(), self._accept)
+        if not self._folder:
+            self._listener = folder.listen()
+            self._folder = folder
+            self._loop.add_reader(self._listener.fileno(), self._accept)
 
     def send_status(self, **changes: object) -> None:
         self._status |= changes
@@ -55,11 +57,14 @@ class DaemonConnection:
     def send_log_error(self, reason: str) -> None:
         self._socket.send(Message.LOG_ERROR, reason)
 
+    def send_checkpoint(self, ending: Ending) -> None:
+        self._save(ending)
+        self.send_status(checkpoint=ending.without_answer().to_json())
+
     def send_ending(self, ending: Ending) -> None:
-        if self._folder:
-            # On a full disk, keep the ending in memory until a daemon connects.
-            while not self._save(self._folder, ending) and self._socket.closed:
-                self._loop.sleep(_RETRY_SECONDS)
+        if not self._save(ending):
+            self._unsaved = ending
+        elif self._folder:
             self._loop.remove_reader(self._listener.fileno())
             self._listener.close()
         if self._behind:
@@ -67,16 +72,22 @@ class DaemonConnection:
         self._socket.send(Message.ENDING, ending.to_json())
 
     def close(self) -> None:
-        """Send what is still buffered, and hang up."""
-        self._loop.run_until(lambda: not self._socket.backlog)
-        self._socket.close()
+        """Hang up. An ending that the disk refused is told to each daemon until one records it."""
+        while True:
+            self._loop.run_until(lambda: not self._socket.backlog)
+            self._socket.close()
+            if not self._unsaved or self._save(self._unsaved):
+                return
+            self._loop.sleep(_RETRY_SECONDS)
 
-    def _save(self, folder: ShimFolder, ending: Ending) -> bool:
+    def _save(self, ending: Ending) -> bool:
         """False if it is worth trying again."""
-        with suppress(OSError):
-            folder.save(ending)
+        if not self._folder or self._folder.is_removed():
             return True
-        return not folder.path.exists()  # without the folder, no daemon can find this run
+        with suppress(OSError):
+            self._folder.save(ending)
+            return True
+        return False
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -85,6 +96,8 @@ class DaemonConnection:
             self._socket = MessageSocket(connection, self._loop, self._on_message, self._on_hangup)
             self.send_status()
             self._send_scrollback()
+            if self._unsaved:
+                self._socket.send(Message.ENDING, self._unsaved.to_json())
 
     def _catch_up(self) -> None:
         self._behind = self._socket.backlog > 0

@@ -15,10 +15,13 @@ from harness.execution.plan import RenderPrompt
 from harness.execution.script import MountSources, RunFilePaths
 from harness.model.errors import CannotStart, InvalidEvent
 from harness.model.text import plural
+from harness.model.units import MIB
 from harness.paths import private_opener
 from harness.payloads.envelope import Event
 from harness.payloads.seeds import Seed, declared_seeds
 from harness.payloads.strict_json import utf8
+
+MAX_CONTEXT = 4 * MIB
 
 
 @contextmanager
@@ -32,7 +35,11 @@ def _as_cannot_start() -> Iterator[None]:
 
 
 @_as_cannot_start()
-def prepare(paths: RunFilePaths, mount_sources: MountSources | None) -> None:
+def prepare(paths: RunFilePaths, mount_sources: MountSources | None, schema: str | None) -> None:
+    if paths.context:
+        _create(Path(paths.context), b"")
+    if paths.schema and schema:
+        write_text(Path(paths.schema), schema)
     if paths.workspace:
         os.mkdir(paths.workspace, 0o700)
     if mount_sources:
@@ -46,8 +53,8 @@ def prepare(paths: RunFilePaths, mount_sources: MountSources | None) -> None:
 def render_prompt(paths: RunFilePaths, action: RenderPrompt, log: LogFile) -> None:
     assert action.template, "its file is read before the script is sent"
     assert paths.prompt
-    text, missing = action.template.render(_read_event(paths))
-    _create(Path(paths.prompt), utf8(text))
+    text, missing = action.template.render(_read_event(paths), read_context(paths))
+    _create(Path(paths.prompt), utf8(text + action.suffix))
     for name in missing:
         log.note("{{" + name + "}} is missing, and was left empty")
 
@@ -72,6 +79,24 @@ def write_result(paths: RunFilePaths, answer: str | None, log: LogFile, *, requi
             remove(path)
     if answer or (required and not path.exists()):
         _create(path, utf8(answer or ""))
+
+
+@_as_cannot_start()
+def read_context(paths: RunFilePaths) -> str | None:
+    if paths.context and os.path.getsize(paths.context) > MAX_CONTEXT:
+        raise CannotStart(f"$HARNESS_CONTEXT_FILE is over the limit of {MAX_CONTEXT // MIB} MiB")
+    return read_text(paths.context) if paths.context else None
+
+
+@_as_cannot_start()
+def read_text(path: str) -> str:
+    return Path(path).read_text("utf-8-sig", errors="replace")
+
+
+@_as_cannot_start()
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    _create(path, utf8(text))
 
 
 def write_seeds(workspace: Path, seeds: Sequence[Seed]) -> None:

@@ -1,5 +1,6 @@
 """`<run_id>.shim/`: how the next daemon finds a run that outlived the last one."""
 
+import errno
 import json
 import os
 import socket
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from harness.execution.ending import Ending
 from harness.paths import private_opener
+
+_ENDING_BYTES = 4096
+"""Set aside at the start, so that a disk which fills up still takes the ending."""
 
 
 class ShimFolder:
@@ -22,6 +26,8 @@ class ShimFolder:
         """For the shim. Raises OSError."""
         self.path.mkdir(mode=0o700, exist_ok=True)
         self._write("version", self.VERSION)
+        self._write("ending.json", " " * _ENDING_BYTES)
+        self._ending = os.open(self.path / "ending.json", os.O_WRONLY)
         listener = socket.socket(socket.AF_UNIX)
         with chdir(self.path):  # the whole path may be too long for a socket's address
             listener.bind("control")
@@ -29,9 +35,15 @@ class ShimFolder:
         return listener
 
     def save(self, ending: Ending) -> None:
-        """For the shim, before it stops listening. Raises OSError."""
-        self._write("ending.draft", json.dumps(ending.to_json()))
-        os.replace(self.path / "ending.draft", self.path / "ending.json")
+        """For the shim, while it listens. Raises OSError."""
+        data = json.dumps(ending.without_answer().to_json()).encode()
+        data = data.ljust(os.fstat(self._ending).st_size)
+        if os.pwrite(self._ending, data, 0) < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def is_removed(self) -> bool:
+        """For the shim: a daemon has recorded the ending, or can no longer find the run."""
+        return not os.fstat(self._ending).st_nlink
 
     def is_compatible(self) -> bool:
         try:
@@ -54,7 +66,7 @@ class ShimFolder:
     def ending(self) -> Ending | None:
         try:
             return Ending.from_json(json.loads((self.path / "ending.json").read_bytes()))
-        except (OSError, ValueError):  # a power cut can leave it empty
+        except (OSError, ValueError):  # it is blank until it is saved
             return None
 
     def remove(self) -> bool:

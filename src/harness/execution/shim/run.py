@@ -1,28 +1,25 @@
 """Runs a script: the work phase, which decides the outcome, and then the publish phase."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from harness.agents import AGENTS
 from harness.agents.base import OVER_BUDGET, Report
 from harness.agents.stream import ReportReader
-from harness.execution.ending import Ending
+from harness.execution.ending import Ending, Publishing
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop, Timer
 from harness.execution.plan import RenderPrompt, SeedFiles
-from harness.execution.script import CommandStep, Script, ScriptStep
+from harness.execution.script import CheckStep, CommandStep, Script, ScriptStep
 from harness.execution.shim import files
+from harness.execution.shim.commands import NOTHING_TO_DO, NothingToDo, TryLater, run_command
+from harness.execution.shim.publish import publish
+from harness.execution.shim.second_ask import combine, prepare_ask
 from harness.execution.shim.supervisor import ExitStatus, Supervisor
 from harness.execution.spend import Spend
 from harness.model.errors import CannotStart
-from harness.model.records import Outcome, Reason
-
-NOTHING_TO_DO = 78
-
-
-class NothingToDo(Exception):
-    pass
+from harness.model.records import Cause, Outcome, Reason
+from harness.results import MISFIT
 
 
 class ScriptRunner:
@@ -33,30 +30,34 @@ class ScriptRunner:
         self._log = log
         self._main_status: ExitStatus | None = None
         self._report: Report | None = None
+        self._answer: str | None = None
         self._silence_timer: Timer | None = None
         self._agent_hung = False
 
     def run(self) -> Ending:
-        script, plan = self._script, self._script.plan
+        script, plan, supervisor = self._script, self._script.plan, self._supervisor
         ending = Ending.from_json(plan.work_ending) if plan.work_ending else self._work()
-        self._supervisor.stoppable = False
+        supervisor.stoppable = False
         if plan.resident or ending.outcome is Outcome.SKIPPED:
             return ending
-        if script.error:
-            ending = _mark_failed(ending, script.error)
+        if script.error and plan.work_ending:
+            return ending.failed_to_publish(script.error)
 
         hit_limit = ending.outcome is Outcome.FAILED and self._report and self._report.limited
         steps = [] if hit_limit and plan.requeued_on_limit else script.publish
         if steps:
-            self._supervisor.wait_for_leftovers()  # they could replace the result with a symlink
+            supervisor.wait_for_leftovers()  # they could replace the result with a symlink
         try:
-            answer = self._report.answer if self._report else None
-            files.write_result(script.paths, answer, self._log, required=bool(steps))
+            files.write_result(script.paths, self._answer, self._log, required=bool(steps))
         except CannotStart as error:
             self._log.note(str(error))
-            return _mark_failed(ending, str(error)) if steps else ending
-        ending = self._publish(steps, ending)
-        retryable = ending.retryable and not self._supervisor.withdrawn
+            if steps or plan.needs_approval:
+                return ending.failed_to_publish(str(error))
+        if plan.needs_approval and ending.outcome is Outcome.SUCCESS and not plan.work_ending:
+            return replace(ending, publishing=Publishing.UNAPPROVED)
+        if steps or plan.work_ending:
+            ending = publish(steps, ending, script, supervisor, self._loop, self._log)
+        retryable = ending.retryable and not supervisor.withdrawn
         return replace(ending, at=datetime.now(UTC), retryable=retryable)
 
     def _work(self) -> Ending:
@@ -65,19 +66,23 @@ class ScriptRunner:
             return self._ending(script.error)
         if script.plan.timeout:
             self._loop.call_later(script.plan.timeout, lambda: supervisor.stop(Outcome.TIMED_OUT))
+        schema = next((step.schema for step in script.work if isinstance(step, CheckStep)), None)
+        cause = None
         try:
-            files.prepare(script.paths, script.mount_sources)
-            for step in script.work:
+            files.prepare(script.paths, script.mount_sources, schema)
+            for planned, step in zip(script.plan.steps, script.work, strict=False):
                 if self._main_failed() or not supervisor.may_continue():
                     break
+                cause = planned.cause
                 self._run_step(step)
         except NothingToDo:
             self._log.note(f"exit {NOTHING_TO_DO}: there is nothing to do")
-            now, reason = datetime.now(UTC), Reason.NOTHING_TO_DO
-            return Ending(Outcome.SKIPPED, now, reason=reason, agent_started=False)
+            return _skipped(Reason.NOTHING_TO_DO)
+        except TryLater as later:
+            return replace(_skipped(Reason.TRY_LATER), retry_after=later.seconds)
         except CannotStart as error:
             # A step that fails because it was stopped has no error to report.
-            return self._ending(None if supervisor.cut_short else str(error))
+            return self._ending(None) if supervisor.cut_short else self._ending(str(error), cause)
         return self._ending(None)
 
     def _run_step(self, step: ScriptStep) -> None:
@@ -85,22 +90,41 @@ class ScriptRunner:
             files.render_prompt(self._script.paths, step, self._log)
         elif isinstance(step, SeedFiles):
             files.seed_workspace(self._script.paths, self._log)
+        elif isinstance(step, CheckStep):
+            self._check_answer(step)
         elif step.step.is_main:
             self._run_main(step)
         else:
-            self._run_command(step)
+            run_command(step, self._script, self._supervisor, self._log)
+            if step.step.may_skip:
+                files.read_context(self._script.paths)  # the step may have passed its limit
 
-    def _run_command(self, step: CommandStep) -> None:
-        label = step.step.label
-        self._log.note(f"{label}: {' '.join(step.argv)}")
-        try:
-            status = self._supervisor.run(step, self._log, self._log.write)
-        except CannotStart as error:
-            raise CannotStart(f"{label}: {error}") from None
-        if status.code == NOTHING_TO_DO and step.step.may_skip and not self._supervisor.cut_short:
-            raise NothingToDo
-        if status.code != 0:
-            raise CannotStart(f"{label} failed ({status})")
+    def _check_answer(self, check: CheckStep) -> None:
+        problems = self._misfits(check)
+        if problems and (first := self._report) and self._supervisor.may_continue():
+            self._log.note("result_schema: the agent is asked once more")
+            self._run_main(prepare_ask(check, self._script.paths, first, problems))
+            self._report = combine(first, self._report or first, AGENTS[self._script.plan.kind])
+            if self._main_failed() or not self._supervisor.may_continue():
+                return
+            problems = self._misfits(check)
+        if problems:
+            raise CannotStart("the answer does not fit result_schema")
+        # Kept here, so that what `success_check` does to the file is undone.
+        self._answer = files.read_text(self._script.paths.result)
+
+    def _misfits(self, check: CheckStep) -> str:
+        """The ways in which the answer does not fit. They may quote it."""
+        output = bytearray()
+        answer = self._answer or ("\n" if self._report else None)  # replaces an earlier answer
+        files.write_result(self._script.paths, answer, self._log, required=True)
+        status = self._supervisor.run(check.validate, self._log, output.extend)
+        lines = output.decode(errors="replace").splitlines()
+        for line in lines:
+            self._log.note(f"result_schema: {line}")
+        if status.code not in (0, MISFIT):
+            raise CannotStart(f"the answer could not be checked against result_schema ({status})")
+        return "\n".join(lines) if status.code else ""
 
     def _run_main(self, step: CommandStep) -> None:
         # Only this step's output is parsed, so that no other step can forge the agent's report.
@@ -114,8 +138,10 @@ class ScriptRunner:
                 reader.feed(data)
                 self._reset_silence_timer(reader.report)
 
+        self._agent_hung = False
         self._main_status = self._supervisor.run(step, self._log, on_output)
         self._report = reader.finish() if reader else None
+        self._answer = self._report.answer if self._report else None
         self._reset_silence_timer(None)
         if step.without_session and self._report and self._report.session_lost:
             self._log.note("the session to resume is gone, so the agent starts afresh")
@@ -150,7 +176,7 @@ class ScriptRunner:
             self._report.conclude(OVER_BUDGET)
         return relay.spend
 
-    def _ending(self, error: str | None) -> Ending:
+    def _ending(self, error: str | None, cause: Cause | None = None) -> Ending:
         spend = self._finish_relay()
         outcome = Outcome.FAILED if error or self._main_failed() else Outcome.SUCCESS
         if self._supervisor.cut_short and self._supervisor.stopped_as:
@@ -162,35 +188,12 @@ class ScriptRunner:
             code=status.code,
             signal=status.signal,
             error=error or (self._report.failure if self._report else None),
+            cause=cause,
             report=self._report,
             spend=spend,
             agent_started=self._main_status is not None,
         )
 
-    def _publish(self, steps: Sequence[CommandStep], ending: Ending) -> Ending:
-        """Run every step, even after one has failed. Only their time limit can stop them."""
-        seconds = self._script.limits.publish
-        deadline = self._loop.call_later(seconds, self._supervisor.stop_step)
-        for step in steps:
-            self._supervisor.wait_for_leftovers()
-            env = {**step.command.env, "HARNESS_RUN_OUTCOME": ending.outcome}
-            problem = None
-            try:
-                if deadline.is_pending:
-                    self._run_command(step._replace(command=step.command._replace(env=env)))
-            except CannotStart as error:
-                problem = str(error)
-            if not deadline.is_pending:
-                problem = f"{step.step.label} did not end in the {seconds} s that after steps have"
-            if problem:
-                self._log.note(problem)
-                ending = _mark_failed(ending, problem)
-        deadline.cancel()
-        return ending
 
-
-def _mark_failed(ending: Ending, error: str) -> Ending:
-    """A success that cannot be published is a failure. Its work is done, so it is not retried."""
-    if ending.outcome is not Outcome.SUCCESS:
-        return ending
-    return replace(ending, outcome=Outcome.FAILED, error=error, retryable=False)
+def _skipped(reason: Reason) -> Ending:
+    return Ending(Outcome.SKIPPED, datetime.now(UTC), reason=reason, agent_started=False)

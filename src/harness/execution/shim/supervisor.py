@@ -4,10 +4,12 @@ import json
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from harness.execution.ending import overrules
+from harness.execution.ending import Ending, overrules
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop
 from harness.execution.relay.process import RelayProcess
@@ -16,6 +18,7 @@ from harness.execution.sandbox.process import SandboxedProcess
 from harness.execution.sandbox.proxy import Proxy
 from harness.execution.script import CommandStep, Network, Script
 from harness.execution.shim.daemon_connection import DaemonConnection
+from harness.execution.shim.folder import ShimFolder
 from harness.execution.shim.messages import Message
 from harness.execution.spend import Spend
 from harness.execution.step_process import StepProcess
@@ -42,6 +45,8 @@ class Supervisor:
         self.stoppable = True
         self.withdrawn = False
         """The run was cancelled or replaced, even if that came too late to stop it."""
+        self.interrupted = False
+        """Its daemon or machine is shutting down."""
         self.relay: RelayProcess | None = None
         self._script = script
         self._loop = loop
@@ -76,10 +81,19 @@ class Supervisor:
 
     def stop(self, outcome: Outcome) -> None:
         self.withdrawn |= outcome in (Outcome.CANCELLED, Outcome.REPLACED)
+        self.interrupted |= outcome is Outcome.INTERRUPTED
         if self.stoppable:
             self._record_stop(outcome)
             self.stop_step()
             self.daemon.send_status(stopping=True)
+
+    def checkpoint(self, ending: Ending) -> None:
+        """Say how the run ends if this shim dies. From here on, any run outlasts its daemon."""
+        if not self._script.plan.adoptable and ending.outcome is Outcome.INTERRUPTED:
+            return  # its daemon is gone or going, and the next one records it
+        with suppress(OSError):
+            self.daemon.listen(ShimFolder(Path(self._script.paths.shim)))
+        self.daemon.send_checkpoint(ending)
 
     def stop_step(self) -> None:
         if self._process:
