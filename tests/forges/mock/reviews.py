@@ -18,6 +18,7 @@ class MockThread:
     end_line: int | None
     comments: list = field(default_factory=list)
     resolved_by: str | None = None
+    may_resolve: bool = True
     thumbs_down: list = field(default_factory=list)
 
     @property
@@ -114,8 +115,9 @@ def github_reactions(forge, request, repo, id):
 def github_graphql(forge, request):
     variables = request.body["variables"]
     if "resolveReviewThread" in request.body["query"]:
-        if not (thread := next((t for t in _threads(forge) if t.id == variables["id"]), None)):
-            return {"errors": [{"type": "NOT_FOUND", "message": "Could not resolve to a node"}]}
+        [thread] = [thread for thread in _threads(forge) if thread.id == variables["id"]]
+        if not thread.may_resolve:
+            return {"errors": [{"type": "FORBIDDEN", "message": "Resource not accessible"}]}
         thread.resolved_by = "bot"
         return {"data": {"resolveReviewThread": {"thread": {"id": thread.id}}}}
     threads = forge.pulls[f"{variables['owner']}/{variables['name']}", variables["number"]].threads

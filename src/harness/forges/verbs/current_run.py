@@ -13,15 +13,33 @@ from harness.forges.api.events import ForgeEvent, PullRequestEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError, NothingToDo
+from harness.forges.git.diff import Diff
+from harness.forges.git.mirror import Mirror
 from harness.forges.secrets import Secrets
 from harness.forges.targets import PullRequestTarget, Target, is_commit_id
 from harness.model.errors import UsageError
-from harness.model.records import Outcome
+from harness.model.records import Cause, Outcome
 from harness.model.units import MIB
 from harness.payloads.envelope import Event
 from harness.store.folder import read_untrusted
 
 MAX_RESULT = 4 * MIB
+
+_CAUSES: dict[str, str] = {
+    Cause.AUTH: "the agent's key was refused",
+    Cause.CREDIT: "the agent's account is out of credit",
+    Cause.USAGE_LIMIT: "the agent's account reached its usage limit",
+    Cause.COST_CAP: "it reached its limit on cost",
+    Cause.TURN_LIMIT: "it reached its limit on turns",
+    Cause.AGENT_ERROR: "the agent reported an error",
+    Cause.EXIT_STATUS: "the agent exited with an error",
+    Cause.KILLED: "the agent was killed",
+    Cause.CANNOT_START: "the agent could not be started",
+    Cause.SETUP: "a step before the agent failed",
+    Cause.BAD_RESULT: "the agent's answer did not fit its schema",
+    Cause.CHECK: "a check of its work failed",
+    Cause.PUBLISH: "a step after the agent failed",
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +101,28 @@ class CurrentRun:
         if not self.state.commit:
             self.save(commit=commit)
         return commit
+
+    @cached_property
+    def diff(self) -> Diff:
+        """The changes that were checked out."""
+        if not (self.event and self.state.base and self.state.commit):
+            raise UsageError("this verb needs `harness forge checkout` before it")
+        mirror = Mirror(self.job_folder, self.forge, self.event.target.repo)
+        return Diff(mirror.git, self.state.base, self.state.commit)
+
+    def add_context(self, text: str) -> None:
+        with open(self._variable("HARNESS_CONTEXT_FILE"), "ab") as file:
+            file.write(text.encode(errors="replace"))
+
+    @property
+    def cause(self) -> str:
+        """Why the run did not succeed, in words that are safe to post."""
+        if self.outcome == Outcome.TIMED_OUT:
+            return "it ran out of time"
+        if self.outcome != Outcome.FAILED:
+            return f"it was {self.outcome}"
+        cause = self._environ.get("HARNESS_RUN_CAUSE", "")
+        return self.state.problem or _CAUSES.get(cause, "it failed")
 
     @property
     def outcome(self) -> str | None:

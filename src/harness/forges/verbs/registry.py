@@ -14,6 +14,9 @@ from harness.forges.verbs.current_run import CurrentRun
 VERBS = (
     "authorize",
     "checkout",
+    "context",
+    "review",
+    "refresh",
     "status",
     "comment",
     "push",

@@ -1,0 +1,1 @@
+"""Reviewing a pull request: findings, their rules, and how they are kept on the forge."""

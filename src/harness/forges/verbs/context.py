@@ -1,0 +1,25 @@
+"""`harness forge context`."""
+
+import click
+
+from harness.forges.api.events import PullRequestEvent
+from harness.forges.review.context import describe
+from harness.forges.review.conversation import Conversation
+from harness.forges.targets import PullRequestTarget
+from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.registry import verb
+from harness.model.text import plural
+
+_DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
+
+
+@verb(PullRequestTarget, options=[_DIFF])
+def context(run: CurrentRun, event: PullRequestEvent, *, with_diff: bool = False) -> str:
+    """Tell the agent about the pull request and its findings, as {{context}}."""
+    pull_request, conversation = (
+        run.pull_request(event.target),
+        Conversation(run.forge, event.target),
+    )
+    diff = run.diff
+    run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))
+    return f"described {event.target}, which changes {plural(len(diff.files), 'file')}"

@@ -1,0 +1,63 @@
+"""`harness forge refresh`."""
+
+import fcntl
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.forges.api.events import PullRequestEvent
+from harness.forges.api.pull_requests import PullRequest
+from harness.forges.errors import NothingToDo
+from harness.forges.review.conversation import Conversation
+from harness.forges.review.publisher import Publisher
+from harness.forges.review.state import ReviewState, Verdict, passed
+from harness.forges.targets import PullRequestTarget
+from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.registry import verb
+from harness.model.text import plural
+from harness.store.folder import CACHE
+
+
+@verb(PullRequestTarget)
+def refresh(run: CurrentRun, event: PullRequestEvent) -> str:
+    """Apply dismissals, and take back a verdict that no longer holds."""
+    # Anyone's event may run this. It goes only by what the forge holds, and starts no comment.
+    with reviews_of(run, event.target) as (pull_request, conversation):
+        states = dict(conversation.states)
+        for harness, state in states.items():
+            Publisher(conversation, pull_request, harness).publish(state)
+        for harness in {*states, run.harness}:
+            _unless_reviewed(conversation, pull_request, harness, states.get(harness))
+    findings = [finding for state in states.values() for finding in state.findings]
+    count = sum(finding.state == "open" for finding in findings)
+    return f"{event.target} has {plural(count, 'open finding')}"
+
+
+@contextmanager
+def reviews_of(
+    run: CurrentRun, target: PullRequestTarget
+) -> Iterator[tuple[PullRequest, Conversation]]:
+    """No forge can edit a comment conditionally, so this machine's verbs take turns at it."""
+    path = run.job_folder.parent / CACHE / "reviews.lock"
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with open(path, "w") as lock:
+        # Each pull request locks one byte, so one file serves them all.
+        fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(str(target).lower().encode()))
+        pull_request = run.pull_request(target)
+        if not pull_request.is_open:
+            raise NothingToDo(f"{target} is closed")
+        yield pull_request, Conversation(run.forge, target)
+
+
+def _unless_reviewed(
+    conversation: Conversation, pull_request: PullRequest, harness: str, state: ReviewState | None
+) -> None:
+    """A status belongs to a commit, so a head may be green from an older push or another base."""
+    head, publisher = pull_request.head, Publisher(conversation, pull_request, harness)
+    if state and (not state.sets_status or (state.reviewed and state.reviewed.commit == head)):
+        return
+    status = conversation.forge.statuses.latest(pull_request, head, publisher.status_name)
+    # Another pull request's review of the same commit, against the same base, is left standing.
+    is_shared = not (state and state.reviewed) and status == passed(pull_request.base_branch)
+    if status and status[0] == "success" and not is_shared:
+        publisher.set_status(ReviewState(), head, Verdict("pending", "Not yet reviewed"))
