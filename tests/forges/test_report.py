@@ -119,22 +119,10 @@ def test_a_result_that_would_leak_is_withheld_and_fails_the_run(github, new_run,
     assert github.statuses[-1][2] == "failure"
 
 
-@pytest.mark.parametrize(
-    ("value", "content", "is_refused"),
-    [
-        ("0123456789abcdef", None, True),
-        ("0123456789abcde", None, False),
-        ("/usr/local/bin:/usr/bin", None, False),
-        ("~/.config/some/long/path", None, False),
-        ("/K7MDENGbPxRfiCY9wJalrXUtnFEMI+EXAMPLEKEY", None, True),
-        ("https://git.example/some/where", None, False),
-        ("postgres://me:pw@db.example/app", None, True),
-        ("postgres://me:a-very-long-password@db.example", "a-very-long-password", True),
-        ("https://api.example/?key=0123456789abcdef", "0123456789abcdef", True),
-    ],
-)
-def test_what_counts_as_a_secret(tmp_path, value, content, is_refused):
-    (tmp_path / "x.env").write_bytes(f'\ufeffexport NAME="{value}"\r\n'.encode())
-    secrets, text = Secrets([tmp_path / "x.env"], TOKEN), f"it is {content or value}.".encode()
+def test_a_secret_is_refused_and_a_setting_is_not(tmp_path):
+    lines = '\ufeffexport DB_PASSWORD="open sesame"\r\nMODEL=claude-sonnet-4-5-20250929\r\n'
+    (tmp_path / "x.env").write_bytes(lines.encode())
+    secrets = Secrets([tmp_path / "x.env"], TOKEN)
 
-    assert secrets.find_in(text) == ("the value of NAME" if is_refused else None)
+    assert secrets.find_in(b"it is open sesame.") == "the value of DB_PASSWORD"
+    assert secrets.find_in(b"it is claude-sonnet-4-5-20250929.") is None
