@@ -141,7 +141,7 @@ def test_opencode_stops_at_a_denial():
 
 
 def test_gemini_in_a_folder_that_it_does_not_trust():
-    assert "--skip-trust" in replay("gemini/untrusted").failure
+    assert "trust_workspace" in replay("gemini/untrusted").failure
 
 
 def test_crushs_answer_is_all_its_text_without_the_terminals_codes():

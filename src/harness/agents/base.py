@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ OVER_BUDGET = "the agent reached its spending limit"
 MAX_ANSWER = 200_000
 
 Role = Literal["note", "message", "thought", "tool", "diff", "output", "result", "error"]
+Access = Literal["read", "edit"]
 
 
 class Options(NamedTuple):
@@ -28,6 +30,17 @@ class Options(NamedTuple):
     max_cost: float | None = None
     has_triggers: bool = False
     """Events can start the harness, so the agent is allowed to read the event file."""
+    access: Access | None = None
+    sandboxed: bool = False
+    trust: bool | None = None
+    """Whether to obey its folder's settings and instructions. None leaves that to the agent."""
+    settings_folders: Sequence[str] = ()
+    """Its home and working folders, where they can be read before it starts."""
+
+    @property
+    def accepts_all(self) -> bool:
+        """For an agent with no mode of its own for `access`. The sandbox then enforces "read"."""
+        return self.auto_accept or self.access is not None
 
 
 class Entry(NamedTuple):
@@ -94,14 +107,16 @@ class StartConditions(NamedTuple):
     one_shot: bool
     as_root: bool
     in_repository: bool
+    access: Access | None = None
 
 
 class StartProblem(NamedTuple):
-    """Why an agent would refuse to start, for `doctor`."""
+    """Why an agent would refuse to start, or is not held as its args suggest, for `doctor`."""
 
     check: str
     message: str
     fix: str
+    severity: Literal["error", "warning"] = "error"
 
 
 class Agent(ABC):
@@ -114,6 +129,16 @@ class Agent(ABC):
     """Variables that it sets for its tools. An agent that inherits them thinks it is nested."""
     asks_permission: ClassVar[bool] = True
     """Without `auto_accept`, it refuses tool calls that could do harm."""
+    has_read_mode: ClassVar[bool] = False
+    """It can be held to `access = "read"` without the sandbox."""
+    permission_flags: ClassVar[tuple[str, ...]] = ()
+    """Those that would overrule `access`."""
+    can_ignore_workspace: ClassVar[bool] = True
+    """It can be kept from obeying its folder's hooks, MCP servers and instruction files."""
+    credential_prefixes: ClassVar[tuple[str, ...]] = ()
+    """How the names of its own providers' credentials start."""
+    support_files: ClassVar[Path | None] = None
+    """A folder of ours that its flags refer to."""
     prints_json: ClassVar[bool] = True
     reports_cost: ClassVar[bool] = False
     can_relay: ClassVar[bool] = False
@@ -130,6 +155,26 @@ class Agent(ABC):
     @abstractmethod
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         """The hosts of its model's API when run with `env`, in the form of `sandbox_hosts`."""
+
+    def environment(self, options: Options) -> dict[str, str]:
+        """Variables for the options that it has no flag for."""
+        return {}
+
+    def sandbox_setup(self, options: Options) -> list[str] | None:
+        """A command that prepares the sandbox's empty home folder."""
+        return None
+
+    def access_problem(self, options: Options) -> str | None:
+        """Why it cannot be held to `options.access`."""
+        if options.access == "read" and not (self.has_read_mode or options.sandboxed):
+            return f"only the sandbox can hold {self.program} to reading; set sandbox = true"
+        if overruling := find_flag(options.args, *self.permission_flags):
+            return f"{overruling} in args would overrule it; remove one of them"
+        return None
+
+    def is_own_credential(self, name: str, env: Mapping[str, str]) -> bool:
+        """Whether it may sign in with that variable, when it runs with `env`."""
+        return name in self.api_keys or name.startswith(self.credential_prefixes)
 
     def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
         """How to send its calls to the URL `relay`, under which each provider has a path.
@@ -163,6 +208,12 @@ def flag(name: str, value: object) -> list[str]:
     if value is None or value is False:
         return []
     return [name] if value is True else [name, str(value)]
+
+
+def find_flag(args: Sequence[str], *names: str) -> str | None:
+    """The first of `names` that `args` has, alone or as `name=value`."""
+    given = (argument.partition("=")[0] for argument in args)
+    return next((name for name in given if name in names), None)
 
 
 def hosts_of(base_url: str | None, *defaults: str) -> list[str]:

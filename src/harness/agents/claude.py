@@ -1,5 +1,6 @@
 """Claude Code: `claude -p` with `--output-format stream-json`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from time import gmtime, strftime
@@ -17,6 +18,7 @@ from harness.agents.base import (
     Role,
     StartConditions,
     StartProblem,
+    find_flag,
     flag,
     hosts_of,
 )
@@ -44,6 +46,22 @@ _OTHER_PLATFORMS = (
     *("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "GATEWAY"),
     *("ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"),
 )
+_CLOUD_CREDENTIALS = {
+    "CLAUDE_CODE_USE_BEDROCK": "AWS_",
+    "CLAUDE_CODE_USE_MANTLE": "AWS_",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": "AWS_",
+    "CLAUDE_CODE_USE_VERTEX": "GOOGLE_",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "GOOGLE_",
+    "CLAUDE_CODE_USE_FOUNDRY": "AZURE_",
+}
+# Bash gets no rule, so it runs only what claude knows to be harmless, such as `git diff`. No
+# settings are read, as even the user's own could allow more.
+_READ_ONLY = (
+    *("--tools", "Read,Grep,Glob,Bash", "--permission-mode", "dontAsk"),
+    *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
+)
+_GIT_RULE = re.compile(r"Bash\(git\b[^)]*\*[^)]*\)")
+_GRANT_PAST_READING = re.compile(r"\b(Bash|Edit|Write)\b")
 _FAILURES = {
     "error_max_turns": OUT_OF_TURNS,
     "error_max_budget_usd": OVER_BUDGET,
@@ -67,6 +85,9 @@ class Claude(Agent):
         *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_CHILD_SESSION"),
         *("CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"),
     )
+    has_read_mode = True
+    permission_flags = (_SKIP_PERMISSIONS, "--permission-mode")
+    credential_prefixes = ("ANTHROPIC_", "CLAUDE_")
     reports_cost = True
     can_relay = True
     can_resume = True
@@ -78,6 +99,7 @@ class Claude(Agent):
             *(self.program, "-p", "--output-format", "stream-json", "--verbose"),
             *flag("--model", options.model),
             *flag(_SKIP_PERMISSIONS, options.auto_accept),
+            *_access_flags(options),
             *flag("--max-turns", options.max_turns),
             *flag("--max-budget-usd", options.max_cost),
             *flag("--resume", options.resume),
@@ -85,6 +107,24 @@ class Claude(Agent):
             *(_event_flags(options.args) if options.has_triggers else []),
             *([] if prompt is None else ["--", prompt]),
         ]
+
+    def environment(self, options: Options) -> dict[str, str]:
+        # An `@path` in the prompt would attach that file, whatever the permissions say.
+        return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"} if options.access else {}
+
+    def access_problem(self, options: Options) -> str | None:
+        if options.access == "read":
+            if options.trust:
+                return "with trust_workspace, claude would run the workspace's hooks; remove one"
+            if overruling := find_flag(options.args, "--tools", "--setting-sources"):
+                return f"{overruling} in args would overrule it; remove one of them"
+            if granted := _GRANT_PAST_READING.search(_allowed_tools(options.args)):
+                return f"args allow {granted[0]}, which can write; git diff and log need no rule"
+        return super().access_problem(options)
+
+    def is_own_credential(self, name: str, env: Mapping[str, str]) -> bool:
+        clouds = tuple(prefix for switch, prefix in _CLOUD_CREDENTIALS.items() if env.get(switch))
+        return name.startswith(clouds) or super().is_own_credential(name, env)
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return hosts_of(env.get("ANTHROPIC_BASE_URL"), "api.anthropic.com")
@@ -109,8 +149,12 @@ class Claude(Agent):
 
     def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
         if conditions.as_root and (conditions.auto_accept or _SKIP_PERMISSIONS in conditions.args):
-            fix = "run the daemon as another user, or list the allowed tools in args"
+            fix = "run the daemon as another user, or use access in its place"
             yield StartProblem("auto_accept_as_root", "claude refuses auto_accept as root", fix)
+        if rule := _GIT_RULE.search(_allowed_tools(conditions.args)):
+            message = f"the rule {rule[0]} lets git write any file, through --output, and run code"
+            fix = 'use access = "read", which allows git diff, log and show without that'
+            yield StartProblem("git_rule", message, fix, "warning")
 
     def observe(self, message: Json, report: Report) -> None:
         match message:
@@ -146,6 +190,31 @@ class Claude(Agent):
             case {"type": "result"}:
                 return [result_entry(self.report_of(message))]
         return None
+
+
+def _access_flags(options: Options) -> list[str]:
+    if options.access == "read":
+        return list(_READ_ONLY)
+    flags = []
+    if options.access == "edit" and options.sandboxed:
+        flags += [_SKIP_PERMISSIONS]
+    elif options.access == "edit":
+        flags += ["--allowedTools", "Bash", "--permission-mode", "acceptEdits"]
+    if options.trust is False:
+        flags += ["--setting-sources", "user", "--strict-mcp-config"]
+    return flags
+
+
+def _allowed_tools(args: Sequence[str]) -> str:
+    """The values of every --allowedTools, which takes all arguments up to the next flag."""
+    values, name = [], ""
+    for argument in args:
+        value = argument
+        if argument.startswith("-"):
+            name, _, value = argument.partition("=")
+        if name in ("--allowedTools", "--allowed-tools"):
+            values.append(value)
+    return " ".join(values)
 
 
 def _event_flags(args: Sequence[str]) -> list[str]:

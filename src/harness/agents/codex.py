@@ -24,6 +24,9 @@ from harness.model.records import Json
 
 _LIMIT = re.compile(r"usage limit|rate limit|429 Too Many Requests", re.IGNORECASE)
 _OWN_PROVIDER = re.compile(r"(-c|--config=)?(model_provider|openai_base_url)|--oss")
+_ANY_FOLDER = "--skip-git-repo-check"
+# It reads a folder's own settings only once told to trust it, but its instructions always.
+_IGNORE_WORKSPACE = ("-c", "project_doc_max_bytes=0", "-c", "skills.include_instructions=false")
 
 
 class Codex(Agent):
@@ -36,6 +39,12 @@ class Codex(Agent):
         "CODEX_SANDBOX",
         "CODEX_SANDBOX_NETWORK_DISABLED",
     )
+    has_read_mode = True
+    permission_flags = (
+        *("--sandbox", "-s", "--approve-for-me", "--full-auto", "--yolo"),
+        "--dangerously-bypass-approvals-and-sandbox",
+    )
+    credential_prefixes = ("CODEX_", "OPENAI_")
     can_relay = True
     can_resume = True
     can_resume_in_other_folder = True
@@ -46,6 +55,8 @@ class Codex(Agent):
             *(self.program, "exec", "--json"),
             *flag("--model", options.model),
             *flag("--sandbox", options.auto_accept and "workspace-write"),
+            *_access_flags(options),
+            *(_IGNORE_WORKSPACE if options.trust is False else []),
             *options.args,
             *(["resume", "--", options.resume] if options.resume else ["--"]),
             "-" if prompt is None else prompt,
@@ -70,7 +81,7 @@ class Codex(Agent):
         )
 
     def start_problems(self, conditions: StartConditions) -> Iterator[StartProblem]:
-        skips_check = "--skip-git-repo-check" in conditions.args
+        skips_check = conditions.access or _ANY_FOLDER in conditions.args
         if conditions.one_shot and not conditions.in_repository and not skips_check:
             message = "codex refuses to run outside a git repository"
             fix = 'point workdir at one, or add "--skip-git-repo-check" to args'
@@ -116,6 +127,18 @@ class Codex(Agent):
             }:
                 return _item(item, done=stage == "item.completed")
         return None
+
+
+def _access_flags(options: Options) -> list[str]:
+    if options.access is None:
+        return []
+    if options.access == "read":
+        # A rule that allows a command would also let it out of codex's sandbox.
+        flags = ["--sandbox", "read-only", "--ignore-rules"]
+    else:
+        # Inside ours, its own would only keep it from the listed hosts and from `.git`.
+        flags = ["--sandbox", "danger-full-access" if options.sandboxed else "workspace-write"]
+    return [name for name in (*flags, _ANY_FOLDER) if name not in options.args]
 
 
 def _was_denied(item: Any) -> bool:

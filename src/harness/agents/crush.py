@@ -11,6 +11,7 @@ class Crush(Agent):
     flags = frozenset({"model"})
     api_keys = PROVIDER_KEYS
     asks_permission = False
+    can_ignore_workspace = False
     prints_json = False
 
     def one_shot(self, options: Options, prompt: str | None) -> list[str]:

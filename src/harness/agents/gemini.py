@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from harness.agents.base import (
     FAILED,
@@ -11,6 +13,7 @@ from harness.agents.base import (
     Entry,
     Options,
     Report,
+    find_flag,
     flag,
     hosts_of,
 )
@@ -27,6 +30,16 @@ from harness.agents.values import as_count, as_id, total
 from harness.model.records import Json
 
 _LIMIT = re.compile(r"quota|rate limit|RESOURCE_EXHAUSTED", re.IGNORECASE)
+_POLICIES = Path(__file__).with_name("gemini_policies")
+_SYSTEM_SETTINGS = [
+    Path("/etc/gemini-cli", name) for name in ("settings.json", "system-defaults.json")
+]
+# With this check on, gemini will not start in a folder that it is not to trust.
+_NO_TRUST_CHECK = '{"security": {"folderTrust": {"enabled": false}}}'
+_NOT_TRUSTED = (
+    "gemini will not start in a folder that it does not trust; set trust_workspace = true, or "
+    "set security.folderTrust.enabled to false in its settings.json"
+)
 
 
 class Gemini(Agent):
@@ -34,6 +47,9 @@ class Gemini(Agent):
     flags = frozenset({"model", "auto_accept"})
     api_keys = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     nesting_markers = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
+    permission_flags = ("--approval-mode", "--yolo", "-y")
+    credential_prefixes = ("GEMINI_",)
+    support_files = _POLICIES
     can_relay = True
     can_resume = True
 
@@ -41,13 +57,24 @@ class Gemini(Agent):
         return [
             *(self.program, "--output-format", "stream-json"),
             *flag("--model", options.model),
-            # It will not start in a folder that nobody has trusted, such as a new workspace.
-            *(["--approval-mode", "yolo", "--skip-trust"] if options.auto_accept else []),
+            *_permission_flags(options),
             *flag("--resume", options.resume),
             *options.args,
             # Joined by "=", so that a prompt may start with a dash.
             *([] if prompt is None else [f"--prompt={prompt}"]),
         ]
+
+    def environment(self, options: Options) -> dict[str, str]:
+        return {"GEMINI_RESTRICTED_MODE": "true"} if options.trust is False else {}
+
+    def sandbox_setup(self, options: Options) -> list[str] | None:
+        write = f"mkdir -p ~/.gemini && echo '{_NO_TRUST_CHECK}' > ~/.gemini/settings.json"
+        return ["sh", "-c", write] if options.trust is False else None
+
+    def is_own_credential(self, name: str, env: Mapping[str, str]) -> bool:
+        uses_cloud = env.get("GOOGLE_GENAI_USE_VERTEXAI") or env.get("GOOGLE_GENAI_USE_GCA")
+        is_cloud_credential = bool(uses_cloud) and name.startswith("GOOGLE_")
+        return is_cloud_credential or super().is_own_credential(name, env)
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return hosts_of(env.get("GOOGLE_GEMINI_BASE_URL"), "generativelanguage.googleapis.com")
@@ -90,7 +117,7 @@ class Gemini(Agent):
         if line.startswith("Error resuming session:"):
             report.session_lost = True
         elif "not running in a trusted directory" in line:
-            report.failure = 'gemini does not trust this folder; add "--skip-trust" to args'
+            report.failure = _NOT_TRUSTED
 
     def describe(self, message: Json) -> list[Entry] | None:
         match message:
@@ -113,6 +140,33 @@ class Gemini(Agent):
             case {"type": "result"}:
                 return [result_entry(self.report_of(message))]
         return None
+
+
+def _permission_flags(options: Options) -> list[str]:
+    if options.accepts_all and options.trust is not False:
+        return ["--approval-mode", "yolo", "--skip-trust"]
+    flags = flag("--skip-trust", options.trust)
+    if _has_policy_paths(options):
+        return flags
+    if options.accepts_all:  # in a folder that it does not trust, it drops the yolo mode
+        return flags + _policy_flags("all_tools.toml", options)
+    return flags + (_policy_flags("event.toml", options) if options.has_triggers else [])
+
+
+def _policy_flags(name: str, options: Options) -> list[str]:
+    """The flag replaces the user's folder of policies, so that is named again."""
+    usual = [] if find_flag(options.args, "--policy") else ["--policy=~/.gemini/policies"]
+    return [*usual, f"--policy={_POLICIES / name}"]
+
+
+def _has_policy_paths(options: Options) -> bool:
+    """The flag would replace that setting too, and so drop the operator's own rules."""
+    own = (Path(folder, ".gemini/settings.json") for folder in options.settings_folders)
+    for path in (*own, *_SYSTEM_SETTINGS):
+        with suppress(OSError):
+            if path.is_file() and b'"policyPaths"' in path.read_bytes():
+                return True
+    return False
 
 
 def _is_denial(error: Json) -> bool:

@@ -23,6 +23,7 @@ _UNFINISHED = ("tool-calls", "unknown")
 _CATALOGUE = "models.opencode.ai"
 """It fetches its list of models and prices from there."""
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+_IGNORE_WORKSPACE = ("OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_DISABLE_EXTERNAL_SKILLS")
 # Each provider's variable for another address, its API's version, and its variables for a key.
 _RELAYED: dict[Provider, tuple[str, str, list[str]]] = {
     "anthropic": ("ANTHROPIC_BASE_URL", "v1", ["ANTHROPIC_API_KEY"]),
@@ -37,6 +38,7 @@ class Opencode(Agent):
     api_keys = PROVIDER_KEYS
     nesting_markers = ("OPENCODE", "OPENCODE_PID")
     asks_permission = False
+    credential_prefixes = ("OPENCODE_", "ANTHROPIC_", "GOOGLE_GENERATIVE_AI_")
     reports_cost = True
     can_relay = True
     can_resume = True
@@ -45,11 +47,14 @@ class Opencode(Agent):
         return [
             *(self.program, "run", "--format", "json"),
             *flag("--model", options.model),
-            *flag("--auto", options.auto_accept),
+            *flag("--auto", options.accepts_all),
             *flag("--session", options.resume),
             *options.args,
             *([] if prompt is None else ["--", prompt]),
         ]
+
+    def environment(self, options: Options) -> dict[str, str]:
+        return dict.fromkeys(_IGNORE_WORKSPACE, "1") if options.trust is False else {}
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return [_CATALOGUE, *provider_hosts(env, base_url_suffix="_BASE_URL")]

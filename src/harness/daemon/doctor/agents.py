@@ -27,8 +27,8 @@ def check_agent(subject: str, table: HarnessTable, environ: Mapping[str, str]) -
         as_root=os.geteuid() == 0 and not table.sandbox,
         in_repository=_may_be_in_repository(table, environ),
     )
-    for check, message, fix in agent.start_problems(conditions):
-        yield Finding("error", check, subject, message, fix)
+    for check, message, fix, severity in agent.start_problems(conditions):
+        yield Finding(severity, check, subject, message, fix)
     for key in agent.api_keys:
         if environ.get(key) and not table.sandbox and not _env_files_set(table, key):
             message = f"runs inherit {key} from the daemon, and may be billed to it"
