@@ -5,6 +5,7 @@ import re
 from harness.agents import AGENTS
 from harness.agents.base import Agent, Entry, Report, Role
 from harness.model.lines import LineBuffer
+from harness.model.log_notes import note_text, resembles_note
 from harness.model.records import Json
 from harness.model.text import safe_output
 from harness.model.units import MIB
@@ -58,7 +59,7 @@ def entries(kind: str, line: bytes) -> list[Entry] | None:
 
     Their text is the agent's own, and is not yet safe for a terminal.
     """
-    agent = AGENTS.get(kind)
+    agent = AGENTS.get(kind) if note_text(line) is None else None
     before, message = _parse_line(line) if agent else (line, None)
     described = agent.describe(message) if agent and message else None
     if described is None:
@@ -83,7 +84,9 @@ class Transcript:
         """The rows to show for the next line of the log. Fragments are held until they end."""
         described = entries(self._kind, line)
         if described is None:
-            return [*self.flush(), _plain_text(line)]
+            text = _plain_text(line)
+            is_forged = note_text(line) is None and resembles_note(text)
+            return [*self.flush(), f"(printed by the run) {text}" if is_forged else text]
         shown = []
         for entry in described:
             if entry.fragment and len(self._fragments) < MAX_LINE:

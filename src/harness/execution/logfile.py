@@ -1,29 +1,34 @@
 """Writing a log: a process's output up to a limit, and lines of our own."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from harness.model.text import one_line
-from harness.model.units import rfc3339
+from harness.model.log_notes import FORGERY_MASK, note_line
+from harness.model.masking import Masker
 from harness.paths import StrPath, private_opener
-
-
-def note_line(text: str, now: datetime) -> bytes:
-    return f"[harness {rfc3339(now)}] {one_line(text)}\n".encode(errors="replace")
 
 
 class LogFile:
     """Only opening it raises OSError: a log that is full or failing never blocks a process."""
 
-    def __init__(self, path: StrPath, limit: int, now: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        limit: int,
+        now: Callable[[], datetime],
+        masks: Mapping[bytes, bytes] = {},
+        *,
+        interactive: bool = False,
+    ) -> None:
         self.on_data: Callable[[bytes], None] = lambda _: None
-        """Called with all output, even what did not fit in the file."""
+        """Called with all output, masked, even what did not fit in the file."""
         self.on_error: Callable[[str], None] = lambda _: None
         self._path = path
         self._limit = limit
         self._now = now
+        self._masker = Masker({**masks, **FORGERY_MASK}, echo=interactive)
         self._file = open(path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
         self.size = self._file.tell()
         self._at_line_start = True
@@ -31,24 +36,14 @@ class LogFile:
         self._lost = 0
 
     def write(self, data: bytes) -> None:
-        kept = data[: self._make_room(len(data))]
-        try:
-            self._append(kept)
-            self._lost += len(data) - len(kept)
-        except OSError as error:
-            if not self._lost:
-                self.on_error(str(error.strerror))
-            self._lost += len(data)
-        self.on_data(data)
+        self._write_output(self._masker.feed(data))
         if self._at_line_start:
             self._flush_notes()
 
     def note(self, text: str) -> None:
+        self._write_output(self._masker.flush())
         self._flush_notes()
-        data = (b"" if self._at_line_start else b"\n") + note_line(text, self._now())
-        with suppress(OSError):
-            self._append(data)
-        self.on_data(data)
+        self._write_note(text)
 
     def note_between_lines(self, text: str) -> None:
         """A note that waits for the end of the line that a process is writing."""
@@ -65,7 +60,27 @@ class LogFile:
     def _flush_notes(self) -> None:
         notes, self._waiting_notes = self._waiting_notes, []
         for text in notes:
-            self.note(text)
+            self._write_note(text)
+
+    def _write_note(self, text: str) -> None:
+        text = self._masker.mask(text.encode(errors="replace")).decode(errors="replace")
+        data = (b"" if self._at_line_start else b"\n") + note_line(text, self._now())
+        with suppress(OSError):
+            self._append(data)
+        self.on_data(data)
+
+    def _write_output(self, data: bytes) -> None:
+        if not data:
+            return
+        kept = data[: self._make_room(len(data))]
+        try:
+            self._append(kept)
+            self._lost += len(data) - len(kept)
+        except OSError as error:
+            if not self._lost:
+                self.on_error(str(error.strerror))
+            self._lost += len(data)
+        self.on_data(data)
 
     def _make_room(self, wanted: int) -> int:
         return max(0, min(wanted, self._limit - self.size))

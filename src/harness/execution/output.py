@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.clock import Clock
-from harness.execution.logfile import note_line
 from harness.execution.shim.messages import SCROLLBACK
+from harness.model.log_notes import note_line
 from harness.model.units import MIB
 from harness.store.folder import write_private
 

@@ -10,10 +10,10 @@ from harness.clock import Clock
 from harness.execution import output
 from harness.execution.ending import overrules
 from harness.execution.executor import Ending, HandleState
-from harness.execution.logfile import note_line
 from harness.execution.output import Output
 from harness.execution.spend import Spend
 from harness.model.errors import Unavailable
+from harness.model.log_notes import note_line
 from harness.model.records import Outcome
 from harness.model.units import MIB
 from harness.store.store import Store

@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.content import Content
 
 from harness.agents.base import Entry, Role
+from harness.model.log_notes import note_text
 from harness.model.text import plural, safe_output
 from harness_tui.text import text
 from harness_tui.theme import BAD, FAINT, GOOD, LIVE, MUTED
@@ -18,7 +19,6 @@ MAX_CHARACTERS = 20_000
 Detail = Literal["folded", "brief", "whole"]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
-_HARNESS_PREFIX = re.compile(r"\[harness [^\]]*\] ")
 
 
 class LogRow(NamedTuple):
@@ -38,6 +38,8 @@ class _Format(NamedTuple):
 
 
 _RULE, _INDENT = text("  │ ", FAINT), text("  ")
+# Nothing that a run prints is shown in the margin, so only Harness's own lines can have this.
+_OWN_MARK = text("■ ", MUTED)
 _FORMATS: dict[Role, _Format] = {
     "message": _Format(text("● "), _INDENT),
     "note": _Format(text("· ", MUTED), _INDENT, MUTED),
@@ -69,9 +71,13 @@ def of_entry(entry: Entry, width: int, detail: Detail) -> list[LogRow]:
 def of_line(line: bytes, width: int, *, raw: bool) -> list[LogRow]:
     """A line that is not from an agent: a command's output, or a note from Harness."""
     content = line.decode(errors="replace").removesuffix("\n")
-    if not raw and (prefix := _HARNESS_PREFIX.match(content)):
-        return of_entry(Entry("note", content[prefix.end() :]), width, "whole")
-    return [LogRow(Content(), part) for part in _coloured(content, raw=raw).fold(width)]
+    if raw:
+        return [LogRow(Content(), part) for part in _coloured(content, raw=True).fold(width)]
+    if (note := note_text(line)) is not None:
+        first, *rest = of_entry(Entry("note", note), width, "whole")
+        return [first._replace(margin=_OWN_MARK), *rest]
+    room = max(1, width - _INDENT.cell_length)
+    return [LogRow(_INDENT, part) for part in _coloured(content).fold(room)]
 
 
 def without_colour(content: str) -> str:

@@ -1,6 +1,7 @@
 """A window on a log, which reads and draws only the rows that are in it."""
 
 from itertools import islice
+from textwrap import dedent
 from typing import ClassVar
 
 from textual import events
@@ -72,7 +73,8 @@ class LogView(Scroller, can_focus=True):
             self._go_to(self._top and Position(self._top.offset))
 
     def as_text(self) -> str:
-        return "\n".join((row.margin + row.body).plain.rstrip() for _, row in self._window())
+        rows = ((row.margin + row.body).plain.rstrip() for _, row in self._window())
+        return dedent("\n".join(rows))
 
     def highlight(self, words: str) -> None:
         self.words, self._cursor = words, None
