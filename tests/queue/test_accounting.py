@@ -23,7 +23,7 @@ async def test_a_held_event_is_in_a_file_and_not_in_the_database(rig, home):
     holders = [
         p for p in home.paths.state.rglob("*") if p.is_file() and b"MARKED" in p.read_bytes()
     ]
-    assert holders == [home.paths.state / "queue/2.json"]
+    assert holders == [home.paths.state / "queue/2.review.json"]
     assert holders[0].stat().st_mode & 0o777 == 0o600
     await history(rig, home, 2)
     assert not holders[0].exists()
@@ -140,7 +140,7 @@ async def test_a_held_firing_that_is_no_longer_bound_is_cancelled(rig, home, aft
 async def test_a_held_firing_whose_file_was_deleted_fails_and_the_next_one_runs(rig, home):
     await rig.serve(queue_key=KEY)
     await send(rig, "1a", "2a", "3a")
-    (home.paths.state / "queue/2.json").unlink()
+    (home.paths.state / "queue/2.review.json").unlink()
     assert await history(rig, home, 3) == [("1a", "success"), ("2a", "failed"), ("3a", "success")]
 
 

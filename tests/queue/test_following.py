@@ -98,4 +98,4 @@ async def test_a_durable_followers_event_is_synced_though_it_is_held(rig, home, 
     await rig.call("pause", name="publish")
     await send(rig, "a")
     await finish(rig, home, 1)
-    await until(lambda: (home.paths.state / "queue/2.json").stat().st_ino in synced, 5)
+    await until(lambda: (home.paths.state / "queue/2.publish.json").stat().st_ino in synced, 5)

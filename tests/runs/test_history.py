@@ -46,7 +46,7 @@ async def test_a_run_in_flight_and_a_skip_that_still_counts_are_not_pruned(rig, 
 
     home.release()
     await rig.ended(1)
-    assert await run_ids(rig) == [1]
+    assert await run_ids(rig) == [1, 2]  # the skipped events are kept, outside keep_runs
 
 
 async def test_a_run_id_is_never_used_twice(rig):

@@ -124,7 +124,7 @@ class Dispatcher:
             if gates.skip:
                 self._gates.note_skip(harness, gates.skip)
                 self._history.drop(firing, Outcome.SKIPPED, gates.skip)
-            elif firing.event_id and not self._firings.event_file(firing.id).exists():
+            elif firing.event_id and not self._firings.event_file(firing).exists():
                 self._history.drop(firing, Outcome.FAILED, error="its event file is gone")
             else:
                 self._start(harness, firing)

@@ -1,7 +1,8 @@
 """The engine as the rest of the daemon sees it: one class, with a method for each operation."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
@@ -22,8 +23,11 @@ from harness.engine.history import BUSY_REASONS, History
 from harness.engine.intake import Intake
 from harness.engine.queue import Queue, Waiting
 from harness.engine.queue_updates import QueueUpdates
+from harness.engine.recovery import Recovery
+from harness.engine.removed import RemovedHarnesses
 from harness.engine.resident import Resident
 from harness.engine.residents import Residents
+from harness.engine.retrier import Retrier, Verdict
 from harness.engine.states import States
 from harness.engine.supervisor import Supervisor
 from harness.execution.executor import Ending, Handle, RunRef
@@ -89,6 +93,8 @@ class Engine:
         self._gate_watcher = GateWatcher(context, gates, history, self._intake)
         self._clock_jumps = ClockJumps(context, gates, history.retention)
         self._residents = Residents(context)
+        self._retrier = Retrier(context, history, self._dispatcher)
+        self._removed = RemovedHarnesses(context)
 
         for_sources = SourceContext(
             self._intake.accept, self._fire, store, self.bus, clock, environ
@@ -105,6 +111,8 @@ class Engine:
         self.over_budget = gates.over_budget
         self.limited_until = gates.limited_until
         self.skip_count = history.skip_count
+        self.dropped_events = history.retention.dropped_events
+        self.removed_harnesses = self._removed.deadlines
         self.waiting = self._queue.waiting
         self.detachable_runs = self._supervisor.detachable
         self.next_run_at = self._scheduler.next_run_at
@@ -115,6 +123,7 @@ class Engine:
 
     async def recover(self) -> None:
         """Clear up after an earlier daemon, and adopt its runs. Nothing new starts yet."""
+        Recovery(self._context, self._history).run()
         self._apply_workers()
         lost = self._supervisor.adopt()
         await self._executor.stop_orphans([RunRef(run.name, run.record.run_id) for run in lost])
@@ -122,19 +131,19 @@ class Engine:
             log.warning("a run was cut by a crash", harness=run.name, run_id=run.record.run_id)
             self._finisher.finish(run, None)
         self._queue.interrupt()
-        self.store.firings.remove_stray_files()
         self.store.trash.empty()
         for run in self.in_flight:
             self._supervisor.watch(run)
 
     def apply(self, config: Config, *, listening: bool) -> None:
         """Switch to a config in one step, so that no event sees it half applied."""
-        self._context.config = config
+        previous, self._context.config = self.config, config
         self._apply_workers()
         self._residents.apply()
         self._states.apply()
         with log.catch("cannot apply the config to the held firings"):
-            self._queue.mark_unbound_for_cancel()
+            self._removed.apply(previous)
+            self._queue.mark_unbound_for_cancel(spared=self._removed.deadlines())
             self._queue.cancel_marked()
             self._queue_updates.apply()
         self._dispatcher.dispatch()
@@ -148,6 +157,8 @@ class Engine:
         self._residents.tick()
         self._supervisor.tick()
         with suppress(Unavailable):  # the next tick tries again
+            for name in self._removed.take_overdue():
+                self._queue.mark_for_cancel(name)
             self._queue.cancel_marked()
             self._queue_updates.proceed()
             self._clock_jumps.tick()
@@ -218,7 +229,7 @@ class Engine:
             resident.stop()
             await _wait_briefly([resident.handle])
             return resident.state
-        if not self.in_flight.of(name):  # a run may outlast its harness
+        if not (self.in_flight.of(name) or name in self.removed_harnesses()):
             self.harness(name)
         runs = [run for run in self.in_flight.live(name) if run_id in (None, run.record.run_id)]
         if run_id is not None and not runs:
@@ -273,6 +284,20 @@ class Engine:
         self._dispatcher.dispatch()
         return approved
 
+    # Operations on kept events
+
+    async def retry(self, ids: Sequence[int], to: str | None, *, dry_run: bool) -> list[Verdict]:
+        return await self._retrier.retry(ids, to and self.triggered(to).name, dry_run=dry_run)
+
+    async def move_firings(self, name: str, to: str, *, dry_run: bool) -> Counter[Verdict]:
+        return await self._retrier.move(name, self.triggered(to).name, dry_run=dry_run)
+
+    def set_aside(self, ids: Sequence[int], name: str | None) -> None:
+        """Also acknowledges the events that this harness, or with no name any, has dropped."""
+        with self.store.db.transaction():
+            self._retrier.set_aside(ids)
+            self._history.retention.acknowledge_dropped(name)
+
     # Callbacks from the workers
 
     def worker_joined(self) -> None:
@@ -304,6 +329,19 @@ class Engine:
         if found := self.find(name):
             return found
         raise UnknownHarness(f'no harness is named "{name}"{suggestion(name, self.tables())}')
+
+    def require_known(self, name: str) -> None:
+        """Raises UnknownHarness, unless it is in the config or has left runs or firings behind."""
+        store = self.store
+        if not (store.runs.totals(name).last_run_id or store.firings.backlog(name).firings):
+            self.harness(name)
+
+    def received_event_file(self, name: str, run_id: int) -> Path:
+        """A run's event as it was received. One that has not ended may have changed its copy."""
+        for firing in self.store.firings.running():
+            if (firing.harness, firing.run_id) == (name, run_id):
+                return self.store.firings.event_file(firing)
+        return self.store.folder(name).event(run_id)
 
     def triggered(self, name: str) -> TriggeredHarness:
         """Raises UnknownHarness, or NotScheduled for a resident."""

@@ -51,7 +51,7 @@ class Finisher:
                 self._store.firings.remove(run.firing)
             if record.reason is Reason.NOTHING_TO_DO:
                 self._restore_session(run)
-            self._history.finish(run.name, record)
+            self._history.finish(run.firing, record)
             if record.outcome is Outcome.SUCCESS:
                 self._fire_downstream(run.name, record)
 
@@ -69,7 +69,7 @@ class Finisher:
         if ending:
             record.outcome, record.ended_at, record.error = ending.outcome, ending.at, ending.error
             record.exit_code, record.signal = ending.code, ending.signal
-            record.reason = ending.reason
+            record.reason, record.cause = ending.reason, ending.failure_cause
             record.coalesced = 1 if ending.reason else None
             if ending.report and ending.report.session_id and run.firing.key:
                 session = Session(ending.report.session_id, record.worker)
@@ -104,7 +104,7 @@ class Finisher:
         """A newer firing with the same key replaces a retry, as it would any held firing."""
         if retry.key is None or harness.table.overlap.keep_all:
             return False
-        return self._store.firings.last_with_key(harness.name, retry.key) is not None
+        return self._store.firings.has_successor(retry)
 
     def _restore_session(self, run: Run) -> None:
         """Tie the session to the last run that did work, as this run's record expires early."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 
 from harness import log
 from harness.engine.context import Context, TriggeredHarness
+from harness.engine.keeper import Keeper
 from harness.engine.retention import Retention
 from harness.execution.output import start_log
 from harness.model.changes import (
@@ -17,12 +17,12 @@ from harness.model.changes import (
     SkipCounted,
 )
 from harness.model.firing import Firing
+from harness.model.kept import KEPT_FOR
 from harness.model.records import Cause, Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
 from harness.payloads.envelope import Event
 from harness.store.folder import link_or_copy, write_private, writing
 
-DROPPED_KEPT_FOR = timedelta(days=7)
 BUSY_REASONS = (Reason.OVERLAP, Reason.STOPPING, Reason.SUPERSEDED)
 """Skips for these reasons share a record until a run ends."""
 
@@ -36,6 +36,7 @@ class History:
         self._open_skips: dict[str, _OpenSkips] = {}
         """By harness, the skip records that still count further skips."""
         self.retention = Retention(context, self._open_records)
+        self.keeper = Keeper(context, self.retention)
 
     def skip_count(self, name: str, *reasons: Reason) -> int:
         """How many firings the open skip records with these reasons cover."""
@@ -66,17 +67,21 @@ class History:
         self._context.announce(RunStarted(harness.name, record), FiringDequeued(firing, record))
         return record
 
-    def finish(self, name: str, record: RunRecord) -> None:
+    def finish(self, firing: Firing, record: RunRecord) -> None:
+        name = firing.harness
         self._store.runs.finish(name, record)
         self._store.spending.settle(name, record)
         if record.reason:  # it did no work, so it does not count toward keep_runs
-            self._store.runs.keep_until(name, record.run_id, record.started_at + DROPPED_KEPT_FOR)
+            self._store.runs.keep_until(name, record.run_id, record.started_at + KEPT_FOR)
+        self._restore_event_file(firing, record.run_id)
+        self.keeper.ended(firing, record, self._store.firings.event_file(firing))
         self._ended(name, record, closing=BUSY_REASONS)
 
     def correct(self, name: str, old: RunRecord, record: RunRecord) -> None:
         """Replace a presumed ending with the real one."""
         self._store.runs.correct(name, record, old.cost_usd)
         self._store.spending.settle(name, record)
+        self.keeper.corrected(name, record)
         self._store.db.on_commit(partial(_log_ending, name, record))
         self._context.announce(RunFinished(name, record), HarnessChanged(name))
 
@@ -92,6 +97,7 @@ class History:
             record = replace(self._new(firing, Outcome.SKIPPED, event), reason=reason, coalesced=1)
             self._store.runs.add(name, record)
             self._ended(name, record)
+        self.keeper.ended(firing, record, event or self._store.firings.event_file(firing))
         self._keep_open(name, record)
         return record
 
@@ -107,12 +113,20 @@ class History:
         record.reason, record.error = reason, error
         record.cause = Cause.CANNOT_START if outcome is Outcome.FAILED else None
         record.coalesced = 1 if reason else None
-        self._store.runs.add(name, record, expires_at=record.started_at + DROPPED_KEPT_FOR)
+        self._store.runs.add(name, record, expires_at=record.started_at + KEPT_FOR)
+        self.keeper.ended(firing, record, self._store.firings.event_file(firing))
         self._ended(name, record, dropped=True)
         if reason and (firing.trigger, firing.source, reason) not in self._open_skips.get(name, {}):
             self._keep_open(name, record)
         self.dequeue(firing, record)
         return record
+
+    def recover(self, firing: Firing, event: Event) -> None:
+        """Make a record for an event that the database had lost."""
+        record = self._new(firing, Outcome.INTERRUPTED, event)
+        record.error = "its event was found on disk, but not in the database"
+        self._store.runs.add(firing.harness, record)
+        self.keeper.ended(firing, record, self._store.folder(firing.harness).event(record.run_id))
 
     def dequeue(self, firing: Firing, record: RunRecord | None) -> None:
         """Take a held firing out of the queue, naming the record that covers it."""
@@ -137,8 +151,11 @@ class History:
                 folder.create()
             if event:
                 write_private(folder.event(run_id), event.to_bytes())
-            elif firing.event_id and (held := self._store.firings.event_file(firing.id)).exists():
-                link_or_copy(held, folder.event(run_id))
+            elif firing.event_id and (held := self._store.firings.event_file(firing)).exists():
+                if outcome is Outcome.RUNNING:  # a copy, as the run may write to it
+                    write_private(folder.event(run_id), held.read_bytes())
+                else:
+                    link_or_copy(held, folder.event(run_id))
         return RunRecord(
             run_id=run_id,
             trigger=firing.trigger,
@@ -151,6 +168,15 @@ class History:
             attempt=firing.attempt if firing.attempt > 1 else None,
             approved_by=firing.approved_by,
         )
+
+    def _restore_event_file(self, firing: Firing, run_id: int) -> None:
+        """Put back the event as it was received, whatever the run did to its copy."""
+        held, folder = self._store.firings.event_file(firing), self._store.folder(firing.harness)
+        if firing.event_id and held.exists():
+            with log.catch("cannot restore a run's event file", harness=firing.harness):
+                if folder.event(run_id).is_dir():
+                    self._store.trash.discard(folder.event(run_id))
+                link_or_copy(held, folder.event(run_id))
 
     def _keep_open(self, name: str, record: RunRecord) -> None:
         before = self._open_skips.get(name, {})

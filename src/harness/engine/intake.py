@@ -72,7 +72,7 @@ class Intake:
             event = _with_seeds(harness.table, event)
             # Keys follow the config in force, even if this event came under an earlier one.
             in_force = self._context.find_triggered(harness.name) or harness
-            firing = with_key(in_force.table, _with_event(firing, event), event)
+            firing = with_key(in_force.table, with_event(firing, event), event)
         folder = self._context.store.folder(harness.name)
         with writing(folder.path):
             folder.create()
@@ -153,7 +153,7 @@ def _with_seeds(table: HarnessTable, event: Event) -> Event:
     return event
 
 
-def _with_event(firing: Firing, event: Event) -> Firing:
+def with_event(firing: Firing, event: Event) -> Firing:
     return replace(
         firing,
         source=event.source,

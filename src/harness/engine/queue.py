@@ -15,6 +15,7 @@ from harness.engine.history import History
 from harness.model.changes import FiringsInterrupted, HarnessChanged
 from harness.model.errors import UnknownFiring, UsageError
 from harness.model.firing import Firing, FiringState, Wait
+from harness.model.kept import KeptStatus
 from harness.model.records import Outcome, RunRecord
 
 CANCEL_BATCH = 100
@@ -66,9 +67,9 @@ class Queue:
     def mark_for_cancel(self, name: str) -> None:
         self._mark(name, self._firings.sources(name))
 
-    def mark_unbound_for_cancel(self) -> None:
+    def mark_unbound_for_cancel(self, spared: Collection[str]) -> None:
         """Mark the firings whose harness has left the config, or no longer binds their source."""
-        for name in self._firings.backlogs():
+        for name in self._firings.backlogs().keys() - spared:
             sources = self._firings.sources(name)
             self._mark(name, [s for s in sources if not self._context.binds(name, s)])
 
@@ -84,9 +85,10 @@ class Queue:
             await asyncio.wait([self._cancel_task])
 
     def interrupt(self) -> None:
-        """End the held firings that no later daemon may start: all but the durable ones."""
+        """End the held firings that no later daemon may start: those that are not durable."""
         for name, firings in self._firings.backlogs().items():
-            if not ((harness := self._context.find_triggered(name)) and harness.table.durable):
+            harness = self._context.find_triggered(name)
+            if harness and not harness.table.durable:
                 with self._context.store.db.transaction():
                     for firing in list(self._firings.held(name)):
                         self._history.drop(firing, Outcome.INTERRUPTED)
@@ -115,7 +117,9 @@ class Queue:
     def _explain(self, firing: Firing, gate: Wait | None, opens_at: datetime | None) -> Waiting:
         running = self._context.in_flight.of(firing.harness)
         harness = self._context.find_triggered(firing.harness)
-        if firing.state is FiringState.UNAPPROVED:
+        if harness is None:
+            wait = Wait.HARNESS
+        elif firing.state is FiringState.UNAPPROVED:
             wait = Wait.APPROVAL
         elif firing.state is FiringState.DELAYED:
             wait = Wait.RETRY if firing.attempt > 1 else Wait.DEBOUNCE
@@ -123,7 +127,7 @@ class Queue:
             wait = gate
         elif firing.behind or (firing.key and any(r.firing.key == firing.key for r in running)):
             wait = Wait.KEY
-        elif harness and harness.table.runs_on and not self._context.worker_for(harness, firing):
+        elif harness.table.runs_on and not self._context.worker_for(harness, firing):
             wait = Wait.WORKER
         else:
             wait = Wait.SLOT
@@ -154,6 +158,7 @@ class Queue:
         # A retry's last try has a record already. In a durable queue, it may have been pruned.
         if firing.attempt > 1 and harness and not harness.table.durable:
             log.warning("a retry is dropped", harness=harness.name, event_id=firing.event_id)
+            self._history.keeper.close(firing, KeptStatus.SET_ASIDE)
             self._history.dequeue(firing, None)
         else:
             self._history.drop(firing, Outcome.CANCELLED)

@@ -51,6 +51,7 @@ class QueueUpdates:
     def _begin(self, name: str) -> None:
         # Until a firing has its new key it has none, so that no new event matches an old one.
         self._firings.clear_keys(name)
+        self._context.store.kept.clear_keys(name)
         self._notes.set_note(_TOPIC, name, _UPDATING)
         self._context.updating[name] = self._firings.ids(name)
 
@@ -84,7 +85,7 @@ class QueueUpdates:
     def _update(self, table: HarnessTable, firing: Firing) -> None:
         if table.queue_key and firing.event_id:
             with suppress(OSError, InvalidEvent):  # its run reports that
-                event = Event.parse(self._firings.event_file(firing.id).read_bytes())
+                event = Event.parse(self._firings.event_file(firing).read_bytes())
                 firing = with_key(table, firing, event)
         if firing.state is FiringState.RUNNING:
             for run in self._context.in_flight.of(firing.harness):

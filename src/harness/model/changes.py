@@ -39,6 +39,27 @@ class FiringsInterrupted(NamedTuple):
     firings: int
 
 
+class EventsDropped(NamedTuple):
+    """Kept events that still needed a run have expired, or were past their allowance."""
+
+    name: str
+    events: int
+
+
+class EventsRecovered(NamedTuple):
+    """Events that the database had lost were found on disk, and are kept."""
+
+    name: str
+    events: int
+
+
+class HarnessRemoved(NamedTuple):
+    """A durable harness has left the config, and its held firings wait for it."""
+
+    name: str
+    firings: int
+
+
 class ApprovalWanted(NamedTuple):
     firing: Firing
     firings: int = 1

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from harness.model.kept import EventRef
 from harness.model.records import RunRecord, Trigger
 
 
@@ -21,6 +22,8 @@ class Wait(StrEnum):
     BUDGET = "budget"
     USAGE_LIMIT = "usage_limit"
     WORKER = "worker"
+    HARNESS = "harness"
+    """Its harness has left the config."""
 
 
 class FiringState(StrEnum):
@@ -73,6 +76,14 @@ class Firing:
     @property
     def is_scheduled(self) -> bool:
         return self.trigger in (Trigger.SCHEDULE, Trigger.CATCH_UP)
+
+    @property
+    def event_ref(self) -> EventRef | None:
+        if not (self.source and self.event_id and self.received_at):
+            return None
+        # An ID that came out of JSON may hold a lone surrogate, which SQLite cannot take as text.
+        event_id = self.event_id.encode(errors="backslashreplace").decode()
+        return EventRef(self.harness, self.source, event_id, self.received_at.timestamp())
 
     def may_supersede(self, other: "Firing") -> bool:
         """An event that is fired again never takes the place of one that arrived after it."""

@@ -48,6 +48,21 @@ class NamedRecord(Record):
     name: str
 
 
+class KeptEvent(TypedDict):
+    """An event that has not had a successful run, and that no firing has."""
+
+    id: int
+    harness: str
+    run_id: int
+    source: str
+    event_id: str
+    received_at: str
+    subject: NotRequired[str]
+    outcome: str
+    cause: str
+    status: str
+
+
 class RunPage(TypedDict):
     runs: list[NamedRecord]
     total: int

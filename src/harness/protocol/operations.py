@@ -58,6 +58,17 @@ class Operations(Protocol):
     ) -> m.RunPage:
         """Each of `words` must be in the harness's name, or the subject, outcome or run ID."""
 
+    async def kept(
+        self,
+        *,
+        name: str | None = None,
+        run_id: int | None = None,
+        outcome: str | None = None,
+        cause: str | None = None,
+        since: str | None = None,
+    ) -> list[m.KeptEvent]:
+        """Oldest first."""
+
     async def await_output(
         self, *, name: str, size: int, run_id: int | None = None
     ) -> m.LogGrowth: ...
@@ -91,6 +102,16 @@ class Operations(Protocol):
     async def trigger(
         self, *, name: str, envelope: bytes | None = None, wait: bool = False
     ) -> m.Fired: ...
+
+    async def retry(
+        self, *, ids: list[int], to: str | None = None, dry_run: bool = False
+    ) -> list[str]:
+        """For each kept event, "queued" or why it was left out."""
+
+    async def move_firings(self, *, name: str, to: str, dry_run: bool = False) -> dict[str, int]:
+        """How many of a removed harness's held firings were "queued", or left for each reason."""
+
+    async def set_aside(self, *, ids: list[int], name: str | None = None) -> None: ...
 
     async def preview_harness(
         self, *, name: str, file: str, table: m.TomlTable | None, create: bool = False

@@ -63,9 +63,6 @@ def _is_damaged(path: Path) -> bool:
 
 def _move_corrupt_database(path: Path, now: datetime) -> None:
     aside = path.with_name(f"{path.name}.corrupt-{now:%Y%m%dT%H%M%S.%f}")
-    # The held events belong to its firings, so they are set aside with it.
-    if (queue := path.with_name("queue")).exists():
-        queue.rename(f"{aside}-queue")
     for suffix in ("", "-wal", "-shm"):
         if (part := Path(f"{path}{suffix}")).exists():
             part.rename(f"{aside}{suffix}")

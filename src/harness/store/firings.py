@@ -1,19 +1,18 @@
 """The queue: a row for each firing that has not ended, and a file for its event."""
 
-import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.model.firing import Firing, FiringState
+from harness.model.kept import EventRef
 from harness.model.overlap import Backlog
 from harness.model.records import Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.strict_json import utf8
-from harness.store.folder import write_private, writing
+from harness.store.event_files import EventFiles
 from harness.store.transactions import Database, Values
 
 _COLUMNS = [field.name for field in fields(Firing)]
@@ -23,8 +22,8 @@ _INSERT = f"INSERT INTO firings ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_CO
 _UPDATE = (
     "UPDATE firings SET state = :state, attempt = :attempt, not_before = :not_before,"
     " limited_since = :limited_since, approved_by = :approved_by, run_id = :run_id,"
-    " reserved_usd = :reserved_usd, key = :key, note = :note, burst_since = :burst_since"
-    " WHERE id = :id"
+    " reserved_usd = :reserved_usd, key = :key, note = :note, burst_since = :burst_since,"
+    " received_at = :received_at WHERE id = :id"
 )
 _HELD = "state != 'running'"
 
@@ -33,17 +32,17 @@ class Firings:
     """`add` and `remove` belong in a transaction."""
 
     def __init__(self, db: Database, folder: Path) -> None:
-        self.folder = folder
+        self.files = EventFiles(db, folder)
         self._db = db
         db.connection.create_function("casefold", 1, str.casefold, deterministic=True)
 
-    def event_file(self, firing_id: int) -> Path:
-        return self.folder / f"{firing_id}.json"
+    def event_file(self, firing: Firing) -> Path:
+        return self.files.path(firing.harness, firing.id)
 
     def add(
         self,
         firing: Firing,
-        event: Event | None,
+        event: Event | Path | None,
         *,
         first: bool = False,
         place_of: Firing | None = None,
@@ -62,10 +61,7 @@ class Firings:
         number = self._db.write(_INSERT, row).lastrowid or 0
         stored = replace(firing, id=number, position=position, behind=behind)
         if event:
-            self._db.on_rollback((file := self.event_file(number)).unlink)
-            with writing(self.folder):
-                self.folder.mkdir(mode=0o700, exist_ok=True)
-                write_private(file, event.to_bytes())
+            self.files.add(firing.harness, number, event)
         return stored
 
     def update(self, firing: Firing) -> None:
@@ -122,7 +118,7 @@ class Firings:
         if firing.key and (head := self._first_with_key(firing)):
             self._db.write("UPDATE firings SET behind = 0 WHERE id = ?", (head,))
         if firing.event_id:
-            self._db.on_commit(partial(self.event_file(firing.id).unlink, missing_ok=True))
+            self.files.remove(firing.harness, firing.id)
 
     def get(self, firing_id: int) -> Firing | None:
         return self._one("WHERE id = ?", (firing_id,))
@@ -168,6 +164,27 @@ class Firings:
         query = "SELECT count(*) FROM firings WHERE state = 'unapproved'"
         return int(self._db.scalar(query))
 
+    def unapproved_by_harness(self) -> list[tuple[str, int, int]]:
+        """Each harness's name, how many of its firings wait for approval, and the first of them."""
+        query = "SELECT harness, count(*), min(id) FROM firings WHERE state = 'unapproved'"
+        return self._db.read(f"{query} GROUP BY harness").fetchall()
+
+    def with_events(self) -> list[Firing]:
+        return list(self._all("WHERE event_id IS NOT NULL", ()))
+
+    def has_event(self, event: EventRef) -> bool:
+        clause = "WHERE harness = ? AND source = ? AND event_id = ? AND received_at = ?"
+        return self._one(clause, event) is not None
+
+    def has_successor(self, firing: Firing) -> bool:
+        """Whether another firing has the same key, or none like it, and a newer event."""
+        clause = (
+            "INDEXED BY firings_by_key WHERE harness = :harness AND key IS :key AND id != :id"
+            " AND (received_at > :received_at OR received_at = :received_at"
+            " AND :id AND id > :id AND NOT retried)"
+        )
+        return self._one(clause, _row(firing)) is not None
+
     def ids(self, harness: str) -> list[int]:
         query = "SELECT id FROM firings WHERE harness = ? ORDER BY id"
         return [number for (number,) in self._db.read(query, (harness,))]
@@ -212,11 +229,14 @@ class Firings:
         query = "SELECT min(not_before) FROM firings WHERE state = 'delayed'"
         return _from_timestamp(self._db.scalar(query))
 
-    def remove_stray_files(self) -> None:
-        """A crash can leave the file of a firing that was never committed, or has ended."""
-        known = {f"{number}.json" for (number,) in self._db.read("SELECT id FROM firings")}
-        for name in set(os.listdir(self.folder) if self.folder.is_dir() else ()) - known:
-            (self.folder / name).unlink()
+    def stray_files(self) -> list[Path]:
+        return self.files.strays(self._db.read("SELECT harness, id FROM firings"))
+
+    def rename_old_files(self) -> None:
+        """Format 2 named a file after its firing alone."""
+        for firing in self.with_events():
+            if (old := self.files.folder / f"{firing.id}.json").exists():
+                old.rename(self.event_file(firing))
 
     def _first_with_key(self, firing: Firing) -> int | None:
         query = "SELECT min(id) FROM firings WHERE harness = ? AND key = ?"

@@ -15,6 +15,10 @@ CACHE = ".cache"
 """The folder in `jobs/` where steps keep what many runs use."""
 
 _RUN_ID = re.compile("[0-9]{1,18}")
+_RUN_FILES = (
+    *("event.json", "context.txt", "prompt.txt", "result.txt", "commit.txt", "retry-after.txt"),
+    *("forge.json", "log"),
+)
 
 
 class JobFolder:
@@ -59,7 +63,7 @@ class JobFolder:
         return max([last_recorded, *(int(stem) for stem in stems if _RUN_ID.fullmatch(stem))]) + 1
 
     def remove_files(self, run_id: int) -> None:
-        for suffix in ("event.json", "prompt.txt", "result.txt", "commit.txt", "forge.json", "log"):
+        for suffix in _RUN_FILES:
             (self.path / f"{run_id}.{suffix}").unlink(missing_ok=True)
 
 
@@ -75,6 +79,7 @@ def write_private(path: Path, data: bytes) -> None:
 
 def link_or_copy(source: Path, target: Path) -> None:
     """`jobs/` may be on a disk of its own, and some file systems have no links."""
+    target.unlink(missing_ok=True)  # it may be a link itself, which must not be written through
     try:
         os.link(source, target)
     except OSError:

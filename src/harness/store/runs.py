@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from harness.model.kept import EventRef
 from harness.model.records import Cause, Outcome, RunRecord
 from harness.model.units import rfc3339
 from harness.payloads.strict_json import utf8
@@ -136,15 +137,18 @@ class Runs:
 
     def keep_until(self, harness: str, run_id: int, expires_at: datetime) -> None:
         """Make a record expire at that time, and no longer count toward `keep_runs`."""
-        statement = "UPDATE runs SET expires_at = ? WHERE harness = ? AND run_id = ?"
-        self._db.write(statement, (expires_at.timestamp(), harness, run_id))
-        self._db.write("UPDATE totals SET records = records - 1 WHERE harness = ?", (harness,))
+        statement = (
+            "UPDATE runs SET expires_at = ? WHERE harness = ? AND run_id = ? AND expires_at IS NULL"
+        )
+        if self._db.write(statement, (expires_at.timestamp(), harness, run_id)).rowcount:
+            self._db.write("UPDATE totals SET records = records - 1 WHERE harness = ?", (harness,))
 
     def ended(self, harness: str, limit: int, offset: int = 0) -> list[int]:
         """The IDs of runs that had a process and have ended, newest first."""
         rows = self._db.read(
-            "SELECT run_id FROM runs INDEXED BY runs_kept WHERE harness = ? AND expires_at IS NULL"
-            " AND kind IS NOT NULL AND outcome != 'running' ORDER BY run_id DESC LIMIT ? OFFSET ?",
+            "SELECT run_id FROM runs INDEXED BY runs_that_worked WHERE harness = ?"
+            " AND kind IS NOT NULL AND json_extract(record, '$.reason') IS NULL"
+            " AND outcome NOT IN ('running', 'unpublished') ORDER BY run_id DESC LIMIT ? OFFSET ?",
             (harness, limit, offset),
         )
         return [run_id for (run_id,) in rows]
@@ -172,7 +176,12 @@ class Runs:
         return [n for n in run_ids if self._db.read(query, (harness, n)).fetchone()]
 
     def expired(self, now: datetime, limit: int) -> list[tuple[str, int]]:
-        query = "SELECT harness, run_id FROM runs WHERE expires_at <= ? LIMIT ?"
+        """A record stays for as long as any of its events is kept."""
+        query = (
+            "SELECT harness, run_id FROM runs WHERE expires_at <= ? AND outcome != 'unpublished'"
+            " AND NOT EXISTS (SELECT 1 FROM kept_events"
+            " WHERE harness = runs.harness AND run_id = runs.run_id) LIMIT ?"
+        )
         return self._db.read(query, (now.timestamp(), limit)).fetchall()
 
     def find(
@@ -203,6 +212,18 @@ class Runs:
     def latest_with_log(self, harness: str) -> StoredRun | None:
         clause = "WHERE harness = ? AND kind IS NOT NULL ORDER BY run_id DESC LIMIT 1"
         return next(iter(self._select(clause, (harness,))), None)
+
+    def last_failure(self, harness: str) -> RunRecord | None:
+        clause = "WHERE harness = ? AND outcome IN ('failed', 'timed_out') ORDER BY run_id DESC"
+        return next((run.record for run in self._select(f"{clause} LIMIT 1", (harness,))), None)
+
+    def has_settled(self, event: EventRef) -> bool:
+        """Whether a record shows that the event succeeded, or was withdrawn."""
+        query = (
+            "SELECT 1 FROM runs WHERE harness = ? AND event_id = ?"
+            " AND outcome IN ('success', 'cancelled', 'replaced')"
+        )
+        return bool(self._db.scalar(query, (event.harness, _folded(event.event_id))))
 
     def ids(self, harness: str) -> set[int]:
         query = "SELECT run_id FROM runs WHERE harness = ?"

@@ -158,6 +158,7 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE runs ADD COLUMN cause TEXT;
+    CREATE INDEX runs_by_event ON runs (harness, event_id) WHERE event_id IS NOT NULL;
     CREATE INDEX runs_that_worked ON runs (harness, run_id)
     WHERE kind IS NOT NULL AND json_extract(record, '$.reason') IS NULL;
 
@@ -187,5 +188,8 @@ MIGRATIONS = (
     CREATE INDEX kept_by_key ON kept_events (harness, key) WHERE status = 'open';
     CREATE INDEX kept_by_age ON kept_events (kept_at);
     CREATE INDEX kept_sizes ON kept_events (harness, status, size, log_size);
+    -- Earlier failures' events are in files, which engine/recovery.py reads at the next start.
+    INSERT INTO notes SELECT 'upgrade', 'kept_events', 'true'
+    WHERE EXISTS (SELECT 1 FROM runs) OR EXISTS (SELECT 1 FROM firings);
     """,
 )

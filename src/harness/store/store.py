@@ -10,6 +10,7 @@ from harness.model.errors import Unavailable
 from harness.model.firing import Decision
 from harness.store.firings import Firings
 from harness.store.folder import JobFolder
+from harness.store.kept import KeptEvents
 from harness.store.notes import Notes
 from harness.store.runs import Runs
 from harness.store.seen import Seen
@@ -30,6 +31,7 @@ class Store:
         self.syncer = Syncer(state / "state.db-wal")
         self.runs = Runs(db)
         self.firings = Firings(db, state / "queue")
+        self.kept = KeptEvents(db, state / "kept")
         self.spending = Spending(db)
         self.seen = Seen(db)
         self.sessions = Sessions(db)
@@ -46,8 +48,9 @@ class Store:
         await asyncio.shield(self.start_sync(decisions))
 
     def start_sync(self, decisions: Iterable[Decision]) -> asyncio.Future[None]:
-        files = [self.firings.event_file(d.firing_id) for d in decisions if d.firing_id]
-        return self.syncer.sync([*files, self.firings.folder])
+        files = self.firings.files
+        paths = [files.path(d.harness, d.firing_id) for d in decisions if d.firing_id]
+        return self.syncer.sync([*paths, files.folder])
 
     def write_problem(self) -> str | None:
         """Try a write, and return why it failed if it did."""

@@ -10,6 +10,7 @@ from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.daemon.doctor.agents import check_agent
+from harness.daemon.doctor.attention import check_attention
 from harness.daemon.doctor.config import (
     check_config,
     check_server,
@@ -20,7 +21,12 @@ from harness.daemon.doctor.config import (
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program, check_start
 from harness.daemon.doctor.sources import check_listener, check_live_source, check_sources
-from harness.daemon.doctor.state import check_recording, check_stray_files, state_lost
+from harness.daemon.doctor.state import (
+    check_leftovers,
+    check_recording,
+    check_stray_files,
+    state_lost,
+)
 from harness.daemon.doctor.work import check_concurrency, check_work, check_workers
 from harness.daemon.settings import Settings
 from harness.daemon.status import StatusView
@@ -51,6 +57,8 @@ async def diagnose_running(daemon: StatusView) -> list[Finding]:
         *_check_unapplied_config(daemon),
         *check_recording(engine),
         *await check_stray_files(engine),
+        *await check_leftovers(engine),
+        *check_attention(engine),
         *check_work(engine),
         *await check_workers(engine),
         *check_listener(webhooks.rejections.counts if webhooks else {}),

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from harness.daemon.doctor.finding import Finding
@@ -46,6 +48,29 @@ async def check_stray_files(engine: Engine) -> list[Finding]:
         messages.append(f"{more:,} more in {engine.store.state_folder} belong to no recorded run")
     fix = "nothing will prune it, so delete it if you do not need it"
     return [Finding("warning", "stray_file", "state", message, fix) for message in messages]
+
+
+async def check_leftovers(engine: Engine) -> list[Finding]:
+    """The folders of harnesses that have left the config, and have no work left."""
+    store = engine.store
+    in_use = {*engine.tables(), *store.firings.backlogs(), *(run.name for run in engine.in_flight)}
+    findings = []
+    for folder in sorted(store.jobs_folder.glob("[!.]*/")):
+        name = folder.name.replace("+", "/")
+        if name not in in_use and (size := await asyncio.to_thread(_disk_usage, folder)):
+            message = f"has left the config, and {size / MIB:,.1f} MiB of its files remain"
+            fix = f"if you do not need its logs, run `rm -rf {shlex.quote(str(folder))}`"
+            findings.append(Finding("warning", "leftover_files", f"harness.{name}", message, fix))
+    return findings
+
+
+def _disk_usage(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return size
 
 
 async def _find_stray_files(store: Store) -> list[Path]:

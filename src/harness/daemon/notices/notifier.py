@@ -31,6 +31,9 @@ class Notifier:
         self._on(changes.StateChanged, self._state_changed)
         self._on(changes.SourceStateChanged, self._source_state_changed)
         self._on(changes.FiringsInterrupted, self._firings_interrupted)
+        self._on(changes.EventsDropped, self._events_dropped)
+        self._on(changes.EventsRecovered, self._events_recovered)
+        self._on(changes.HarnessRemoved, self._harness_removed)
         self._on(changes.ApprovalWanted, self._approval_wanted)
         self._on(changes.QueueFull, self._queue_full)
         self._on(changes.ConfigRejected, self._config_rejected)
@@ -78,7 +81,7 @@ class Notifier:
         problems = self._problems
         run = f"run {record.run_id} of {name}"
         fields: Json = {"harness": name, "run_id": record.run_id, "outcome": record.outcome}
-        fields |= {"exit_code": record.exit_code, "source": record.source}
+        fields |= {"exit_code": record.exit_code, "source": record.source, "cause": record.cause}
         if record.failed:
             why = f": {record.error}" if record.error else ""
             problems.begin(
@@ -115,9 +118,27 @@ class Notifier:
         name, count = change
         message = (
             f"the daemon stopped with {plural(count, 'firing')} of {name} still held; "
-            f"`harness runs {name} --outcome interrupted` lists what to replay"
+            f"`harness retry {name} --outcome interrupted` queues their events again"
         )
         self._problems.notify("firings_interrupted", message, count=count, harness=name)
+
+    def _events_dropped(self, change: changes.EventsDropped) -> None:
+        name, count = change
+        message = f"{name} has dropped {plural(count, 'event')} that never had a successful run"
+        self._problems.notify("events_dropped", message, count=count, harness=name)
+
+    def _events_recovered(self, change: changes.EventsRecovered) -> None:
+        name, count = change
+        message = (
+            f"the database had lost {plural(count, 'event')} of {name}; "
+            f"`harness retry {name} --outcome interrupted` queues them again"
+        )
+        self._problems.notify("events_recovered", message, count=count, harness=name)
+
+    def _harness_removed(self, change: changes.HarnessRemoved) -> None:
+        name, count = change
+        message = f"{name} has left the config with {plural(count, 'firing')}, held for seven days"
+        self._problems.notify("harness_removed", message, count=count, harness=name)
 
     def _approval_wanted(self, change: changes.ApprovalWanted) -> None:
         firing, count = change

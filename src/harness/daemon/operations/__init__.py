@@ -13,7 +13,7 @@ from pydantic import ConfigDict, ValidationError, validate_call
 
 from harness.daemon import views
 from harness.daemon.connection import Connection
-from harness.daemon.operations import daemon, editing, firings, harnesses, runs, session
+from harness.daemon.operations import daemon, editing, firings, harnesses, kept, runs, session
 from harness.daemon.shutdown import Shutdown
 from harness.model.errors import ReadOnly, Unavailable, UsageError
 from harness.model.records import Json
@@ -29,7 +29,7 @@ def _by_name(*operations: Operation) -> dict[str, Operation]:
 QUERIES = {"list": views.harnesses, "triggers": views.sources} | _by_name(
     daemon.status, daemon.doctor, daemon.deliveries, views.workers,
     harnesses.jobs, harnesses.describe, views.profiles,
-    firings.queue, firings.await_firing,
+    firings.queue, firings.await_firing, kept.kept,
     runs.runs, runs.run_page, runs.logs, runs.await_output,
     session.subscribe, session.attach, session.detach,
 )  # fmt: skip
@@ -38,6 +38,7 @@ COMMANDS = _by_name(
     harnesses.start, harnesses.stop, harnesses.restart,
     harnesses.use_profile, harnesses.up, harnesses.down,
     firings.trigger, firings.replay, firings.cancel, firings.approve, firings.pause, firings.resume,
+    kept.retry, kept.move_firings, kept.set_aside,
     editing.init, editing.open_harness, editing.preview_harness, editing.save_harness,
 )  # fmt: skip
 

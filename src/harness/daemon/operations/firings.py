@@ -42,7 +42,7 @@ async def replay(
     if (run := engine.store.runs.get(name, run_id)) is None:
         raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
     try:
-        envelope = engine.store.folder(name).event(run_id).read_bytes()
+        envelope = engine.received_event_file(name, run_id).read_bytes()
     except FileNotFoundError:
         raise InvalidEvent(f"run {run_id} of {name} has no event file to replay") from None
     event = await _parse(envelope)
@@ -63,7 +63,7 @@ async def queue(
     limit: Limit = 100_000,
     offset: Number = 0,
 ) -> list[m.Queued]:
-    if name is not None:
+    if name is not None and name not in engine.removed_harnesses():
         engine.triggered(name)
     waiting, listed = engine.waiting(name, words or (), limit, offset), []
     for firing in waiting:

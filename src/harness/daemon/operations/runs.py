@@ -38,8 +38,7 @@ def runs(
     found = engine.store.runs.find(wanted, limit)
     if name is None:
         return [views.named_record(run.harness, run.record) for run in found]
-    if not engine.store.runs.totals(name).last_run_id:  # a harness that has gone keeps its history
-        engine.harness(name)
+    engine.require_known(name)
     return [views.record(run.record) for run in found]
 
 
