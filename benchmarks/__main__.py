@@ -21,6 +21,7 @@ SECTIONS = (
     "cockpit",
     "queue",
     "execution",
+    "relay",
     "checkout",
     "workers",
 )

@@ -45,6 +45,19 @@ async def test_a_run_that_dies_with_no_report_is_charged_its_cap(rig, home):
     assert (await rig.fire())["decision"] == "skipped"
 
 
+@pytest.mark.parametrize(
+    ("reported", "exit_code", "charged"), [(0, 137, 2), (0, 1, 2), (3, 137, 3), (500, 0, 4)]
+)
+async def test_a_report_that_may_be_forged_is_held_near_the_cap(
+    rig, home, reported, exit_code, charged
+):
+    home.write("~/stdout", claude(total_cost_usd=reported))
+    home.write("~/exit", str(exit_code))
+    await rig.start(LISTEN, webhook(), agent(max_cost_per_run=2))
+    await rig.fire()
+    assert (await rig.ended())["agent"]["cost_usd"] == charged
+
+
 async def test_with_no_cap_its_cost_is_unknown_and_not_nothing(rig, home):
     home.write("~/stdout", STARTED)
     home.write("~/exit", "137")

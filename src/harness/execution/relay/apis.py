@@ -52,11 +52,11 @@ class Anthropic(Api):
 
     def merge(self, answer: Json, event: Json) -> Json:
         match event:
-            case {"type": "message_start", "message": dict(message)}:
-                return message
+            case {"type": "message_start", "message": {"usage": dict()} as message}:
+                return dict(message)
             case {"type": "message_delta", "usage": dict(usage)}:
                 totals = {name: value for name, value in usage.items() if value is not None}
-                return answer | {"usage": (answer.get("usage") or {}) | totals}
+                return answer | {"usage": answer.get("usage", {}) | totals}
         return answer
 
     def is_last(self, event: Json) -> bool:

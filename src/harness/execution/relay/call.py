@@ -1,8 +1,8 @@
 """One call to a model: reads the answer as it passes, to learn what it used."""
 
 import json
-import time
 from contextlib import suppress
+from time import monotonic
 
 from genai_prices import Usage
 from genai_prices.data_snapshot import get_snapshot
@@ -27,7 +27,7 @@ class Call:
         self.is_complete = False
         self._model = model
         self._request_bytes = request_bytes
-        self._began = time.monotonic()
+        self._began = monotonic()
         self._answer: Json = {}
         self._generated_bytes = 0
         self._lines = LineBuffer(MAX_EVENT)
@@ -56,7 +56,7 @@ class Call:
             counts = dict(vars(provider.extract_usage(answer, api_flavor=api.flavor)[1]))
         is_estimate = not (self.is_complete and counts)
         if is_estimate:
-            seconds = int(time.monotonic() - self._began)
+            seconds = int(monotonic() - self._began)
             counts.setdefault("input_tokens", self._request_bytes // BYTES_PER_TOKEN)
             counts["output_tokens"] = max(
                 counts.get("output_tokens", 0),

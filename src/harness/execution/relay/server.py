@@ -31,7 +31,7 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 # Any other could make a provider leave out the usage, or a gateway send the key elsewhere.
 _REQUEST_HEADERS = re.compile(
     r"accept|content-type|user-agent|originator|x-app|x-client-request-id|x-goog-api-client"
-    r"|(x-)?(session|thread)[-_](id|affinity)"
+    r"|(x-|x-opencode-)?(session|thread)[-_](id|affinity)"
     r"|anthropic-(beta|version|dangerous-direct-browser-access)|openai-beta"
     r"|x-codex-(beta-features|turn-.*|window-id)|x-(claude|openai|stainless)-.*"
 )
