@@ -10,6 +10,7 @@ import pytest
 
 from harness.daemon.doctor.agents import check_agent
 from harness.daemon.doctor.runs import check_start
+from harness.execution.sandbox.bubblewrap import HOME
 from harness.model.records import Outcome
 from tests.execution.bench import install, shell, shim_of
 from tests.queue.pulls import KEY
@@ -117,13 +118,13 @@ async def test_the_event_is_read_only_and_the_result_comes_out(rig, home):
 async def test_named_paths_are_added_and_a_keys_home_lasts(bench, home):
     for folder in ("work", "read", "write"):
         home.write(f"~/{folder}/file", f"{folder}\n")
-    script = "cat file ../read/file; touch ../write/new ../read/new 2>/dev/null; ls ~; touch ~/kept"
+    script = "cat file ../read/file; touch ../write/new ../read/new 2>/dev/null; ls ~/kept 2>&-; touch ~/kept"
     keys = {"workdir": "~/work", "sandbox_read": "~/read", "sandbox_write": "~/write"}
     table, kept = boxed(script, workspace=None, **keys), bench.jobs / "review/homes/key"
     for run_id, private in ((1, kept), (2, kept), (3, None)):
         await bench.run(table, run_id, home=private)
 
-    assert [bench.lines(run_id)[2:] for run_id in (1, 2, 3)] == [[], ["kept"], []]
+    assert [bench.lines(run_id)[2:] for run_id in (1, 2, 3)] == [[], [f"{HOME}/kept"], []]
     assert bench.lines() == ["work", "read"]
     assert [path.parent.name for path in home.path.glob("*/new")] == ["write"]
 

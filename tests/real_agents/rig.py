@@ -15,7 +15,7 @@ from tests.support.home import until
 from tests.support.tables import LISTEN, agent, webhook
 
 KEY = "dummy-key"
-TOOLS = ("bash", "bwrap", "grep", "printenv", "sed", "tail", "uname")
+TOOLS = ("bash", "bwrap", "chmod", "dirname", "grep", "printenv", "sed", "tail", "uname")
 MODELS = {"gemini": "gemini-3.8-flash", "opencode": "anthropic/claude-haiku-4-5"}
 GIT_INIT = ["git", "init", "--quiet"]
 
@@ -93,7 +93,8 @@ class RealAgents:
             "features": {"plugins": False},
             "analytics": {"enabled": False},
         }
-        gemini = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        security = {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}}
+        gemini = {"security": security}
         return {
             ".codex/config.toml": tomlkit.dumps(codex),
             ".gemini/settings.json": json.dumps(gemini),
@@ -107,16 +108,20 @@ class RealAgents:
     def table(self, kind, *, env=None, **keys):
         """`[harness.review]`, fired by `webhook.gh`. Each run starts in a new git repository."""
         self.write_env_file(kind, **env or {})
-        setup = [GIT_INIT]
-        if keys.get("sandbox"):  # where HOME starts empty
-            write = 'mkdir -p "$HOME/${1%/*}" && printf %s "$2" > "$HOME/$1"'
-            setup += [["sh", "-c", write, "sh", *file] for file in self._settings().items()]
+        setup = self.setup(keys.get("sandbox"))
         usual = {
             "model": MODELS.get(kind),
             "env_file": "agent.env",
             "workspace_setup": None if "workdir" in keys else setup,
+            "trust_workspace": True if kind == "crush" else None,
         }
         return agent(harness=kind, **usual | keys)
+
+    def setup(self, sandbox):
+        """The usual `workspace_setup`. In the sandbox, HOME starts empty."""
+        write = 'mkdir -p "$HOME/${1%/*}" && printf %s "$2" > "$HOME/$1"'
+        files = self._settings().items() if sandbox else []
+        return [GIT_INIT, *(["sh", "-c", write, "sh", *file] for file in files)]
 
     def repository(self):
         """Make `~/project` a git repository, for use as `workdir`."""

@@ -1,11 +1,11 @@
 """A triggered agent can read its own event, and gains nothing else by that."""
 
+import json
 import re
 
 import pytest
 
 from tests.real_agents.model import READ_EVENT, Call, shell
-from tests.support.examples import ROOT, examples_in
 
 EVENT = {"title": "a title that only the event has"}
 LARGE_EVENT = {"before": "word " * 60_000, **EVENT, "after": "word " * 60_000}
@@ -14,7 +14,7 @@ SANDBOXED_OR_NOT = pytest.mark.parametrize("sandbox", [None, True], ids=["plain"
 
 
 @SANDBOXED_OR_NOT
-@pytest.mark.parametrize("kind", ["claude-code", "codex", "opencode", "crush"])
+@pytest.mark.parametrize("kind", ["claude-code", "codex", "gemini", "opencode", "crush"])
 async def test_an_agent_reads_its_event_with_no_args(agents, model, kind, sandbox):
     run = await agents.run(kind, READ_EVENT, event=EVENT, sandbox=sandbox)
     assert run.outcome == "success"
@@ -98,23 +98,31 @@ async def test_claude_keeps_the_operators_own_system_prompt(agents, home, model,
     assert 'cat "$HARNESS_EVENT_FILE"' in model.requests[0].text
 
 
-async def test_gemini_is_denied_its_event_by_default(agents, home):
-    read_file = Call("read_file", {"file_path": str(home.job_file("review", "1.event.json"))})
-    run = await agents.run("gemini", READ_EVENT, read_file, args=["--skip-trust"])
-    assert run.denials == 2
+async def test_gemini_gains_nothing_but_its_event_and_is_told_how(agents, home, model):
+    attempts = [
+        shell("printenv HARNESS_EVENT_FILE"),
+        shell(f'cat "$HARNESS_EVENT_FILE" {home.config}'),
+        shell(f'cat "$HARNESS_EVENT_FILE"; cat {home.config}'),
+        shell('cat "$HARNESS_EVENT_FILE" > copy'),
+        Call("read_file", {"file_path": str(home.config)}),
+    ]
+    run = await agents.run("gemini", *attempts)
+    assert run.denials == len(attempts)
+    assert 'cat "$HARNESS_EVENT_FILE"' in model.tool_results[0]
+
+
+@pytest.mark.parametrize("folder", [".gemini/policies", "elsewhere"])
+async def test_gemini_keeps_the_operators_own_policies(agents, home, model, folder):
+    rule = 'toolName = "run_shell_command"\ncommandPrefix = "uname"\ndecision = "allow"'
+    policy = home.write(f"~/{folder}/own.toml", f"[[rule]]\n{rule}\npriority = 100")
+    if folder == "elsewhere":
+        file = home.path / ".gemini/settings.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"policyPaths": [str(policy)]}))
+    await agents.run("gemini", shell("uname"))
+    assert "Linux" in model.tool_results[0]
 
 
 async def test_gemini_reads_its_event_with_auto_accept(agents, model):
     run = await agents.run("gemini", READ_EVENT, event=EVENT, auto_accept=True, sandbox=True)
     assert run.denials == 0
-    assert EVENT["title"] in model.tool_results[0]
-
-
-async def test_the_manuals_policy_gives_gemini_its_event_and_no_more(agents, home, model):
-    page = ROOT / "docs/agents.md"
-    [policy] = [text for text in examples_in(page) if "[[rule]]" in text]
-    home.write("~/.gemini/policies/harness.toml", policy)
-    more = shell(f'cat "$HARNESS_EVENT_FILE" {home.config}')
-    run = await agents.run("gemini", READ_EVENT, more, event=EVENT, args=["--skip-trust"])
-    assert run.denials == 1
     assert EVENT["title"] in model.tool_results[0]

@@ -172,6 +172,12 @@ class Agent(ABC):
             return f"{overruling} in args would overrule it; remove one of them"
         return None
 
+    def cannot_ignore_workspace(self) -> str:
+        return (
+            f"{self.program} cannot be kept from obeying the settings and instructions in a "
+            "workspace; if you trust what fills it, set trust_workspace = true"
+        )
+
     def is_own_credential(self, name: str, env: Mapping[str, str]) -> bool:
         """Whether it may sign in with that variable, when it runs with `env`."""
         return name in self.api_keys or name.startswith(self.credential_prefixes)

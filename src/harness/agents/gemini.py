@@ -69,7 +69,7 @@ class Gemini(Agent):
 
     def sandbox_setup(self, options: Options) -> list[str] | None:
         write = f"mkdir -p ~/.gemini && echo '{_NO_TRUST_CHECK}' > ~/.gemini/settings.json"
-        return ["sh", "-c", write] if options.trust is False else None
+        return None if options.trust else ["sh", "-c", write]
 
     def is_own_credential(self, name: str, env: Mapping[str, str]) -> bool:
         uses_cloud = env.get("GOOGLE_GENAI_USE_VERTEXAI") or env.get("GOOGLE_GENAI_USE_GCA")

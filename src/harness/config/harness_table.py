@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from harness.agents import AGENTS
+from harness.agents.base import Access
 from harness.config.fields import (
     Argument,
     CommandLine,
@@ -23,6 +24,7 @@ from harness.config.fields import (
     ScheduleText,
     SchemaFile,
     Seconds,
+    Size,
     TemplateFile,
     TemplateText,
     Text,
@@ -32,6 +34,7 @@ from harness.config.fields import (
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, key
 from harness.config.source_table import FilterKeys
 from harness.model.overlap import OnOverlap, QueuePolicy
+from harness.model.units import MIB
 from harness.payloads.template import CONTEXT, Placeholder, Template
 
 if TYPE_CHECKING:
@@ -39,10 +42,14 @@ if TYPE_CHECKING:
 else:
     Kind = Literal[*AGENTS, "command"]
 Restart = Literal["no", "on-failure", "always", "unless-stopped"]
+VariablePattern = Annotated[str, Field(pattern=r"^[A-Za-z0-9_*]+$")]
 WORKSPACE_KEYS = (
     *("workspace", "workspace_clone", "workspace_files"),
     *("workspace_setup", "workspace_commit"),
 )
+
+FILLING_KEYS = ("before", "workspace_clone", "workspace_files", "workspace_setup")
+"""With one of these, a workspace may hold a stranger's files."""
 
 
 class HarnessTable(FilterKeys):
@@ -119,12 +126,19 @@ class HarnessTable(FilterKeys):
     """The model to ask for."""
     max_turns: Count | None = key(None, "Agent", only=AGENT, unset="no limit")
     """The most turns that one run may take."""
+    access: Access | None = key(None, "Agent", only=AGENT, unset="the agent's own rules")
+    """[What the agent may do](agents.md#access): `"read"` its folder and the git history, or also
+    `"edit"` files and run commands. Not with `auto_accept`."""
+    trust_workspace: bool | None = key(
+        None, "Agent", only=AGENT | TRIGGERED, unset="false for a workspace that a step fills"
+    )
+    """Let the agent obey the hooks, MCP servers and instruction files in its folder."""
     auto_accept: bool = key(False, "Agent", only=AGENT)
     """Let the agent use its tools without asking."""
     resume: bool = key(False, "Agent", only=AGENT | TRIGGERED)
     """[Continue the agent's session](agents.md#resuming-a-session) from the last run with the
     same key. It needs `queue_key`."""
-    args: list[Argument] = key([], "Agent", only=AGENT, example=["--allowedTools", "Read,Grep"])
+    args: list[Argument] = key([], "Agent", only=AGENT, example=["--effort", "high"])
     """More arguments for the agent, placed before the prompt."""
 
     timeout: Duration = key("1h", "Limits", only=TRIGGERED)
@@ -141,6 +155,11 @@ class HarnessTable(FilterKeys):
     env_file: RunPaths = key([], "Place", example="agent.env")
     """An env file, or a list in which later ones win. It is read at each start, and laid over
     the daemon's environment."""
+    pass_env: list[VariablePattern] = key(
+        [], "Place", only=TRIGGERED, example=["NPM_TOKEN", "AWS_*"]
+    )
+    """Variables of the daemon's to give the run, which the sandbox or
+    [the rule on credentials](agents.md#credentials) would withhold. `*` matches any text."""
     workspace: bool = key(False, "Place", only=TRIGGERED)
     """Start each run in an empty folder of its own."""
     workspace_clone: Repository | None = key(None, "Place", only=TRIGGERED, example="~/src/project")
@@ -176,6 +195,14 @@ class HarnessTable(FilterKeys):
         [], "Sandbox", only=TRIGGERED, needs="sandbox", example=["*.example.org", "127.0.0.1:3000"]
     )
     """Hosts that it may reach besides the agent's own API."""
+    sandbox_processes: Annotated[int, Field(ge=16, le=1_000_000)] = key(
+        4096, "Sandbox", only=TRIGGERED, needs="sandbox"
+    )
+    """How many processes and threads a step may have at once."""
+    sandbox_tmp_size: Annotated[Size, Field(ge=MIB, le=MIB * MIB)] = key(
+        "1GiB", "Sandbox", only=TRIGGERED, needs="sandbox"
+    )
+    """How much each of its folders in memory, `/tmp` and `/dev/shm`, may hold."""
     relay: bool = key(True, "Sandbox", only=AGENT | TRIGGERED, needs="sandbox")
     """Keep the agent's key outside the sandbox, in [a relay](relay.md) that counts the cost."""
 
@@ -228,6 +255,13 @@ class HarnessTable(FilterKeys):
     @property
     def has_workspace(self) -> bool:
         return any(getattr(self, name) for name in WORKSPACE_KEYS)
+
+    @property
+    def trusts_folder(self) -> bool | None:
+        """None for a folder of the operator's own, where the agent's usual rules apply."""
+        if self.trust_workspace is not None or not self.has_workspace:
+            return self.trust_workspace
+        return not any(getattr(self, name) for name in FILLING_KEYS)
 
     @property
     def triggered(self) -> bool:

@@ -3,8 +3,8 @@
 import re
 
 from harness.agents import AGENTS
-from harness.agents.base import Agent
-from harness.config.harness_table import WORKSPACE_KEYS, HarnessTable
+from harness.agents.base import Agent, Options
+from harness.config.harness_table import FILLING_KEYS, WORKSPACE_KEYS, HarnessTable
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, keys_of
 from harness.config.problems import Hints
 from harness.config.raw_table import KeyProblems, is_triggered, keys_in, strings
@@ -45,6 +45,9 @@ def harness_warnings(table: Json) -> KeyProblems:
             relay_keeps_it = key == "max_cost_per_run" and _is_relayed(table, agent)
             if table.get(key) and key not in agent.flags and not relay_keeps_it:
                 yield key, f"{agent.program} has no flag for this, so it has no effect"
+        is_filled = _has_workspace(table) and any(map(table.get, FILLING_KEYS))
+        if not agent.can_ignore_workspace and not table.get("trust_workspace", not is_filled):
+            yield "harness", f"its runs will fail: {agent.cannot_ignore_workspace()}"
     if "steps_env_file" in table and not keys_in(table, "before", "after"):
         yield "steps_env_file", "has no effect, as only before and after steps get it"
     for key in ("args", "argv", "workspace_clone", "workspace_setup", *_STEPS):
@@ -105,12 +108,27 @@ def _program_errors(table: Json) -> KeyProblems:
     if kind == "command" and "argv" not in table:
         yield "argv", 'is required for a command, as in argv = ["make", "test"]'
     if kind in AGENTS and not prompts:
-        for key in keys_in(table, *_AGENT_FLAGS):
+        for key in keys_in(table, "access", *_AGENT_FLAGS):
             yield key, "needs a prompt or prompt_file; give a resident agent its flags in args"
         for key in keys_in(table, "schedule", "triggers"):
             yield key, "needs a prompt or prompt_file, as a triggered agent is a one-shot"
     if kind in AGENTS and table.get("resume") is True:
         yield from _resume_errors(table, AGENTS[kind])
+    if kind in AGENTS and table.get("access") in ("read", "edit"):
+        yield from _access_errors(table, AGENTS[kind])
+
+
+def _access_errors(table: Json, agent: Agent) -> KeyProblems:
+    options = Options(
+        args=strings(table.get("args")),
+        access=table["access"],
+        sandboxed=table.get("sandbox") is True,
+        trust=table.get("trust_workspace"),
+    )
+    if table.get("auto_accept"):
+        yield "access", "cannot be combined with auto_accept; keep one"
+    elif problem := agent.access_problem(options):
+        yield "access", problem
 
 
 def _resume_errors(table: Json, agent: Agent) -> KeyProblems:

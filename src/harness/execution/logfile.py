@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from harness.model.log_notes import FORGERY_MASK, note_line
-from harness.model.masking import Masker
+from harness.model.masking import Masker, masks_for
 from harness.paths import StrPath, private_opener
 
 
@@ -18,7 +18,7 @@ class LogFile:
         path: StrPath,
         limit: int,
         now: Callable[[], datetime],
-        masks: Mapping[bytes, bytes] = {},
+        secrets: Mapping[bytes, str] = {},
         *,
         interactive: bool = False,
     ) -> None:
@@ -28,7 +28,11 @@ class LogFile:
         self._path = path
         self._limit = limit
         self._now = now
-        self._masker = Masker({**masks, **FORGERY_MASK}, echo=interactive)
+        masks = masks_for(secrets)
+        self.has_secrets = bool(secrets)
+        self.mask = Masker(masks).mask
+        """Masks the run's secrets in a whole text."""
+        self._masker = Masker(masks | FORGERY_MASK, echo=interactive)
         self._file = open(path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
         self.size = self._file.tell()
         self._at_line_start = True
@@ -63,7 +67,7 @@ class LogFile:
             self._write_note(text)
 
     def _write_note(self, text: str) -> None:
-        text = self._masker.mask(text.encode(errors="replace")).decode(errors="replace")
+        text = self.mask(text.encode(errors="replace")).decode(errors="replace")
         data = (b"" if self._at_line_start else b"\n") + note_line(text, self._now())
         with suppress(OSError):
             self._append(data)

@@ -132,6 +132,8 @@ class SandboxSettings:
     home: Path | None = None
     """A HOME that lasts longer than the run."""
     relay: RelaySettings | None = None
+    processes: int = 4096
+    tmp_size: int = 2**30
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,8 @@ class Plan:
     source: str | None = None
     has_event: bool = False
     has_context: bool = False
+    withholds_credentials: bool = False
+    pass_env: list[str] = field(default_factory=list)
     interactive: bool = False
     durable: bool = False
     on_worker: bool = False

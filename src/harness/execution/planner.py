@@ -65,6 +65,10 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         source=facts.source,
         has_event=facts.has_event,
         has_context=bool(table.before),
+        withholds_credentials=table.harness in AGENTS
+        and bool(table.triggers)
+        and not table.sandbox,
+        pass_env=table.pass_env,
         may_defer=facts.may_defer,
         durable=table.durable,
         requeued_on_limit=table.durable and not facts.limit_is_final,
@@ -101,6 +105,9 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
         yield inner("workspace_clone", CloneRepository(table.workspace_clone), place=Place.WORKDIR)
     if table.workspace_files:
         yield Step("workspace_files", SeedFiles(), place=Place.WORKDIR)
+    agent = AGENTS.get(table.harness) if table.sandbox else None
+    if agent and (argv := agent.sandbox_setup(agent_options(table))):
+        yield inner(f"{agent.program}'s settings", RunProgram(argv))
     setup = [inner(*each) for each in _numbered("workspace_setup", table.workspace_setup)]
     yield from setup
     if table.workspace_commit and (setup or table.workspace_files):
@@ -141,6 +148,9 @@ def agent_options(table: HarnessTable, session: str | None = None) -> Options:
         resume=session,
         max_cost=table.max_cost_per_run,
         has_triggers=bool(table.triggers),
+        access=table.access,
+        sandboxed=table.sandbox,
+        trust=table.trusts_folder,
     )
 
 
@@ -152,6 +162,8 @@ def _sandbox(table: HarnessTable, facts: RunFacts) -> SandboxSettings:
         private=[*facts.private, *table.env_file, *table.steps_env_file],
         home=facts.home,
         relay=_relay(table, facts),
+        processes=table.sandbox_processes,
+        tmp_size=table.sandbox_tmp_size,
     )
 
 

@@ -5,16 +5,16 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 
 from harness.agents import AGENTS
 from harness.agents.base import Options
 from harness.agents.relaying import NotRelayed
 from harness.agents.schema_flags import schema_flags
 from harness.config.fields import fit_in_argument, read_schema
-from harness.config.files import read_env, read_prompt
+from harness.config.files import read_prompt
 from harness.config.shell_syntax import why_not_found
 from harness.execution import output
+from harness.execution.environment import Environment
 from harness.execution.git_scripts import GIT_SCRIPTS
 from harness.execution.plan import (
     Action,
@@ -66,7 +66,6 @@ _FILE_KEYS = {
     "check": "result_schema",
 }
 _SCHEMA_REQUEST = "\n\nYour final answer must be nothing but JSON that fits this schema:\n"
-_NESTING_MARKERS = {name for agent in AGENTS.values() for name in agent.nesting_markers}
 
 
 def shim_folder(folder: JobFolder, run_id: int) -> str:
@@ -110,25 +109,29 @@ class Resolver:
             retry_after=f"{folder.path}/{run_id}.retry-after.txt",
         )
         self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
-        self._env_files: dict[Path, dict[str, str]] = {}
-        """Each is read once, so that all steps see the same values."""
+        self._environment = Environment(plan, environ)
 
     def script(self, stopped_as: Outcome | None) -> Script:
         """A run that cannot start gets a script too, so that its `after` steps can say so."""
         work: list[ScriptStep] = []
         publish: list[CommandStep] = []
         mount_sources = error = None
+        notes = []
         try:
             publish = self.commands(Phase.PUBLISH)
             work = self._resolve_phase(Phase.WORK)
             if work and self._sandbox:
                 mount_sources = self._sandbox.mount_sources()
+            if work and (names := ", ".join(self._environment.withheld)):
+                notes.append(f"withheld from the agent: {names}; pass_env lets names through")
         except CannotStart as failure:
             error = str(failure)
         log_bytes = output.MAX_RESIDENT_LOG if self._plan.resident else output.MAX_RUN_LOG
         limits = Limits(log_bytes, STOP_GRACE, SILENCE_SECONDS, PUBLISH_SECONDS)
         return Script(
-            self._plan, self._paths, limits, work, publish, mount_sources, error, stopped_as
+            *(self._plan, self._paths, limits, work, publish, mount_sources, error, stopped_as),
+            secrets=self._environment.secrets(),
+            notes=notes,
         )
 
     def commands(self, phase: Phase) -> list[CommandStep]:
@@ -163,10 +166,18 @@ class Resolver:
                 return action
 
     def _agent_step(self, step: Step, options: Options, prompt: str | None) -> CommandStep:
-        options = options._replace(args=[*options.args, *self._schema_flags])
+        agent = AGENTS[self._plan.kind]
+        if options.trust is False and not agent.can_ignore_workspace:
+            raise CannotStart(agent.cannot_ignore_workspace())
+        home = [] if options.sandboxed else [self._environ.get("HOME", "/")]
+        options = options._replace(
+            args=[*options.args, *self._schema_flags], settings_folders=[*home, self.workdir]
+        )
         if isinstance(self._routing, Routing):
             options = self._routing.agent_options(options)
-        return self._command_step(step, AGENTS[self._plan.kind].one_shot(options, prompt))
+        return self._command_step(
+            step, agent.one_shot(options, prompt), **agent.environment(options)
+        )
 
     def _check_step(self, step: Step) -> CheckStep:
         assert self._schema
@@ -212,7 +223,7 @@ class Resolver:
         sandbox = self._sandbox if step.place is Place.SANDBOX else None
         in_config_folder = step.place is Place.CONFIG_FOLDER
         cwd = str(self._plan.config_folder) if in_config_folder else self.workdir
-        env = self._env(step, sandbox.environ if sandbox else self._environ)
+        env = self._env(step, sandbox.environ if sandbox else self._environment.inherited(step))
         env |= {"PWD": cwd, **extra_env}
         if sandbox and isinstance(self._routing, Routing):
             env |= self._routing.env
@@ -225,14 +236,16 @@ class Resolver:
         )
         command = command._replace(if_missing=_why_missing(command, step))
         if sandbox:
-            return CommandStep(step, argv, sandbox.confine(command), sandbox.network)
+            only_reads = isinstance(step.action, CallAgent) and step.action.options.access == "read"
+            confined = sandbox.confine(command, read_only=only_reads)
+            return CommandStep(step, argv, confined, sandbox.network)
         return CommandStep(step, argv, command)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
         if not self._plan.sandbox:
             return None
-        env, routing = self._main_env(), self._routing
+        env, routing = self._environment.given_to_main(), self._routing
         make = partial(Sandbox, self._plan, self._paths, self.workdir, self._environ, env)
         if isinstance(routing, Routing):
             sandbox = make(routing.setup.hosts)
@@ -249,24 +262,22 @@ class Resolver:
         plan = self._plan
         if not (plan.sandbox and (settings := plan.sandbox.relay)):
             return None
+        env = self._environment.given_to_main()
         try:
-            return route_calls(plan, settings, self._paths.shim, self._environ, self._main_env())
+            return route_calls(plan, settings, self._paths.shim, self._environ, env)
         except NotRelayed as reason:
             if settings.is_required:
                 problem = f"needs the relay, which cannot be used, as {reason}"
                 raise CannotStart(f"max_cost_per_day: {problem}") from None
             return str(reason)
 
-    def _main_env(self) -> dict[str, str]:
-        return self._read_env(next(step for step in self._plan.steps if step.is_main))
-
     def _env(self, step: Step, inherited: Mapping[str, str]) -> dict[str, str]:
-        env = {name: value for name, value in inherited.items() if name not in _NESTING_MARKERS}
+        env = dict(inherited)
         if self._plan.interactive:
             env.setdefault("TERM", "xterm-256color")
         else:
             env |= _NO_PAGER
-        env |= self._read_env(step)
+        env |= self._environment.given(step)
         # A variable that does not apply to this step must not come from somewhere else.
         for name in RUN_VARIABLES:
             env.pop(name, None)
@@ -299,18 +310,6 @@ class Resolver:
             if step.phase is Phase.WORK:
                 variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull
         return variables
-
-    def _read_env(self, step: Step) -> dict[str, str]:
-        values: dict[str, str] = {}
-        for key, paths in step.env_files.items():
-            for path in paths:
-                try:
-                    if path not in self._env_files:
-                        self._env_files[path] = read_env(path)
-                except ValueError as error:
-                    raise CannotStart(f"{key}: {error}") from None
-                values |= self._env_files[path]
-        return values
 
 
 def _why_missing(command: Command, step: Step) -> str | None:

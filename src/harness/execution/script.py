@@ -83,6 +83,9 @@ class MountSources(NamedTuple):
 
     folders: Sequence[Path]
     files: Mapping[Path, str]
+    home: Path
+    home_links: Mapping[Path, Path]
+    """Symlinks to make, by their paths inside `home`."""
 
 
 class CommandStep(NamedTuple):
@@ -122,3 +125,6 @@ class Script(NamedTuple):
     """Why a step could not be looked up. The run then fails with no work done."""
     stopped_as: Outcome | None
     """Set if the run was stopped before it could start."""
+    secrets: Mapping[bytes, str] = {}
+    """What to mask in its output, with the name of each one's variable."""
+    notes: Sequence[str] = ()

@@ -32,6 +32,8 @@ class Command(NamedTuple):
     pass_fds: Sequence[int] = ()
     if_missing: str | None = None
     """The likely reason to give if its program is not found."""
+    max_tasks: int = 0
+    """In a sandbox, how many processes and threads it may have."""
 
 
 def find_program(command: Command) -> str:

@@ -14,11 +14,12 @@ from harness.daemon.doctor.finding import Finding
 def check_agent(subject: str, table: HarnessTable, environ: Mapping[str, str]) -> Iterator[Finding]:
     if (agent := AGENTS.get(table.harness)) is None:
         return
-    if table.templated and (table.auto_accept or not agent.asks_permission):
+    acts_unasked = table.auto_accept or table.access == "edit" or not agent.asks_permission
+    if table.templated and acts_unasked and not (table.access and table.sandbox):
         message = (
-            "a template puts the sender's text in the prompt, and auto_accept acts on it unasked"
+            "a template puts the sender's text in the prompt, and the agent acts on it unasked"
         )
-        fix = "use a plain prompt that reads $HARNESS_EVENT_FILE, or allow only named tools in args"
+        fix = "use a plain prompt that reads $HARNESS_EVENT_FILE, or set access and sandbox = true"
         yield Finding("warning", "template_auto_accept", subject, message, fix)
     conditions = StartConditions(
         table.auto_accept,
@@ -26,6 +27,7 @@ def check_agent(subject: str, table: HarnessTable, environ: Mapping[str, str]) -
         one_shot=table.one_shot,
         as_root=os.geteuid() == 0 and not table.sandbox,
         in_repository=_may_be_in_repository(table, environ),
+        access=table.access,
     )
     for check, message, fix, severity in agent.start_problems(conditions):
         yield Finding(severity, check, subject, message, fix)

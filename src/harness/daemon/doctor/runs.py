@@ -18,8 +18,8 @@ from harness.execution.sandbox.bubblewrap import (
     ISOLATION,
     WORKSPACE,
     find_bubblewrap,
-    system_mounts,
 )
+from harness.execution.sandbox.system import System
 from harness.execution.terminal import Command, find_program
 from harness.model.errors import CannotStart
 from harness.model.text import one_line
@@ -101,14 +101,14 @@ def _check_sandbox(
         fix = "change that setting; see docs/sandbox.md"
         yield Finding("error", "sandbox_setting", subject, str(error), fix)
     agent = AGENTS.get(table.harness)
-    if agent and not any(read_env(path) for path in table.env_file):
+    if agent and not table.pass_env and not any(read_env(path) for path in table.env_file):
         message = f"the sandbox hides your own login from {agent.program}, and env_file is empty"
         fix = f"put a key or token, such as {agent.api_keys[0]}, in this harness's env_file"
         yield Finding("warning", "sandbox_login", subject, message, fix)
 
 
 def _bubblewrap_error(bubblewrap: str) -> str | None:
-    argv = [bubblewrap, *ISOLATION, *system_mounts(), "/bin/sh", "-c", ":"]
+    argv = [bubblewrap, *ISOLATION, *System().mounts(), "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(argv, capture_output=True, timeout=10, check=False)
     except (OSError, subprocess.TimeoutExpired):

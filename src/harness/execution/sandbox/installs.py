@@ -1,54 +1,93 @@
 """Which files a program needs, so that a sandbox can show those and no others."""
 
 import os
+import re
+import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-# Not all of /etc: a daemon that runs as root owns the secrets there.
-_SETTINGS = (
-    *("alternatives", "fonts", "hosts", "ld.so.cache", "localtime", "mime.types"),
-    *("nsswitch.conf", "os-release", "protocols", "services", "terminfo"),
-    *("ca-certificates", "crypto-policies", "pki/ca-trust", "pki/tls/cert.pem", "pki/tls/certs"),
-    *("ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf"),
+from harness.execution.sandbox.system import is_within
+
+_MAX_WRAPPER_BYTES = 16_384
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_RUNTIME = re.compile(r"(python|pypy|node)[\d.]*")
+# The quotes are pip's, in a script whose interpreter's path is too long for a #! line.
+_EXEC = re.compile(r"^\s*(?:exec|'''exec')\s(.*)", re.MULTILINE)
+_OWN_FOLDER = re.compile(r"""\$\{?basedir\}?|\$\(dirname (-- )?("\$0"|"\$\(realpath.*?\)")\)""")
+_HOME = re.compile(r"\$\{?HOME\b\}?")
+_VERSION_MANAGER_PARTS = (
+    *("bin", "lib", "libexec", "shims", "plugins", "pyenv.d", "nodenv.d"),
+    *("version", "versions", "installs", "tools"),
 )
-SYSTEM = (
-    *map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")),
-    *(Path("/etc", name) for name in _SETTINGS),
-)
 
 
-class Install(NamedTuple):
-    paths: list[Path]
-    links: dict[Path, Path]
-    """The names that it is called by, and the files that they lead to."""
+class Install:
+    """A program's own files, and those of whatever it hands over to.
 
-
-def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
-
-
-def install_of(program: str, search_path: str, untrusted: Sequence[Path]) -> Install:
-    """A program's own files, and its interpreter's.
-
-    Nothing is learned from the folders in `untrusted`: a link or a #! line that a run has left
+    Nothing is learned from the folders in `untrusted`: a link or a script that a run has left
     there must not choose what the next run sees.
     """
-    install, untrusted = Install([], {}), [folder.resolve() for folder in untrusted]
-    name: str | None = program
-    while name and (found := shutil.which(name, path=search_path)) and os.path.isabs(found):
-        names = list(_link_chain(Path(found)))
-        if any(is_within(step.parent.resolve(), untrusted) for step in names):
-            break
-        if (real := names[-1].resolve()) in install.paths:
-            break
-        install.paths.extend(_package(real) if name is program else _runtime(names[0], real))
-        install.paths.append(real)
-        install.links.update({step: real for step in names if step != real})
-        name = _interpreter(real)
-    return install
+
+    def __init__(
+        self, program: str, search_path: str, home: Path, untrusted: Sequence[Path]
+    ) -> None:
+        self.paths: list[Path] = []
+        self.links: dict[Path, Path] = {}
+        """The names that it is called by, and the files that they lead to."""
+        self._search_path = search_path
+        self._home = home
+        self._untrusted = [folder.resolve() for folder in untrusted]
+        self._seen: set[Path] = set()
+        self._add_program(program)
+
+    def _add_program(self, name: str, *, is_interpreter: bool = False) -> None:
+        if (found := shutil.which(name, path=self._search_path)) and os.path.isabs(found):
+            self._add_file(Path(os.path.normpath(found)), is_interpreter=is_interpreter)
+
+    def _add_file(self, path: Path, *, is_interpreter: bool = False) -> None:
+        names = list(_link_chain(path))
+        is_untrusted = any(is_within(name.parent.resolve(), self._untrusted) for name in names)
+        if is_untrusted or path in self._seen:
+            return
+        self._seen.add(path)
+        real = names[-1].resolve()
+        folders = [*_packages(real), *self._version_manager(path, real)]
+        if is_interpreter or _RUNTIME.fullmatch(real.name):
+            folders += [*_libraries(path), *_libraries(real)]
+        self.paths += [*filter(os.path.exists, folders), real]
+        self.links |= {name: real for name in names if name != real}
+        self._follow_script(path, real)
+
+    def _follow_script(self, path: Path, real: Path) -> None:
+        text = _script_text(real)
+        if not (interpreter := _interpreter(text)):
+            return
+        self._add_program(interpreter, is_interpreter=True)
+        if Path(interpreter).name in _SHELLS:
+            for program, *arguments in self._exec_lines(text, path.parent):
+                self._add_program(program)
+                for module in (Path(os.path.normpath(argument)) for argument in arguments):
+                    if module.is_absolute() and _packages(module) and os.path.isfile(module):
+                        self._add_file(module)
+        elif real.parent == self._home / ".local/bin":  # as `pip install --user` leaves it
+            self.paths += self._home.glob(".local/lib/python*/site-packages")
+
+    def _exec_lines(self, wrapper: str, folder: Path) -> Iterator[list[str]]:
+        for line in _EXEC.findall(wrapper):
+            line = _OWN_FOLDER.sub(lambda _: str(folder), line)
+            line = _HOME.sub(lambda _: str(self._home), line)
+            with suppress(ValueError):
+                if words := shlex.split(line):
+                    yield words
+
+    def _version_manager(self, path: Path, real: Path) -> list[Path]:
+        """pyenv, nodenv, asdf, mise and Volta put a shim on the PATH, which picks a version."""
+        if path.parent.name != "shims" and real.name != "volta-shim":
+            return []
+        parts = [path.parents[1] / name for name in _VERSION_MANAGER_PARTS]
+        return [*parts, self._home / ".tool-versions"]
 
 
 def _link_chain(path: Path) -> Iterator[Path]:
@@ -58,22 +97,31 @@ def _link_chain(path: Path) -> Iterator[Path]:
         yield (path := Path(os.path.normpath(path.parent.resolve() / path.readlink())))
 
 
-def _package(program: Path) -> list[Path]:
-    """What npm installed needs the packages beside it. Other programs are one file."""
-    return [folder for folder in program.parents if folder.name == "node_modules"][-1:]
+def _packages(program: Path) -> list[Path]:
+    """What npm, pnpm, Yarn, Bun, Homebrew or conda installed needs the packages beside it."""
+    for folder in reversed(program.parents):
+        if folder.name in ("node_modules", ".pnpm"):
+            return [folder]
+        if folder.name == "Cellar":
+            return [folder, folder.with_name("opt"), folder.with_name("lib")]
+    is_from_conda = os.path.isdir(program.parent.parent / "conda-meta")
+    return _libraries(program) if is_from_conda else []
 
 
-def _runtime(*interpreters: Path) -> list[Path]:
-    """The libraries that go with PREFIX/bin/node, or with a virtual environment's Python."""
-    prefixes = (path.parents[1] for path in interpreters if path.parent.name == "bin")
-    parts = (prefix / name for prefix in prefixes for name in ("lib", "pyvenv.cfg"))
-    return [part for part in parts if part.exists()]
+def _libraries(program: Path) -> list[Path]:
+    """Those that go with PREFIX/bin/node, or with a virtual environment's Python."""
+    names = ("lib", "lib64", "pyvenv.cfg") if program.parent.name == "bin" else ()
+    return [program.parents[1] / name for name in names]
 
 
-def _interpreter(script: Path) -> str | None:
-    with suppress(OSError), open(script, "rb") as file:
-        line = file.readline(256)
-        words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
-        names = (word for word in words if Path(word).name != "env" and word[0] != "-")
-        return next((name for name in names if "=" not in name), None)
-    return None
+def _script_text(path: Path) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        if file.read(2) == b"#!":
+            return os.fsdecode(file.read(_MAX_WRAPPER_BYTES))
+    return ""
+
+
+def _interpreter(script: str) -> str | None:
+    words = script.partition("\n")[0].split()
+    names = (word for word in words if Path(word).name != "env" and word[0] != "-")
+    return next((name for name in names if "=" not in name), None)

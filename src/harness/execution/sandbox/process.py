@@ -3,12 +3,15 @@
 import fcntl
 import json
 import os
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from harness.execution.loop import Loop
+from harness.execution.loop import Loop, Timer
 from harness.execution.process_tree import LIBC
+from harness.execution.sandbox import limits, lookups
 from harness.execution.sandbox.proxy import PORT, Proxy
 from harness.execution.step_process import StepProcess
 from harness.execution.terminal import Command, Terminal
@@ -30,7 +33,10 @@ class SandboxedProcess(StepProcess):
     ) -> None:
         self._on_output = on_output
         self._last_output = b""
-        self._listener: socket.socket | None = None
+        self._sockets: list[socket.socket] = []
+        self._max_tasks = command.max_tasks
+        self._task_check: Timer | None = None
+        self._has_too_many_tasks = False
         self._proxy = proxy
         self._problem: str | None = None
         (status_read, status_write), (block_read, block_write) = os.pipe(), os.pipe()
@@ -42,17 +48,24 @@ class SandboxedProcess(StepProcess):
                 command = command._replace(argv=argv, pass_fds=(status_write, block_read))
                 super().__init__(command, loop, terminal, self._take_output, stop_grace)
             if created := self._status_pipe.readline():
-                self._connect(json.loads(created)["child-pid"])
+                first_process = json.loads(created)["child-pid"]
+                limits.limit_tasks(first_process, command.max_tasks)
+                self._check_tasks(first_process)
+                self._connect(first_process)
 
     def wait(self) -> int:
         """Raises CannotStart if the sandbox could not be made, or the command not started in it."""
         status = super().wait()
-        if self._listener:
-            self._proxy.stop_serving(self._listener)
+        if self._task_check:
+            self._task_check.cancel()
+        for served in self._sockets:
+            self._proxy.stop_serving(served)
         os.set_blocking(self._status_pipe.fileno(), False)
         with self._status_pipe:
             # Bubblewrap reports an exit code only for a command that it has started.
             has_run = b"exit-code" in (self._status_pipe.read() or b"")
+        if self._has_too_many_tasks:
+            raise CannotStart(f"it was killed for passing sandbox_processes, {self._max_tasks:,}")
         if (status > 0 and not has_run) or self._problem:
             last_line = self._last_output.decode(errors="replace").strip().rpartition("\n")[2]
             reason = one_line(last_line) or self._problem
@@ -63,10 +76,23 @@ class SandboxedProcess(StepProcess):
         self._last_output = (self._last_output + data)[-400:]
         self._on_output(data)
 
+    def _check_tasks(self, first_process: int) -> None:
+        if limits.count_tasks(first_process) > self._max_tasks:
+            self._has_too_many_tasks = True
+            with suppress(ProcessLookupError):
+                os.kill(first_process, signal.SIGKILL)  # the kernel then kills all the others
+        else:
+            again = partial(self._check_tasks, first_process)
+            self._task_check = self._loop.call_later(limits.CHECK_SECONDS, again)
+
     def _connect(self, pid: int) -> None:
-        if listener := _listen_inside(pid):
-            self._listener = listener
+        self._sockets = _listen_inside(pid)
+        if self._sockets:
+            listener, name_server = self._sockets
             self._proxy.serve(listener)
+            name_server.setblocking(False)
+            refuse = partial(lookups.refuse_lookup, name_server, self._proxy.note_once)
+            self._loop.add_reader(name_server.fileno(), refuse)
         else:
             self._problem = "its proxy could not join its network"
             self._stop_all_descendants = True
@@ -77,8 +103,11 @@ class SandboxedProcess(StepProcess):
         return groups - {self.pid} or groups
 
 
-def _listen_inside(pid: int) -> socket.socket | None:
-    """A listener in that process's network. Joining one cannot be undone, so a fork does it."""
+def _listen_inside(pid: int) -> list[socket.socket]:
+    """The proxy's and the name server's sockets, in that process's network.
+
+    Joining a network cannot be undone, so a fork does it.
+    """
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -86,11 +115,13 @@ def _listen_inside(pid: int) -> socket.socket | None:
                 try:
                     _join_network(pid)
                     listener = socket.create_server(("", PORT), backlog=128)
-                    socket.send_fds(theirs, [b"\0"], [listener.fileno()])
+                    name_server = socket.socket(type=socket.SOCK_DGRAM)
+                    name_server.bind(("", lookups.PORT))
+                    socket.send_fds(theirs, [b"\0"], [listener.fileno(), name_server.fileno()])
                 finally:
                     os._exit(0)
-        descriptors = socket.recv_fds(ours, 1, 1)[1]
-    return socket.socket(fileno=descriptors[0]) if descriptors else None
+        descriptors = socket.recv_fds(ours, 1, 2)[1]
+    return [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
 
 def _join_network(pid: int) -> None:

@@ -84,10 +84,10 @@ class Proxy:
             if self._slots.acquire(blocking=False):
                 threading.Thread(target=self._handle, args=[client], daemon=True).start()
             else:
-                self._note_once(f"refused a connection, as {MAX_CONNECTIONS} are open")
+                self.note_once(f"refused a connection, as {MAX_CONNECTIONS} are open")
                 client.close()
 
-    def _note_once(self, text: str) -> None:
+    def note_once(self, text: str) -> None:
         if text not in self._noted and len(self._noted) < MAX_NOTES:
             self._noted.add(text)
             last = "; no more are noted" if len(self._noted) == MAX_NOTES else ""
@@ -100,7 +100,7 @@ class Proxy:
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 self._forward(_read_request(incoming), incoming, client)
             except ProxyError as refusal:
-                self._loop.call_soon(partial(self._note_once, str(refusal)))
+                self._loop.call_soon(partial(self.note_once, str(refusal)))
                 status, body = refusal.status, f"Harness's sandbox {refusal}\n"
                 head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: {len(body)}"
                 client.sendall(f"{head}\r\nConnection: close\r\n\r\n{body}".encode())

@@ -22,6 +22,7 @@ from harness.payloads.seeds import Seed, declared_seeds
 from harness.payloads.strict_json import utf8
 
 MAX_CONTEXT = 4 * MIB
+MAX_MASKED_RESULT = 64 * MIB
 
 
 @contextmanager
@@ -47,6 +48,10 @@ def prepare(paths: RunFilePaths, mount_sources: MountSources | None, schema: str
             folder.mkdir(mode=0o700, exist_ok=True)
         for path, text in mount_sources.files.items():
             _create(path, text.encode())
+        for path, target in mount_sources.home_links.items():
+            # What an earlier run has put in its place is left there.
+            with suppress(OSError), _parent_folder(mount_sources.home, path) as parent:
+                os.symlink(target, path.name, dir_fd=parent)
 
 
 @_as_cannot_start()
@@ -79,6 +84,11 @@ def write_result(paths: RunFilePaths, answer: str | None, log: LogFile, *, requi
             remove(path)
     if answer or (required and not path.exists()):
         _create(path, utf8(answer or ""))
+    if log.has_secrets and path.exists():
+        with open(path, "rb") as file:
+            result = file.read(MAX_MASKED_RESULT)
+        if (masked := log.mask(result)) != result:
+            _create(path, masked)
 
 
 @_as_cannot_start()
@@ -116,6 +126,16 @@ def write_seeds(workspace: Path, seeds: Sequence[Seed]) -> None:
 
 
 def _write_without_following(root: Path, path: Path, content: bytes) -> None:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    with (
+        _parent_folder(root, path) as parent,
+        open(os.open(path.name, flags, 0o600, dir_fd=parent), "wb") as file,
+    ):
+        file.write(content)
+
+
+@contextmanager
+def _parent_folder(root: Path, path: Path) -> Iterator[int]:
     """Open one folder at a time, as `realpath` stops resolving symlinks once it meets a loop."""
     with ExitStack() as stack:
         folder = os.open(root, os.O_DIRECTORY)
@@ -125,9 +145,7 @@ def _write_without_following(root: Path, path: Path, content: bytes) -> None:
                 os.mkdir(name, dir_fd=folder)
             folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             stack.callback(os.close, folder)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-        with open(os.open(path.name, flags, 0o600, dir_fd=folder), "wb") as file:
-            file.write(content)
+        yield folder
 
 
 def _read_event(paths: RunFilePaths) -> Event | None:
