@@ -1,5 +1,6 @@
 """The interface that each agent's module implements, and the types that it uses."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,19 @@ FAILED = "the agent reported an error"
 LIMITED = "the agent reached its usage or rate limit"
 OUT_OF_TURNS = "the agent reached its turn limit"
 OVER_BUDGET = "the agent reached its spending limit"
+UNAUTHORIZED = "the agent's key or login was refused"
+NO_CREDIT = "the agent's account has no credit"
+BAD_RESULT = "the agent could not give an answer that fits result_schema"
 MAX_ANSWER = 200_000
+
+_CREDIT = re.compile(
+    r"credit balance|insufficient[ _](quota|credits?|balance)|402 Payment Required", re.IGNORECASE
+)
+_AUTH = re.compile(
+    r"(invalid|incorrect) (x-)?api[ -]key|API key (is )?(not valid|missing|expired)|not logged in"
+    r"|run /login|401 Unauthorized",
+    re.IGNORECASE,
+)
 
 Role = Literal["note", "message", "thought", "tool", "diff", "output", "result", "error"]
 Access = Literal["read", "edit"]
@@ -207,6 +220,13 @@ class Agent(ABC):
         report = Report()
         self.observe(message, report)
         return report
+
+
+def account_failure(status: object, message: object) -> str | None:
+    """Whether a failed API call blames the account. Providers share no status for that."""
+    if status == 402 or _CREDIT.search(str(message)):
+        return NO_CREDIT
+    return UNAUTHORIZED if status == 401 or _AUTH.search(str(message)) else None
 
 
 def flag(name: str, value: object) -> list[str]:

@@ -7,6 +7,7 @@ from time import gmtime, strftime
 from typing import Any
 
 from harness.agents.base import (
+    BAD_RESULT,
     FAILED,
     LIMITED,
     OUT_OF_TURNS,
@@ -18,6 +19,7 @@ from harness.agents.base import (
     Role,
     StartConditions,
     StartProblem,
+    account_failure,
     find_flag,
     flag,
     hosts_of,
@@ -65,6 +67,7 @@ _GRANT_PAST_READING = re.compile(r"\b(Bash|Edit|Write)\b")
 _FAILURES = {
     "error_max_turns": OUT_OF_TURNS,
     "error_max_budget_usd": OVER_BUDGET,
+    "error_max_structured_output_retries": BAD_RESULT,
 }
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _MODEL_INPUT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
@@ -265,7 +268,9 @@ def _failure(result: Json) -> str | None:
     subtype = str(result.get("subtype"))
     if result.get("is_error") is not True and not subtype.startswith("error"):
         return None
-    return LIMITED if result.get("api_error_status") == 429 else _FAILURES.get(subtype, FAILED)
+    if (status := result.get("api_error_status")) == 429:
+        return LIMITED
+    return _FAILURES.get(subtype) or account_failure(status, result.get("result")) or FAILED
 
 
 def _notice(message: Json) -> list[Entry] | None:

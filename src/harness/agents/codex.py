@@ -8,12 +8,14 @@ from typing import Any
 from harness.agents.base import (
     FAILED,
     LIMITED,
+    NO_CREDIT,
     Agent,
     Entry,
     Options,
     Report,
     StartConditions,
     StartProblem,
+    account_failure,
     flag,
     hosts_of,
 )
@@ -102,7 +104,7 @@ class Codex(Agent):
                 report.input_tokens = as_count(lookup(message, "usage", "input_tokens"))
                 report.output_tokens = as_count(lookup(message, "usage", "output_tokens"))
             case {"type": "turn.failed"}:
-                report.conclude(LIMITED if _LIMIT.search(str(message.get("error"))) else FAILED)
+                report.conclude(_failure(str(message.get("error"))))
                 report.turns = total(report.turns, 1)
 
     def observe_text(self, line: str, report: Report) -> None:
@@ -139,6 +141,12 @@ def _access_flags(options: Options) -> list[str]:
         # Inside ours, its own would only keep it from the listed hosts and from `.git`.
         flags = ["--sandbox", "danger-full-access" if options.sandboxed else "workspace-write"]
     return [name for name in (*flags, _ANY_FOLDER) if name not in options.args]
+
+
+def _failure(error: str) -> str:
+    if "Quota exceeded. Check your plan and billing" in error:  # its words for insufficient_quota
+        return NO_CREDIT
+    return LIMITED if _LIMIT.search(error) else account_failure(None, error) or FAILED
 
 
 def _was_denied(item: Any) -> bool:

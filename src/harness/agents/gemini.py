@@ -13,6 +13,7 @@ from harness.agents.base import (
     Entry,
     Options,
     Report,
+    account_failure,
     find_flag,
     flag,
     hosts_of,
@@ -182,6 +183,6 @@ def _failure(result: Json) -> str | None:
             return None
         case {"error": {"type": "FatalTurnLimitedError"}}:
             return OUT_OF_TURNS
-        case {"error": {"message": str(text)}} if text.startswith("[API") and _LIMIT.search(text):
-            return LIMITED
+        case {"error": {"message": str(text)}} if text.startswith("[API"):
+            return account_failure(None, text) or (LIMITED if _LIMIT.search(text) else FAILED)
     return FAILED

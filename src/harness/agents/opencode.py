@@ -3,7 +3,16 @@
 import json
 from collections.abc import Mapping
 
-from harness.agents.base import FAILED, LIMITED, Agent, Entry, Options, Report, flag
+from harness.agents.base import (
+    FAILED,
+    LIMITED,
+    Agent,
+    Entry,
+    Options,
+    Report,
+    account_failure,
+    flag,
+)
 from harness.agents.entries import result_entry, tool_call
 from harness.agents.providers import PROVIDER_KEYS, provider_hosts
 from harness.agents.relaying import (
@@ -89,8 +98,9 @@ class Opencode(Agent):
             case {"type": "step_finish", "part": dict(step)}:
                 _add_step(step, report)
             case {"type": "error"}:
-                limited = lookup(message, "error", "data", "statusCode") == 429
-                report.conclude(LIMITED if limited else FAILED)
+                status = lookup(message, "error", "data", "statusCode")
+                account = account_failure(status, lookup(message, "error", "data"))
+                report.conclude(account or (LIMITED if status == 429 else FAILED))
                 report.resets_at = _retry_time(message)
 
     def observe_text(self, line: str, report: Report) -> None:
