@@ -9,6 +9,10 @@ from harness.model.records import Json
 from harness.schemes import SCHEMES
 
 ENV_FILE = "hooks.env"
+PERMISSIVE_LIMITS = (
+    Setting("max_body", "25MiB", "A delivery that is refused may never be sent again."),
+    Setting("rate_limit", "0"),
+)
 
 
 def add_webhook(installer: Installer, name: str, keys: Json, harnesses: Sequence[str]) -> str:
@@ -23,7 +27,8 @@ def add_webhook(installer: Installer, name: str, keys: Json, harnesses: Sequence
         variable += "_NEW"
     variables[variable] = SCHEMES[keys["verify"]].new_secret()
     table = {**keys, "subject": "auto", "env_file": ENV_FILE, "secret": f"${{{variable}}}"}
-    installer.add_table(reference, "", [Setting(key, value) for key, value in table.items()])
+    settings = [Setting(key, value) for key, value in table.items()]
+    installer.add_table(reference, "", [*settings, *PERMISSIVE_LIMITS])
 
     for harness in dict.fromkeys(harnesses):
         if harness not in before.harnesses:
