@@ -165,6 +165,8 @@ def _trigger_errors(table: Json) -> KeyProblems:
 def _queue_errors(table: Json) -> KeyProblems:
     durable = table.get("durable") is True
     queues = table.get("on_overlap", "queue" if "triggers" in table else "skip") == "queue"
+    if table.get("restart") == "on-interruption" and not durable:
+        yield "restart", "needs durable = true, as only a durable harness goes on after a restart"
     if "queue_key" in table and not queues:
         yield "queue_key", 'needs on_overlap = "queue"'
     if "queue_limit" in table and "queue_key" not in table and not (durable and queues):
