@@ -22,6 +22,7 @@ _MODULES = {
     "listings": ("list", "jobs", "describe", "triggers", "deliveries", "runs"),
     "watching": ("logs", "attach", "events"),
     "firing": ("trigger", "replay", "start", "stop", "restart"),
+    "retry": ("retry", "set-aside"),
     "queue": ("queue", "cancel", "approve", "pause", "resume"),
     "webhook": ("webhook",),
     "forge": ("forge",),

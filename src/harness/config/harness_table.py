@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     Kind = str
 else:
     Kind = Literal[*AGENTS, "command"]
-Restart = Literal["no", "on-failure", "always", "unless-stopped"]
+Restart = Literal["no", "on-failure", "on-interruption", "always", "unless-stopped"]
 VariablePattern = Annotated[str, Field(pattern=r"^[A-Za-z0-9_*]+$")]
 WORKSPACE_KEYS = (
     *("workspace", "workspace_clone", "workspace_files"),
