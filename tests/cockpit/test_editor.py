@@ -112,3 +112,26 @@ async def test_delete_asks_and_is_refused_for_a_harness_that_a_profile_names(rig
         await cockpit.press("y")
         await cockpit.wait_for_toast("Deleted review")
     assert list(home.load(home.config.read_text()).harnesses) == ["docs"]
+
+
+async def test_a_recipes_keys_are_shown_and_only_a_changed_one_is_written(rig, home):
+    home.write("job/recipe.toml", 'harness = "command"\nargv = ["true"]\ndurable = true')
+    own = {"recipe": "./job", "harness": None, "argv": None}
+    await rig.start(LISTEN, webhook(), job(**own))
+    async with open_cockpit(rig, size=(200, 50)) as cockpit:
+        await cockpit.wait_for("review")
+        await cockpit.press("e")
+        await cockpit.wait_for("argv (recipe)")
+        await cockpit.wait_for("# From its recipe:")
+        cockpit.app.screen.query_one("Tabs").active = "Queue"
+        await cockpit.wait_for("durable (recipe)")
+        cockpit.app.screen.query_one("#field-durable Checkbox").value = False
+        await cockpit.wait_for("+durable = false")
+        await cockpit.press("ctrl+s")
+        await cockpit.wait_for_toast("Saved review")
+    assert saved(home.config) == {"recipe": "./job", "triggers": ["webhook.gh"], "durable": False}
+
+
+def test_a_list_of_filters_survives_being_typed():
+    match = [{"action": ["opened"]}, {"comment.body": {"command": "/agent"}}]
+    assert from_text("table", to_text("table", match)) == match

@@ -61,6 +61,8 @@ def test_a_task_goes_into_the_recipes_prompt_as_it_was_written(home, load):
     assert text_of(load(prompt="Tidy.").harnesses["h"]) == "Do this: Tidy. Then stop."
     harness = load(prompt_file="task.md").harnesses["h"]
     assert text_of(harness) == "Do this: Fix {{ name }} and {{{x}}}. Then stop."
+    assert text_of(load().harnesses["h"]) == "Do this:  Then stop."
+    home.write("look/recipe.toml", 'on = ["schedule"]\nprompt_template_file = "prompt.md"')
     with pytest.raises(ConfigError, match="recipe: needs its task"):
         load()
 

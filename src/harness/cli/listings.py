@@ -1,5 +1,6 @@
 """Verbs that list harnesses, sources, deliveries and runs."""
 
+import json
 import shlex
 from collections.abc import Iterator
 
@@ -108,6 +109,10 @@ def _description(harness: Harness) -> Iterator[tuple[str, object]]:
     yield "last run", _last_run(harness)
     yield "last 24h", phrases.spend(harness)
     yield "total cost", phrases.dollars(harness.get("total_cost_usd"))
+    yield "recipe", harness.get("recipe_file")
+    for entry in harness.get("keys_in_force", []):
+        value = json.dumps(entry["value"], ensure_ascii=False)
+        yield f"from {entry['origin']}", f"{entry['key']} = {value}"
 
 
 @verb("triggers")

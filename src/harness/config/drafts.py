@@ -82,11 +82,19 @@ class ConfigDraft(Draft):
         return table if isinstance(table, dict) else None
 
     def set_table(
-        self, section: str, name: str, table: Json | None, comments: Mapping[str, str] = {}
+        self,
+        section: str,
+        name: str,
+        table: Json | None,
+        comments: Mapping[str, str] = {},
+        *,
+        keep_comments: bool = True,
     ) -> None:
         from harness.config.splice import with_table  # imported late: tomlkit takes 1 MB
 
-        self.text = with_table(self.text, section, name, table, comments)
+        self.text = with_table(
+            self.text, section, name, table, comments, keep_comments=keep_comments
+        )
 
     def set_setting(self, section: str, key: str, value: object) -> None:
         from harness.config.splice import with_setting
@@ -116,7 +124,9 @@ class EnvDraft(Draft):
 
     @property
     def changed(self) -> list[str]:
-        return [name for name, value in self.values.items() if self._saved.get(name) != value]
+        """The variables that are new, different or gone."""
+        names = self.values | self._saved
+        return [name for name in names if self._saved.get(name) != self.values.get(name)]
 
     def save(self) -> None:
         """Each changed variable goes at the end. All other lines are kept, comments included."""
@@ -125,8 +135,9 @@ class EnvDraft(Draft):
         self.text = "".join(line.original.string for line in lines if line.key not in self.changed)
         if self.text and not self.text.endswith("\n"):
             self.text += newline
-        for name in self.changed:
-            self.text += f"{name}={_quoted(self.values[name])}{newline}"
+        for name, value in self.values.items():
+            if name in self.changed:
+                self.text += f"{name}={_quoted(value)}{newline}"
         super().save()
 
     def _write(self, data: bytes) -> None:

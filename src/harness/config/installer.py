@@ -39,6 +39,7 @@ class Installer:
         self.notes: list[str] = []
         """What is left for the operator to do."""
         self._changes: list[Change] = []
+        self._touched: dict[str, None] = {}
         self._drafts: dict[Path, ConfigDraft] = {}
         self._env_drafts: dict[Path, EnvDraft] = {}
         self._remote: list[RemoteChange] = []
@@ -91,15 +92,24 @@ class Installer:
         section, _, name = reference.partition(".")
         return self._draft_of(reference).table(section, name)
 
+    def harness_tables(self) -> dict[str, Json]:
+        """Each harness's table as it is drafted, by name."""
+        every = self.before.origins | self._touched
+        references = (reference for reference in every if reference.startswith("harness."))
+        tables = {ref.removeprefix("harness."): self.table(ref) for ref in references}
+        return {name: table for name, table in tables.items() if table}
+
     def add_table(self, reference: str, comment: str, keys: Sequence[Setting]) -> None:
         comments = {"": comment} | {key.name: key.comment for key in keys}
         self._set("add", reference, {key.name: key.value for key in keys}, comments)
 
     def update_table(self, reference: str, **keys: object) -> None:
         """Its other keys stay as the operator left them."""
-        table = self.table(reference) or {}
-        if table | keys != table:
-            self._set("update", reference, table | keys)
+        self.replace_table(reference, (self.table(reference) or {}) | keys)
+
+    def replace_table(self, reference: str, table: Json) -> None:
+        if table != self.table(reference):
+            self._set("update", reference, table)
 
     def remove_table(self, reference: str) -> None:
         self._set("remove", reference, None)
@@ -122,8 +132,10 @@ class Installer:
     ) -> None:
         section, _, name = reference.partition(".")
         draft = self._draft_of(reference)
-        draft.set_table(section, name, table, comments)
-        self._changes.append(Change(action, f"[{reference}] in {draft.path}"))
+        draft.set_table(section, name, table, comments, keep_comments=False)
+        if reference not in self._touched:
+            self._changes.append(Change(action, f"[{reference}] in {draft.path}"))
+        self._touched[reference] = None
 
     def _draft_of(self, reference: str) -> ConfigDraft:
         """The draft of the file that declares a table. A new table goes in the main file."""

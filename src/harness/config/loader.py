@@ -223,7 +223,7 @@ class Loader:
             del self._declared[reference]  # without its recipe's keys, it would give false errors
             return
         self._declared[reference] = entry._replace(table=table)
-        self._config.recipes[where[1]] = RecipeUse(recipe, inherited)
+        self._config.recipes[where[1]] = RecipeUse(recipe, entry.table, inherited)
         document.inherit(where, inherited, recipe.file)
 
     def _read_profiles(self) -> None:

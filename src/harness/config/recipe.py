@@ -27,7 +27,7 @@ TASK = "{{task}}"
 _KEYS = keys_of(HarnessTable)
 _WIRING = ("recipe", "triggers", "schedule", "env_file", "steps_env_file", "runs_on")
 _PROMPT_FILES = {"prompt_file": "prompt", "prompt_template_file": "prompt_template"}
-_PROMPTS = (*_PROMPT_FILES, *_PROMPT_FILES.values())
+PROMPTS = (*_PROMPT_FILES, *_PROMPT_FILES.values())
 _OPTIONAL = ("max_cost_per_day", "max_cost_per_run", "max_turns", "resume")
 """Keys that a harness goes without if its agent cannot honour them."""
 
@@ -60,6 +60,19 @@ class Needs(Table):
     companions: list[Text] = Field([], alias="with")
     webhook: Sender | None = None
 
+    @property
+    def events(self) -> list[Subscription]:
+        """The forge's events that it is for."""
+        return [entry for entry in self.on if entry.event != "schedule"]
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self.events or self.webhook)
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.events != self.on or not self.has_source
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -73,6 +86,18 @@ class Recipe:
         return self.folder / FILE
 
     @property
+    def has_agent(self) -> bool:
+        return "harness" not in self.keys
+
+    @property
+    def needs_task(self) -> bool:
+        """Whether the table must say what to do, as no event or prompt of the recipe's does."""
+        has_prompt = keys_in(self.keys, *PROMPTS)
+        return self.has_agent and (
+            not has_prompt or (self.takes_task and not self.needs.has_source)
+        )
+
+    @property
     def takes_task(self) -> bool:
         return TASK in str(self.keys.get("prompt_template"))
 
@@ -82,10 +107,12 @@ class Recipe:
         del own["recipe"]
         if self.takes_task and not keys_in(own, "prompt_template", "prompt_template_file"):
             task = _take_task(own, folder).replace("{{", '{{"{{"}}')
+            if self.needs_task and not task.strip():
+                raise ValueError("needs its task, in prompt or prompt_file")
             keys["prompt_template"] = keys["prompt_template"].replace(TASK, task)
         unwanted = set(own)
-        if keys_in(own, *_PROMPTS):
-            unwanted.update(_PROMPTS)
+        if keys_in(own, *PROMPTS):
+            unwanted.update(PROMPTS)
         if own.get("harness") == "command":
             unwanted.update(name for name, key in _KEYS.items() if AGENT in key.only)
         problems = (*rules.harness_errors(keys | own), *rules.harness_warnings(keys | own))
@@ -96,12 +123,25 @@ class Recipe:
 
 class RecipeUse(NamedTuple):
     recipe: Recipe
+    own: Json
+    """The keys of the harness's table."""
     inherited: Json
     """The keys that the harness has from it."""
 
 
 def built_in_names() -> list[str]:
     return sorted(file.parent.name for file in BUILT_IN.glob(f"*/{FILE}"))
+
+
+def copied_recipe(table: HarnessTable) -> str | None:
+    """The recipe whose keys 0.2.0's `harness add` wrote out in this table, if any."""
+    if "--strict-mcp-config" not in table.args:
+        return None
+    if ["harness", "forge", "authorize", "checkout", "status"] in table.before:
+        return "review"
+    if ["harness", "forge", "push", "comment"] in table.after:
+        return "fix"
+    return "triage" if "webhook.alertmanager" in table.triggers else None
 
 
 def is_path(reference: str) -> bool:
@@ -123,6 +163,8 @@ def read_recipe(
         for key, value in keys.items():
             if reason := _refusal(key, value):
                 document.error((key,), "", reason)
+        if needs and needs.on and needs.webhook:
+            document.error(("webhook",), "", "cannot be combined with on, which is for a forge")
         if document.errors or not needs:
             raise ConfigError(document.errors)
     except ConfigError as error:
@@ -179,8 +221,10 @@ def _with_program_in(folder: Path, argv: Any) -> Any:
 def _take_task(table: Json, folder: Path) -> str:
     """Remove the table's prompt, and return its text."""
     match table.pop("prompt", None), table.pop("prompt_file", None):
-        case str(text), None if text.strip():
+        case None, None:
+            return ""
+        case str(text), None:
             return text
         case None, str(path):
             return read_prompt(resolve_path(folder, path))
-    raise ValueError("needs its task, in either prompt or prompt_file")
+    raise ValueError("takes either prompt or prompt_file, as a string")

@@ -21,16 +21,23 @@ WIDTH = 100
 
 
 def with_table(
-    text: str, section: str, name: str, table: Json | None, comments: Mapping[str, str] = {}
+    text: str,
+    section: str,
+    name: str,
+    table: Json | None,
+    comments: Mapping[str, str] = {},
+    *,
+    keep_comments: bool = True,
 ) -> str:
     """`text` with `[section.name]` holding exactly `table`, or gone if that is None.
 
-    A new table gets `comments` above its keys, and the one named "" above its header.
+    A new table gets `comments` above its keys, and the one named "" above its header. Without
+    `keep_comments`, whatever is deleted takes the comment above it along.
     """
     expected = tomllib.loads(text)
     old = expected.setdefault(section, {}).pop(name, None)
     if table is None:
-        text = _delete(text, (section, name))
+        text = _delete(text, (section, name), keep_comments)
     elif old is None:
         text = _append_table(text, (section, name), table, comments)
     else:
@@ -38,7 +45,7 @@ def with_table(
             if key not in old or not _same(old[key], value):
                 text = _assign(text, (section, name, key), value)
         for key in old.keys() - table.keys():
-            text = _delete(text, (section, name, key))
+            text = _delete(text, (section, name, key), keep_comments)
     if table is not None:
         expected[section][name] = table
     return _verified(text, expected, (section, name))
@@ -86,7 +93,7 @@ def _statements_in(text: str, table: KeyPath) -> list[Statement]:
     return [s for s in outline(text) if _within(s.path, table) and _within(table, s.section)]
 
 
-def _delete(text: str, path: KeyPath) -> str:
+def _delete(text: str, path: KeyPath, keep_comments: bool = True) -> str:
     statement = _assignment_of(text, path)
     if statement and statement.path != path:
         return _rewrite(text, statement, path, lambda parent: parent.pop(path[-1], None))
@@ -95,9 +102,18 @@ def _delete(text: str, path: KeyPath) -> str:
         deleted = _within(statement.path, path)
         # Comments between a deleted header's keys go with them. All others stay.
         if not (deleted and in_deleted_section and statement.key):
-            kept.append(text[position : statement.start if deleted else statement.end])
+            piece = text[position : statement.start if deleted else statement.end]
+            kept.append(piece if keep_comments or not deleted else _without_last_comment(piece))
         position, in_deleted_section = statement.end, _within(statement.section, path)
     return "".join(kept) + text[position:]
+
+
+def _without_last_comment(gap: str) -> str:
+    """The lines above a statement, less its own comment and one blank line."""
+    lines = gap.splitlines(keepends=True)
+    while lines and lines[-1].lstrip().startswith("#"):
+        lines.pop()
+    return "".join(lines[:-1])
 
 
 def _append_table(text: str, path: KeyPath, table: Json, comments: Mapping[str, str]) -> str:

@@ -95,6 +95,14 @@ class Binding(TypedDict):
     state: str
 
 
+class KeyInForce(TypedDict):
+    key: str
+    value: object
+    """A prompt is given only as its length."""
+    origin: str
+    """Either `table` or `recipe`."""
+
+
 class Harness(TypedDict):
     name: str
     kind: str
@@ -107,6 +115,9 @@ class Harness(TypedDict):
     """The program and its flags, without any prompt."""
     description: NotRequired[str]
     file: NotRequired[str]
+    recipe_file: NotRequired[str]
+    keys_in_force: NotRequired[list[KeyInForce]]
+    """Only from `describe`, for a harness that has a recipe."""
     pid: NotRequired[int]
     workdir: NotRequired[str]
     operating_hours: NotRequired[str]
@@ -348,6 +359,8 @@ class OpenedHarness(TypedDict, total=False):
     file: str
     revision: str
     table: TomlTable
+    inherited: TomlTable
+    """The keys that it has from its recipe."""
 
 
 class ConfigProblem(TypedDict):
@@ -364,3 +377,4 @@ class Preview(TypedDict):
     diff: str
     revision: str
     next_windows: list[str]
+    inherited: TomlTable

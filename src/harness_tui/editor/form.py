@@ -22,14 +22,19 @@ class Edits(NamedTuple):
 
 class KeysForm(VerticalScroll, can_focus=False):
     def __init__(
-        self, table: TomlTable, sources: Sequence[str], top_rows: Sequence[FieldRow]
+        self,
+        table: TomlTable,
+        inherited: TomlTable,
+        sources: Sequence[str],
+        top_rows: Sequence[FieldRow],
     ) -> None:
-        """`top_rows` go above the keys of the first tab."""
+        """`inherited` is from the table's recipe. `top_rows` go above the first tab's keys."""
         super().__init__(id="form")
         self.base = table
         self.tab = next(iter(TABS))
         self.rows: dict[str, FieldRow] = {}
-        self._original = table
+        self._original = inherited | table
+        self._inherited = inherited
         self._sources = sources
         self._top_rows = top_rows
 
@@ -48,7 +53,9 @@ class KeysForm(VerticalScroll, can_focus=False):
         for key, row in self.rows.items():
             try:
                 if row.value != row.original:
-                    edits.changes[key] = row.value
+                    # Leaving a flag out would let the recipe turn it on again.
+                    is_turned_off = row.original is True and "recipe" in self.base
+                    edits.changes[key] = False if is_turned_off else row.value
             except ValueError as error:
                 edits.field_errors[key] = str(error)
         return edits
@@ -59,7 +66,7 @@ class KeysForm(VerticalScroll, can_focus=False):
 
     def keys_that_apply(self) -> set[str]:
         """The keys for the chosen kind of harness, and any other that has a value."""
-        table = self.table()
+        table = self._inherited | self.table()
         kind = "command" if table.get("harness") == "command" else "agent"
         fields = (field for fields in TABS.values() for field in fields)
         usual = {field.key for field in fields if field.only_for in (None, kind)}
@@ -73,7 +80,11 @@ class KeysForm(VerticalScroll, can_focus=False):
             row.display = self.tab == next(iter(TABS))
 
     def _new_rows(self) -> list[FieldRow]:
-        fields = [field for field in TABS[self.tab] if field.key not in self.rows]
+        fields = [
+            field._replace(label=f"{field.key} (recipe)") if field.key in self._inherited else field
+            for field in TABS[self.tab]
+            if field.key not in self.rows
+        ]
         rows = [row_for(field, self._original.get(field.key), self._sources) for field in fields]
         self.rows |= {row.field.key: row for row in rows}
         return rows

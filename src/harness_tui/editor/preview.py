@@ -32,6 +32,10 @@ def preview_text(
     return lines(*shown)
 
 
-def table_text(name: str, table: TomlTable) -> Content:
+def table_text(name: str, table: TomlTable, inherited: TomlTable) -> Content:
     pairs = (text(as_toml({k: v})).stylize(LIVE, 0, len(k)) for k, v in table.items())
-    return lines(text(f"[harness.{name}]", f"bold {ACCENT}"), *pairs)
+    shown = [text(f"[harness.{name}]", f"bold {ACCENT}"), *pairs]
+    if inherited:
+        shown.append(text("# From its recipe:", MUTED))
+        shown += [text(as_toml({key: value}), MUTED) for key, value in inherited.items()]
+    return lines(*shown)

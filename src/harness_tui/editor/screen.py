@@ -46,7 +46,9 @@ class Editor(CockpitScreen):
         others = (v["name"] for v in state.harnesses.values() if v["triggered"])
         sources = [*state.sources, *(f"harness.{name}" for name in others if name != harness)]
         top_rows = [] if harness else [self._name_row, self._file_row]
-        self._form = KeysForm(opened.get("table", {}), sources, top_rows)
+        self._form = KeysForm(
+            opened.get("table", {}), opened.get("inherited", {}), sources, top_rows
+        )
         self._form.border_title = text(f"[harness.{harness or 'NAME'}]")
         self._tabs = {title: Tab(title, id=title) for title in TABS}
         self._preview_text, self._toml = Static(), Static(id="toml")
@@ -169,7 +171,9 @@ class Editor(CockpitScreen):
         errors = [*(f"{key}: {reason}" for key, reason in field_errors.items()), *other_errors]
         now = self.session.now()
         self._preview_text.update(preview_text(preview, errors, now, rebased=self._changed_on_disk))
-        self._toml.update(table_text(name or "NAME", table))
+        self._toml.update(
+            table_text(name or "NAME", table, preview["inherited"] if preview else {})
+        )
         return not errors
 
     def _mark_errors(self, field_errors: Mapping[str, str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from harness.config.daemon_tables import ServerTable
 from harness.config.model import Config
 from harness.config.program_table import ProgramTable
+from harness.config.recipe import copied_recipe
 from harness.daemon.doctor.finding import Finding
 from harness.daemon.doctor.runs import check_program
 from harness.execution.terminal import Command
@@ -30,6 +31,12 @@ def check_config(config: Config) -> Iterator[Finding]:
             reason, _, fix = problem.reason.partition("; ")
             message = str(problem._replace(reason=reason))
             yield Finding("warning", "config_warning", "config", message, fix or "remove the key")
+    for name, table in config.harnesses.items():
+        if recipe := copied_recipe(table):
+            message = f"it has the {recipe} recipe as 0.2.0 wrote it, which no upgrade improves"
+            words = recipe if name == recipe else f"{recipe} --name {name}"
+            fix = f"run `harness add {words} --replace`"
+            yield Finding("warning", "old_recipe", f"harness.{name}", message, fix)
 
 
 def check_source_programs(config: Config, environ: Mapping[str, str]) -> Iterator[Finding]:

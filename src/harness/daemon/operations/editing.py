@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from harness.config.drafts import ConfigDraft, load_with
+from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.config.starter import write_starter
 from harness.daemon.reloader import Reloader
@@ -33,7 +34,10 @@ def open_harness(engine: Engine, /, name: str | None = None) -> m.OpenedHarness:
     draft = ConfigDraft(path) if path else None
     if draft is None or (table := draft.table("harness", name)) is None:
         raise UnknownHarness(f"{name} is not in the config or its drop-ins, so it cannot be edited")
-    return {"file": str(path), "revision": draft.revision, "table": table}
+    opened = m.OpenedHarness(file=str(path), revision=draft.revision, table=table)
+    if inherited := _inherited(engine.config, name):
+        opened["inherited"] = inherited
+    return opened
 
 
 async def preview_harness(
@@ -42,7 +46,7 @@ async def preview_harness(
     """What saving `table` would do. None for `table` deletes the harness."""
     windows = _next_windows(engine, (table or {}).get("schedule"))
     draft = await asyncio.to_thread(_draft, engine, name, file, table, create)
-    errors, warnings = [], []
+    errors, warnings, config = [], [], engine.config
     try:
         config = await asyncio.to_thread(load_with, engine.config.path, [draft])
         warnings = [str(p) for p in config.problems if p.table == f"harness.{name}"]
@@ -57,6 +61,7 @@ async def preview_harness(
         "diff": draft.diff(),
         "revision": draft.revision,
         "next_windows": windows,
+        "inherited": _inherited(config, name),
     }
 
 
@@ -74,6 +79,10 @@ async def save_harness(
     await asyncio.to_thread(load_with, engine.config.path, [draft])
     draft.save()
     await reloader.reload()
+
+
+def _inherited(config: Config, name: str) -> Json:
+    return config.recipes[name].inherited if name in config.recipes else {}
 
 
 def _editable_files(engine: Engine) -> list[Path]:

@@ -10,6 +10,7 @@ from harness.daemon import views
 from harness.daemon.operations.arguments import Number
 from harness.engine.engine import Engine
 from harness.model.firing import Decision
+from harness.model.text import plural
 from harness.model.units import MAX_DURATION
 from harness.protocol import messages as m
 
@@ -21,7 +22,20 @@ def jobs(engine: Engine, /) -> list[m.Harness]:
 
 
 def describe(engine: Engine, /, name: str) -> m.Harness:
-    return views.describe(engine, name)
+    view = views.describe(engine, name)
+    if use := engine.config.recipes.get(name):
+        view["recipe_file"] = str(use.recipe.file)
+        view["keys_in_force"] = [
+            m.KeyInForce(key=key, value=_without_prompt(key, value), origin=origin)
+            for origin, keys in (("table", use.own), ("recipe", use.inherited))
+            for key, value in keys.items()
+        ]
+    return view
+
+
+def _without_prompt(key: str, value: object) -> object:
+    is_prompt = key in ("prompt", "prompt_template")
+    return f"({plural(len(str(value)), 'character')})" if is_prompt else value
 
 
 def start(
