@@ -174,6 +174,12 @@ async def test_a_run_whose_shim_is_killed_fails_and_is_stopped(bench, home):
     assert home.log("review", 1).endswith("run 1 ended: failed (the run's shim died)\n")
 
 
+async def test_a_run_that_suspends_its_shim_still_times_out(bench, monkeypatch):
+    monkeypatch.setattr("harness.execution.handle.RESUME_EVERY", 0.1)
+    ending = await bench.run(job(argv=shell("kill -STOP $PPID; sleep 600"), timeout="200ms"))
+    assert ending.outcome == "timed_out"
+
+
 async def test_a_run_whose_shim_is_stuck_is_still_stopped(bench, home, monkeypatch, daemon_log):
     monkeypatch.setattr("harness.execution.handle.STOP_DEADLINE", 0)
     handle = bench.start(job(argv=shell(f"{SLEEPER} & wait")))

@@ -244,3 +244,32 @@ async def test_a_run_ends_when_its_worker_comes_back_without_its_folder(site, ri
     record = await rig.ended()
     assert record["outcome"] == "interrupted"
     assert "without its state folder" in record["error"]
+
+
+async def test_a_run_on_a_worker_that_is_gone_can_be_stopped(site, rig):
+    site.hold()
+    await site.start(workers="a")
+    await rig.fire()
+    await site.machine_of(1)
+    await site.a.stop()
+    await rig.call("stop", name="review")
+    await rig.clock.advance(20)
+    assert (await rig.ended())["outcome"] == "cancelled"
+
+
+async def test_a_worker_that_lacks_the_program_leaves_the_firings_to_another(site, rig):
+    (site.a.path / "bin/worker").unlink()
+    await site.start(durable=True, concurrency=2)
+    for number in range(6):
+        await rig.fire(id=str(number))
+
+    async def all_have_run():
+        return (await rig.outcomes()).count("success") == 6
+
+    await until(all_have_run)
+    assert [run["worker"] for run in await rig.runs() if run["outcome"] == "failed"] == ["a"]
+    errors = {worker["name"]: worker.get("error") for worker in await rig.call("workers")}
+    assert errors["a"].startswith("cannot start review: worker was not found")
+    assert errors["b"] is None
+    [finding] = (f for f in await rig.call("doctor") if f["check"] == "cannot_start")
+    assert "on worker a" in finding["message"]

@@ -14,6 +14,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
 from harness.config.workers_table import WorkersTable
 from harness.engine.in_flight import InFlight
+from harness.engine.start_failures import StartFailures
 from harness.execution.executor import Handle, RunRef
 from harness.execution.local import LocalExecutor
 from harness.execution.plan import Plan
@@ -68,6 +69,7 @@ class Context:
     zone: tzinfo
     executor: LocalExecutor
     socket: Path
+    start_failures: StartFailures
     in_flight: InFlight = field(default_factory=InFlight)
     tasks: Tasks = field(default_factory=Tasks)
     workers: Workers | None = None
@@ -100,11 +102,17 @@ class Context:
         slots = self.workers.slots(pool) if self.workers else {}
         return {name: max(0, count - taken[name]) for name, count in slots.items()}
 
+    def usable_slots(self, harness: TriggeredHarness) -> dict[str, int]:
+        """`free_slots` for its pool, without the workers on which its runs have failed to start."""
+        slots = self.free_slots(harness.table.runs_on) if harness.table.runs_on else {}
+        failed = partial(self.start_failures.retry_at, harness.name)
+        return {worker: free for worker, free in slots.items() if not failed(worker)}
+
     def worker_for(self, harness: TriggeredHarness, firing: Firing) -> str | None:
         """The worker that has the firing's session, or else the least busy. None means wait."""
         if not (self.workers and harness.table.runs_on):
             return None
-        free = self.free_slots(harness.table.runs_on)
+        free = self.usable_slots(harness)
         if harness.table.resume and firing.key:
             worker = self.store.sessions.of(harness.name, firing.key).worker
             if worker and (worker in free or self.workers.may_reconnect(worker)):

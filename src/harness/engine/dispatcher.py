@@ -13,9 +13,11 @@ from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.launch import launch
+from harness.execution.executor import RunRef
 from harness.model.changes import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
+from harness.store.folder import writing
 
 CHECKED_PER_WAKE = 100
 MAX_LOOKAHEAD = 100
@@ -168,7 +170,7 @@ class Dispatcher:
     def _may_replace(self, harness: TriggeredHarness, firing: Firing) -> bool:
         """No run is stopped for a firing that could not start in its place."""
         pool = harness.table.runs_on
-        if pool and not self._context.free_slots(pool):
+        if pool and not self._context.usable_slots(harness):
             return False
         is_new = firing.state is FiringState.READY and firing.attempt == 1 and not firing.retried
         return is_new and self._gates.decide(harness, manual=firing.is_manual).is_open
@@ -183,6 +185,10 @@ class Dispatcher:
             reserved_usd=harness.table.max_cost_per_run,
         )
         self._firings.update(firing)
+        if harness.table.durable and not record.worker:
+            # Before the commit, so that no crash leaves a record that might have started.
+            with writing(context.store.jobs_folder):
+                context.executor.mark_pending(RunRef(harness.name, record.run_id))
         run = Run(firing, record, harness.table.harness)
         if harness.table.resume and firing.key:
             run.resumes = context.store.sessions.last_run(harness.name, firing.key)

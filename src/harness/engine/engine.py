@@ -28,6 +28,7 @@ from harness.engine.removed import RemovedHarnesses
 from harness.engine.resident import Resident
 from harness.engine.residents import Residents
 from harness.engine.retrier import Retrier, Verdict
+from harness.engine.start_failures import StartFailures
 from harness.engine.states import States
 from harness.engine.supervisor import Supervisor
 from harness.execution.executor import Ending, Handle, RunRef
@@ -75,9 +76,12 @@ class Engine:
         self.bus = Bus()
         self._connect_workers = connect_workers
         self._executor = LocalExecutor(store.jobs_folder, environ, clock, store.notes)
-        context = Context(config, store, self.bus, clock, zone, self._executor, socket)
+        context = Context(
+            config, store, self.bus, clock, zone, self._executor, socket, StartFailures(clock)
+        )
         self._context = context
         self.in_flight = context.in_flight
+        self.start_failures = context.start_failures.by_place
 
         self._states = States(context)
         self._gates = gates = Gates(context)
@@ -129,7 +133,8 @@ class Engine:
         await self._executor.stop_orphans([RunRef(run.name, run.record.run_id) for run in lost])
         for run in lost:
             log.warning("a run was cut by a crash", harness=run.name, run_id=run.record.run_id)
-            self._finisher.finish(run, None)
+            ending = self._executor.take_back(RunRef(run.name, run.record.run_id))
+            self._finisher.finish(run, ending)
         self._queue.interrupt()
         self.store.trash.empty()
         for run in self.in_flight:
@@ -139,6 +144,7 @@ class Engine:
         """Switch to a config in one step, so that no event sees it half applied."""
         previous, self._context.config = self.config, config
         self._apply_workers()
+        self._context.start_failures.clear()
         self._residents.apply()
         self._states.apply()
         with log.catch("cannot apply the config to the held firings"):
@@ -195,6 +201,7 @@ class Engine:
 
     def trigger(self, name: str, event: Event | None, subject: str | None) -> Decision:
         """Fire a harness by hand."""
+        self._context.start_failures.clear(name)
         return self._intake.fire(self.triggered(name), Trigger.MANUAL, event, subject)
 
     def start(self, name: str, seconds: float | None = None) -> Decision | None:
@@ -254,6 +261,7 @@ class Engine:
         names = self.config.harnesses if name is None else [self.triggered(name).name]
         self._gates.resume(name)
         self._gates.forget_usage_limits(name)
+        self._context.start_failures.clear(name)
         for resumed in names:
             self._context.announce(HarnessChanged(resumed))
             if not self.in_flight.of(resumed):
@@ -373,7 +381,12 @@ class Engine:
         return self._scheduler.stuck
 
     def workers(self) -> list[WorkerStatus]:
-        return self._context.workers.statuses() if self._context.workers else []
+        statuses = self._context.workers.statuses() if self._context.workers else []
+        errors = {
+            worker: f"cannot start {name}: {failure.error}"
+            for (name, worker), failure in self.start_failures.items()
+        }
+        return [s._replace(error=s.error or errors.get(s.name)) for s in statuses]
 
     async def probe_workers(self) -> str | None:
         return await self._context.workers.probe() if self._context.workers else None

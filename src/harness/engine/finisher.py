@@ -13,8 +13,9 @@ from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.intake import Intake
 from harness.execution.executor import Ending, RunRef
+from harness.model.changes import ApprovalWanted
 from harness.model.errors import Unavailable
-from harness.model.firing import Firing
+from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.model.retry import Attempt
 from harness.model.units import KIB
@@ -47,6 +48,8 @@ class Finisher:
                 db.on_commit(run.handle.forget)
             if harness and retry and not self._is_superseded(harness, retry):
                 self._store.firings.update(replace(retry, run_id=None, reserved_usd=None))
+                if retry.state is FiringState.UNAPPROVED:  # approval was turned on during its run
+                    context.announce(ApprovalWanted(retry))
             else:
                 self._store.firings.remove(run.firing)
             if record.reason is Reason.NOTHING_TO_DO:
@@ -79,7 +82,7 @@ class Finisher:
     def _decide_retry(
         self, harness: TriggeredHarness, run: Run, record: RunRecord, ending: Ending | None
     ) -> Firing | None:
-        """Ask the retry policy, and apply its answer to `record` and the usage limit's gate."""
+        """Ask the retry policy, and apply its answer to `record` and to the gates."""
         report = ending.report if ending else None
         attempt = Attempt(
             record.outcome,
@@ -98,7 +101,11 @@ class Finisher:
             )
         elif attempt.shows_limit_lifted:
             self._gates.reset_limit_backoff(harness)
-        return decision.firing
+        if record.reason is Reason.NOT_STARTED and record.outcome is Outcome.FAILED:
+            self._context.start_failures.add(run.name, record.worker, record.error or "")
+        elif ending and ending.agent_started:
+            self._context.start_failures.remove(run.name, record.worker)
+        return decision.firing and harness.table.overlap.with_approval(decision.firing)
 
     def _is_superseded(self, harness: TriggeredHarness, retry: Firing) -> bool:
         """A newer firing with the same key replaces a retry, as it would any held firing."""

@@ -39,10 +39,18 @@ class Gates:
             Wait.HOURS: not manual and not context.within_hours(harness.table),
             Wait.BUDGET: not manual and self.over_budget(harness),
             Wait.USAGE_LIMIT: self.limited_until(harness),
-            Wait.WORKER: pool and not any(context.free_slots(pool).values()),
+            Wait.START: self.cannot_start_until(harness),
+            Wait.WORKER: pool and not any(context.usable_slots(harness).values()),
             Wait.SLOT: cap and len(context.in_flight) >= cap,
         }
         return [gate for gate, is_closed in gates.items() if is_closed]
+
+    def cannot_start_until(self, harness: TriggeredHarness) -> datetime | None:
+        """When it is tried again, if its runs have failed to start in every place it has."""
+        pool, failures = harness.table.runs_on, self._context.start_failures
+        places: list[str | None] = [*self._context.free_slots(pool)] if pool else [None]
+        times = [time for place in places if (time := failures.retry_at(harness.name, place))]
+        return min(times) if times and len(times) == len(places) else None
 
     def is_paused(self, name: str | None = None) -> bool:
         return _EVERY_HARNESS in self._pauses or name in self._pauses

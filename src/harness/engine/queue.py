@@ -111,7 +111,8 @@ class Queue:
         """The gate that holds the harness's firings, and when it opens if that is known."""
         harness = self._context.find_triggered(name)
         if harness and (gate := self._gates.decide(harness, manual=manual, retried=retried).hold):
-            return gate, self._gates.limited_until(harness)
+            opens_at = self._gates.limited_until(harness) or self._gates.cannot_start_until(harness)
+            return gate, opens_at
         return None, None
 
     def _explain(self, firing: Firing, gate: Wait | None, opens_at: datetime | None) -> Waiting:

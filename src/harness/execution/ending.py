@@ -62,6 +62,12 @@ class Ending:
     retry_after: int | None = None
     """The seconds that a step which exited 75 asked to wait."""
 
+    @classmethod
+    def before_agent(cls, outcome: Outcome, at: datetime, error: str, *, goes_back: bool) -> Self:
+        """For a run that a fault of the machine ended before its agent could start."""
+        reason = Reason.NOT_STARTED if goes_back else None
+        return cls(outcome, at, error=error, reason=reason, agent_started=False)
+
     @property
     def is_held(self) -> bool:
         """The run is unpublished, and `outcome` is what it will be if its steps pass."""

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +21,7 @@ from harness.execution.spend import Spend
 from harness.execution.terminal import MAX_UNREAD_INPUT
 from harness.model.records import Outcome
 
+RESUME_EVERY = 2
 STOP_DEADLINE = 360
 """Seconds. A stop takes the grace period and the publish phase; a shim that needs more is stuck."""
 
@@ -45,8 +48,9 @@ class LocalHandle:
         """Set when the shim has gone, or has been detached."""
         self._clock = clock
         self._socket: MessageSocket | None = None
-        self._shim_has_replied = False
+        self.shim_has_replied = False
         self._deadline: Timer | None = None
+        self._resume_timer: Timer | None = None
         self._ending: asyncio.Future[Ending] = asyncio.Future()
 
     @property
@@ -93,10 +97,11 @@ class LocalHandle:
         self.output.close()
         self._ending.set_result(ending)
 
-    def fail(self, error: str, *, agent_started: bool) -> None:
+    def fail(self, error: str, *, agent_started: bool, goes_back: bool = False) -> None:
         """End a run that has no shim to end it."""
         outcome, now = self.stopped_as or Outcome.FAILED, self._clock.now()
-        ending = Ending(outcome, now, error=error, spend=self.spend, agent_started=agent_started)
+        ending = Ending.before_agent(outcome, now, error, goes_back=goes_back)
+        ending = replace(ending, spend=self.spend, agent_started=agent_started)
         self.note(ending.last_line(self.ref.run_id))
         self.end(ending)
         self._release()
@@ -111,6 +116,8 @@ class LocalHandle:
                 self.output.append(content[LOG_SIZE.size :], *LOG_SIZE.unpack_from(content))
             case Message.STATUS:
                 status = json.loads(content)
+                if (shim := status.get("shim")) and not self._resume_timer:
+                    self._keep_resuming(shim)
                 if checkpoint := status.get("checkpoint"):
                     self.checkpoint = Ending.from_json(checkpoint)
                 state = HandleState.RUNNING if status["started"] else self.state
@@ -125,7 +132,7 @@ class LocalHandle:
                 log.error("cannot write a log", file=self.output.path, error=json.loads(content))
             case Message.FAULT:
                 log.error("a shim failed", harness=self.ref.harness, error=content.decode())
-        self._shim_has_replied = True
+        self.shim_has_replied = True
         self._release_if_detached()
 
     def _set_state(self, state: HandleState, pid: int | None, spend: Spend | None) -> None:
@@ -138,6 +145,13 @@ class LocalHandle:
             with log.catch("cannot handle a run's change of state", harness=self.ref.harness):
                 self.on_change()
 
+    def _keep_resuming(self, shim: int) -> None:
+        """A run can suspend its own shim, which would then keep no timeout."""
+        with suppress(OSError):
+            os.kill(shim, signal.SIGCONT)
+        loop = asyncio.get_running_loop()
+        self._resume_timer = loop.call_later(RESUME_EVERY, self._keep_resuming, shim)
+
     def _give_up(self) -> None:
         """A stuck shim would otherwise keep its slot, and block the daemon's shutdown, for ever."""
         log.error("a shim is stuck, and is taken for dead", **self.ref._asdict())
@@ -145,12 +159,12 @@ class LocalHandle:
 
     def _release_if_detached(self) -> None:
         # Once the shim has replied, it has its script and the next daemon can find it.
-        if self.detached and self._shim_has_replied:
+        if self.detached and self.shim_has_replied:
             self._release()
 
     def _release(self) -> None:
         if self._socket:
             self._socket.close()
-        if self._deadline:
-            self._deadline.cancel()
+        for timer in filter(None, (self._deadline, self._resume_timer)):
+            timer.cancel()
         self.released.set()

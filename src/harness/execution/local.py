@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import log
 from harness.clock import Clock
-from harness.execution.ending import Publishing
+from harness.execution.ending import Ending, Publishing
 from harness.execution.executor import Handle, HandleState
 from harness.execution.fork_server import FORK_SERVER
 from harness.execution.handle import LocalHandle
@@ -20,9 +20,10 @@ from harness.execution.orphans import Orphans
 from harness.execution.output import Output
 from harness.execution.plan import Plan, RunRef
 from harness.execution.resolve import Resolver, shim_folder
-from harness.execution.shim.folder import ShimFolder
+from harness.execution.shim.folder import ShimFolder, may_go_back
 from harness.execution.spend import Spend, saved_spend
 from harness.model.errors import Unavailable
+from harness.model.records import Outcome
 from harness.store.folder import JobFolder, remove_tree
 from harness.store.notes import Notes
 from harness.tasks import Tasks
@@ -59,6 +60,9 @@ class LocalExecutor:
         if plan.work_ending:  # it uses the folder of the run's earlier shim again
             self._shim_folder(plan.ref).remove()
             ready = self._removals.get(plan.ref)
+        if may_go_back(plan):
+            with suppress(OSError):  # the shim says why, when it cannot use the folder
+                self.mark_pending(plan.ref)
         for note in plan.notes:
             handle.note(note)
         # Runs may overlap each other, but not an ended run's leftovers or a resident's process.
@@ -92,6 +96,21 @@ class LocalExecutor:
         else:
             handle.end(ending)
         return handle
+
+    def mark_pending(self, ref: RunRef) -> None:
+        """Raises OSError. See `take_back`."""
+        self._shim_folder(ref).mark_pending()
+
+    def take_back(self, ref: RunRef) -> Ending | None:
+        """An ending for a lost run whose agent has not started, and now never will."""
+        if not self._shim_folder(ref).claim():
+            return None
+        handle = self._handle(ref, durable=True)
+        error = "a crash cut it off before its agent started"
+        ending = Ending.before_agent(Outcome.INTERRUPTED, self._clock.now(), error, goes_back=True)
+        handle.note(ending.last_line(ref.run_id))
+        handle.forget()
+        return ending
 
     def saved_spend(self, ref: RunRef) -> Spend | None:
         """What a run that has no ending had spent, if it was relayed."""
@@ -130,7 +149,7 @@ class LocalExecutor:
                 return False
             log.fault("a start failed", error, harness=plan.ref.harness)
             reason = error.strerror if isinstance(error, OSError) else "see the daemon's log"
-            handle.fail(f"cannot start: {reason}", agent_started=False)
+            handle.fail(f"cannot start: {reason}", agent_started=False, goes_back=may_go_back(plan))
         return True
 
     async def _launch_later(
@@ -144,7 +163,7 @@ class LocalExecutor:
             if ready:
                 await asyncio.shield(ready)
         except Unavailable as error:
-            handle.fail(str(error), agent_started=False)
+            handle.fail(str(error), agent_started=False, goes_back=may_go_back(plan))
             return
         for other in blockers:
             await other.released.wait()
@@ -181,7 +200,12 @@ class LocalExecutor:
             handle.end(replace(ending, at=self._clock.from_system(ending.at)))
             return
         handle.spend = self.saved_spend(handle.ref) or handle.spend
-        handle.fail("the run's shim died", agent_started=handle.state is not HandleState.STARTING)
+        goes_back = self._shim_folder(handle.ref).claim()
+        started = not goes_back and handle.state is not HandleState.STARTING
+        error = "the run's shim died"
+        if not handle.shim_has_replied:
+            error = "cannot start: no shim could be forked; check the limit on processes"
+        handle.fail(error, agent_started=started, goes_back=goes_back)
 
     def _remove_shim_folder(self, ref: RunRef) -> None:
         async def remove(path: Path) -> None:

@@ -21,6 +21,7 @@ class Wait(StrEnum):
     HOURS = "hours"
     BUDGET = "budget"
     USAGE_LIMIT = "usage_limit"
+    START = "start"
     WORKER = "worker"
     HARNESS = "harness"
     """Its harness has left the config."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from harness.model.firing import Firing, FiringState, Wait
-from harness.model.records import Outcome, Reason
+from harness.model.records import Outcome, Reason, Trigger
 from harness.model.units import MIB
 
 MAX_HELD_BYTES = 256 * MIB
@@ -14,7 +14,7 @@ MAX_DURABLE_BYTES = 4096 * MIB
 
 OnOverlap = Literal["skip", "queue", "replace"]
 
-_GATES = (Wait.PAUSE, Wait.HOURS, Wait.BUDGET, Wait.USAGE_LIMIT)
+_GATES = (Wait.PAUSE, Wait.HOURS, Wait.BUDGET, Wait.USAGE_LIMIT, Wait.START)
 """In the order in which they are reported."""
 _SKIP_REASONS = {Wait.HOURS: Reason.OUTSIDE_HOURS, Wait.BUDGET: Reason.BUDGET}
 
@@ -177,6 +177,13 @@ class QueuePolicy:
             state = firing.state
         return replace(firing, state=state, not_before=until if waits else None, burst_since=began)
 
+    def with_approval(self, firing: Firing) -> Firing:
+        """The firing, held for approval if it needs one and has none."""
+        is_allowed = firing.approved_by or (firing.trigger is Trigger.MANUAL and not firing.retried)
+        if self.approval and not is_allowed:
+            return replace(firing, state=FiringState.UNAPPROVED)
+        return firing
+
     def _with_waits(self, new: Firing, superseded: Firing | None) -> Firing:
         """`new`, delayed for its debounce and marked as unapproved where those apply."""
         if new.is_manual:
@@ -185,7 +192,7 @@ class QueuePolicy:
             if superseded and _is_debouncing(superseded, new.held_at):
                 new = replace(new, burst_since=superseded.burst_since)
             new = self.debounced(new, new.held_at)
-        return replace(new, state=FiringState.UNAPPROVED) if self.approval else new
+        return self.with_approval(new)
 
 
 def _all_stopping(running: Sequence[Slot]) -> bool:

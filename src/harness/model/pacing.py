@@ -14,6 +14,11 @@ def restart_backoff(step: int) -> float:
     return float(min(2 ** min(step - 1, 5), 30))
 
 
+def start_backoff(step: int) -> float:
+    """5 s for the first step, doubling to ten minutes."""
+    return float(min(5 * 2 ** min(step - 1, 7), 600))
+
+
 def usage_limit_backoff(step: int) -> float:
     """A minute for the first step, doubling to an hour."""
     return float(min(60 * 2 ** min(step - 1, 6), 3600))

@@ -76,6 +76,8 @@ class Reason(StrEnum):
     """On a failed try whose firing was put back."""
     TRY_LATER = "try_later"
     """On a skipped try whose `before` step exited 75, and whose firing was put back."""
+    NOT_STARTED = "not_started"
+    """On a try that the machine ended before its agent started, and whose firing was put back."""
     NOT_TAKEN = "not_taken"
     """On an interrupted try that never reached its worker, and whose firing was put back."""
 

@@ -33,9 +33,13 @@ class Attempt(NamedTuple):
         return self.stopped_as in (Outcome.CANCELLED, Outcome.REPLACED)
 
     @property
+    def never_began(self) -> bool:
+        return self.reason in (Reason.NOT_TAKEN, Reason.NOT_STARTED)
+
+    @property
     def shows_limit_lifted(self) -> bool:
         """Whether this try shows that the agent's usage limit has lifted."""
-        return not (self.usage_limited or self.is_withdrawn or self.reason is Reason.NOT_TAKEN)
+        return not (self.usage_limited or self.is_withdrawn or self.never_began)
 
 
 class RetryDecision(NamedTuple):
@@ -56,7 +60,7 @@ class RetryPolicy:
     def decide(self, firing: Firing, attempt: Attempt, now: datetime) -> RetryDecision:
         if attempt.is_withdrawn:
             return RetryDecision()
-        if attempt.reason is Reason.NOT_TAKEN:
+        if attempt.never_began:
             return RetryDecision(replace(firing, state=FiringState.READY))
         if self.durable and attempt.usage_limited:
             return _after_usage_limit(firing, attempt, now)

@@ -19,4 +19,4 @@ class WorkerStatus(NamedTuple):
     state: WorkerState
     last_heard_at: datetime
     error: str | None = None
-    """Why it is refused. Its pool and slots are then unknown."""
+    """Why a run cannot start on it, or why it is refused. Then its pool and slots are unknown."""

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from harness.clock import CLOCK_SLACK
-from harness.model.records import Outcome, Reason, RunRecord
+from harness.model.records import Outcome, RunRecord
 from harness.store.transactions import Database
 
 DAY = timedelta(hours=24)
@@ -21,7 +21,7 @@ class Spending:
         self._db.write("INSERT INTO starts (harness, at, run_id) VALUES (?, ?, ?)", row)
 
     def settle(self, harness: str, record: RunRecord) -> None:
-        counted = record.reason not in (Reason.USAGE_LIMIT, Reason.NOTHING_TO_DO, Reason.NOT_TAKEN)
+        counted = record.reason is None  # a try with a reason did no work
         self._db.write(
             "UPDATE starts SET cost_usd = ?, cost_unknown = ?, counted = ?"
             " WHERE harness = ? AND at BETWEEN ? - 0.001 AND ? + 0.001 AND run_id = ?",

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from harness import log
@@ -136,20 +137,23 @@ class RemoteHandle:
         if not (self.given_up or self._ending.done()):
             self.assignment.given_up_at = self.log.offset
             self.save()
-            self.end_locally(ending)
+            # It may still be running, or may have succeeded, so only a person may retry it.
+            self.end_locally(replace(ending, retryable=False))
 
     def give_up_if_overdue(self, silence: float) -> None:
         """Give up if its worker has been silent for too long."""
         assignment, now = self.assignment, self._clock.now()
-        if assignment.stop is Outcome.INTERRUPTED:
-            overdue = silence >= SILENT_AFTER  # a shutdown cannot wait
+        outcome = Outcome.INTERRUPTED
+        if assignment.stop in (Outcome.INTERRUPTED, Outcome.CANCELLED):
+            # A shutdown cannot wait, and an operator may know that the worker is gone for good.
+            outcome, overdue = assignment.stop, silence >= SILENT_AFTER
         elif assignment.deadline is None:
             overdue = silence >= MAX_SILENCE
         else:
             overdue = min(silence, now.timestamp() - assignment.deadline) >= GRACE_AFTER_DEADLINE
         if overdue:
             error = f"nothing has been heard from worker {assignment.worker}"
-            self.give_up(Ending(Outcome.INTERRUPTED, now, error=error))
+            self.give_up(Ending(outcome, now, error=error))
 
     def save(self) -> None:
         with suppress(Unavailable):  # the note is needed only if this daemon restarts

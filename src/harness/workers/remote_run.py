@@ -173,7 +173,8 @@ class RemoteRun:
         if self._assignment.stop:
             return ending(self._assignment.stop)
         if self._refusal:
-            return ending(Outcome.FAILED, error=f"cannot start: {self._refusal}")
+            error = f"cannot start: {self._refusal}"
+            return ending(Outcome.FAILED, error=error, reason=Reason.NOT_STARTED)
         error = f"worker {self._assignment.worker} did not take it, so its firing is held again"
         return ending(Outcome.INTERRUPTED, error=error, reason=Reason.NOT_TAKEN)
 

@@ -84,7 +84,8 @@ class WorkerRuns:
         for run in lost:
             error = "its worker's machine restarted, or its shim died"
             spend = self._executor.saved_spend(run.ref)
-            self._end(run, Ending(Outcome.INTERRUPTED, self._clock.now(), error=error, spend=spend))
+            ending = Ending(Outcome.INTERRUPTED, self._clock.now(), error=error, spend=spend)
+            self._end(run, self._executor.take_back(run.ref) or ending)
         self._store.trash.empty()
 
     def start(self, token: str, plan: Plan, first_line: str, event: Path) -> None:

@@ -25,6 +25,11 @@ def check_work(engine: Engine) -> Iterator[Finding]:
     if engine.draining:
         fix = "wait for the runs in flight, or end them with `harness daemon stop`"
         yield Finding("warning", "draining", "daemon", "is draining, so nothing new starts", fix)
+    for (name, worker), failure in engine.start_failures.items():
+        place = f" on worker {worker}" if worker else ""
+        message = f"cannot start{place}: {failure.error}"
+        fix = f"fix that, and it tries again by itself; `harness resume {name}` tries at once"
+        yield Finding("error", "cannot_start", f"harness.{name}", message, fix)
     for name in engine.config.harnesses:
         if harness := engine.find_triggered(name):
             yield from _check_gates(engine, harness)
@@ -63,7 +68,7 @@ async def check_workers(engine: Engine) -> list[Finding]:
         findings.append(Finding("error", "temporal_unreachable", "workers", problem, fix))
     for worker in engine.workers():
         subject = f"worker.{worker.name}"
-        if worker.error:
+        if worker.error and worker.state is WorkerState.REFUSED:
             message, _, fix = worker.error.partition("; ")
             findings.append(Finding("error", "worker_refused", subject, message, fix))
         elif worker.state is WorkerState.SILENT:

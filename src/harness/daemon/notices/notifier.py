@@ -84,6 +84,9 @@ class Notifier:
         fields |= {"exit_code": record.exit_code, "source": record.source, "cause": record.cause}
         if record.failed:
             why = f": {record.error}" if record.error else ""
+            if record.reason is Reason.NOT_STARTED:
+                why += f" on {record.worker}" if record.worker else ""
+                why += "; its firing is held until it can start"
             problems.begin(
                 "run_failed", name, f"{run} {record.outcome.replace('_', ' ')}{why}", **fields
             )

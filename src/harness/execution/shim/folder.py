@@ -9,10 +9,17 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
 from harness.execution.ending import Ending
+from harness.execution.plan import Plan
 from harness.paths import private_opener
 
+_OWN_FILES = {"pending", "version", "control", "ending.json"}
 _ENDING_BYTES = 4096
 """Set aside at the start, so that a disk which fills up still takes the ending."""
+
+
+def may_go_back(plan: Plan) -> bool:
+    """Whether its firing is put back if a fault of the machine keeps its agent from starting."""
+    return plan.adoptable and not plan.work_ending
 
 
 class ShimFolder:
@@ -21,6 +28,24 @@ class ShimFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def mark_pending(self) -> None:
+        """Note that the run's agent has not started. Raises OSError."""
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        self._write("pending", "")
+
+    def claim(self) -> bool:
+        """Take that note. Only one caller can: the shim, to start the agent, or else a daemon, to
+        put the firing back. The removal is synced, so that no power cut lets both happen."""
+        try:
+            os.unlink(self.path / "pending")
+            folder = os.open(self.path, os.O_RDONLY)
+        except OSError:
+            return False
+        with suppress(OSError):  # some file systems cannot sync a folder
+            os.fsync(folder)
+        os.close(folder)
+        return True
 
     def listen(self) -> socket.socket:
         """For the shim. Raises OSError."""
@@ -72,7 +97,7 @@ class ShimFolder:
     def remove(self) -> bool:
         """Remove the shim's own files, and return whether that left nothing else to remove."""
         with suppress(OSError):
-            for name in {"version", "control", "ending.json"}.intersection(os.listdir(self.path)):
+            for name in _OWN_FILES.intersection(os.listdir(self.path)):
                 os.unlink(self.path / name)
             self.path.rmdir()
         return not self.path.exists()

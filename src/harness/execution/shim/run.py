@@ -13,6 +13,7 @@ from harness.execution.plan import RenderPrompt, SeedFiles
 from harness.execution.script import CheckStep, CommandStep, Script, ScriptStep
 from harness.execution.shim import files
 from harness.execution.shim.commands import NOTHING_TO_DO, NothingToDo, TryLater, run_command
+from harness.execution.shim.folder import may_go_back
 from harness.execution.shim.publish import publish
 from harness.execution.shim.second_ask import combine, prepare_ask
 from harness.execution.shim.supervisor import ExitStatus, Supervisor
@@ -33,12 +34,13 @@ class ScriptRunner:
         self._answer: str | None = None
         self._silence_timer: Timer | None = None
         self._agent_hung = False
+        self._is_prepared = False
 
     def run(self) -> Ending:
         script, plan, supervisor = self._script, self._script.plan, self._supervisor
         ending = Ending.from_json(plan.work_ending) if plan.work_ending else self._work()
         supervisor.stoppable = False
-        if plan.resident or ending.outcome is Outcome.SKIPPED:
+        if plan.resident or ending.reason:  # it did no work, so there is nothing to publish
             return ending
         if script.error and plan.work_ending:
             return ending.failed_to_publish(script.error)
@@ -70,6 +72,7 @@ class ScriptRunner:
         cause = None
         try:
             files.prepare(script.paths, script.mount_sources, schema)
+            self._is_prepared = True
             for planned, step in zip(script.plan.steps, script.work, strict=False):
                 if self._main_failed() or not supervisor.may_continue():
                     break
@@ -176,6 +179,13 @@ class ScriptRunner:
             self._report.conclude(OVER_BUDGET)
         return relay.spend
 
+    def _goes_back(self, outcome: Outcome) -> bool:
+        """Whether the machine, and not the event, kept the agent from starting."""
+        if self._main_status or not may_go_back(self._script.plan):
+            return False
+        cannot_start = self._supervisor.spawn_failed or not self._is_prepared
+        return outcome is Outcome.INTERRUPTED or (outcome is Outcome.FAILED and cannot_start)
+
     def _ending(self, error: str | None, cause: Cause | None = None) -> Ending:
         spend = self._finish_relay()
         outcome = Outcome.FAILED if error or self._main_failed() else Outcome.SUCCESS
@@ -188,7 +198,8 @@ class ScriptRunner:
             code=status.code,
             signal=status.signal,
             error=error or (self._report.failure if self._report else None),
-            cause=cause,
+            cause=None if self._supervisor.spawn_failed and not self._main_status else cause,
+            reason=Reason.NOT_STARTED if self._goes_back(outcome) else None,
             report=self._report,
             spend=spend,
             agent_started=self._main_status is not None,

@@ -19,7 +19,7 @@ from harness.execution.logfile import LogFile, RotatingLogFile
 from harness.execution.loop import Loop
 from harness.execution.plan import Plan, RunProgram, RunRef, Step
 from harness.execution.script import Script
-from harness.execution.shim.folder import ShimFolder
+from harness.execution.shim.folder import ShimFolder, may_go_back
 from harness.execution.shim.messages import Message, frame, read_first_message
 from harness.execution.shim.run import ScriptRunner
 from harness.execution.shim.supervisor import Supervisor
@@ -82,9 +82,14 @@ def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Termin
         log_class = RotatingLogFile if plan.resident else LogFile
         log = log_class(script.paths.log, script.limits.log_bytes, lambda: datetime.now(UTC))
     except OSError as error:
-        reason = f"cannot write its log: {error.strerror}"
-        ending = Ending(Outcome.FAILED, datetime.now(UTC), error=reason, agent_started=False)
+        ending = Ending.before_agent(
+            Outcome.FAILED,
+            datetime.now(UTC),
+            f"cannot write its log: {error.strerror}",
+            goes_back=may_go_back(plan),
+        )
     else:
+        daemon.send_status(shim=os.getpid())
         log.on_data = lambda data: daemon.send_output(data, log.size)
         log.on_error = daemon.send_log_error
         ending = ScriptRunner(script, supervisor, loop, log).run()

@@ -18,11 +18,12 @@ from harness.execution.sandbox.process import SandboxedProcess
 from harness.execution.sandbox.proxy import Proxy
 from harness.execution.script import CommandStep, Network, Script
 from harness.execution.shim.daemon_connection import DaemonConnection
-from harness.execution.shim.folder import ShimFolder
+from harness.execution.shim.folder import ShimFolder, may_go_back
 from harness.execution.shim.messages import Message
 from harness.execution.spend import Spend
 from harness.execution.step_process import StepProcess
 from harness.execution.terminal import Terminal
+from harness.model.errors import CannotStart
 from harness.model.records import Outcome
 
 
@@ -47,6 +48,8 @@ class Supervisor:
         """The run was cancelled or replaced, even if that came too late to stop it."""
         self.interrupted = False
         """Its daemon or machine is shutting down."""
+        self.spawn_failed = False
+        """A step's process could not be made, for a reason that any run here would meet."""
         self.relay: RelayProcess | None = None
         self._script = script
         self._loop = loop
@@ -68,6 +71,25 @@ class Supervisor:
         """Raises CannotStart."""
         if step.network:
             step = step._replace(command=with_cache_mounts(step.command, self._script.paths))
+        try:
+            return self._run(step, log, on_output)
+        except CannotStart:
+            self.spawn_failed = not self._is_in_workspace(step.argv[0])
+            raise
+
+    def _is_in_workspace(self, program: str) -> bool:
+        """Such a program comes with the event, so its absence says nothing of the machine."""
+        is_relative = "/" in program and not program.startswith("/")
+        inside = is_relative or program.startswith("/workspace/")
+        return self._script.plan.has_workspace and inside
+
+    def _run(
+        self, step: CommandStep, log: LogFile, on_output: Callable[[bytes], None]
+    ) -> ExitStatus:
+        is_first_main = step.step.is_main and not self._main_started
+        folder = ShimFolder(Path(self._script.paths.shim))
+        if is_first_main and may_go_back(self._script.plan) and not folder.claim():
+            raise CannotStart("the note that it has not started is gone")
         args = step.command, self._loop, self._terminal, on_output, self._script.limits.stop_grace
         if step.network:
             self._proxy = self._proxy or self._open_network(step.network, log)
