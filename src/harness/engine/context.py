@@ -33,8 +33,12 @@ class TriggeredHarness(NamedTuple):
 
     @property
     def retry_policy(self) -> RetryPolicy:
-        on_failure = self.table.restart_policy == "on-failure"
-        return RetryPolicy(on_failure, self.table.durable, self.table.restart_delay)
+        return RetryPolicy(
+            on_failure=self.table.restart_policy == "on-failure",
+            on_interruption=self.table.restart_policy == "on-interruption",
+            durable=self.table.durable,
+            min_delay=self.table.restart_delay,
+        )
 
 
 class Workers(Protocol):

@@ -56,6 +56,7 @@ class RetryPolicy:
     on_failure: bool = False
     durable: bool = False
     min_delay: float = 0
+    on_interruption: bool = False
 
     def decide(self, firing: Firing, attempt: Attempt, now: datetime) -> RetryDecision:
         if attempt.is_withdrawn:
@@ -77,8 +78,9 @@ class RetryPolicy:
         return max(self.min_delay, restart_backoff(tries))
 
     def _retries(self, outcome: Outcome) -> bool:
-        interrupted = self.durable and outcome is Outcome.INTERRUPTED
-        return self.on_failure and (outcome is Outcome.FAILED or interrupted)
+        if outcome is Outcome.INTERRUPTED:
+            return self.durable and (self.on_failure or self.on_interruption)
+        return self.on_failure and outcome is Outcome.FAILED
 
 
 def _after_usage_limit(firing: Firing, attempt: Attempt, now: datetime) -> RetryDecision:
