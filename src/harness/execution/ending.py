@@ -5,11 +5,22 @@ from datetime import datetime
 from enum import StrEnum, auto
 from typing import Self
 
-from harness.agents.base import LIMITED, OUT_OF_TURNS, OVER_BUDGET, Report
+from harness.agents.base import (
+    BAD_RESULT,
+    LIMITED,
+    NO_CREDIT,
+    OUT_OF_TURNS,
+    OVER_BUDGET,
+    UNAUTHORIZED,
+    Report,
+)
 from harness.execution.spend import Spend
 from harness.model.records import Cause, Json, Outcome, Reason
 
 _REPORTED_CAUSES = {
+    UNAUTHORIZED: Cause.AUTH,
+    NO_CREDIT: Cause.CREDIT,
+    BAD_RESULT: Cause.BAD_RESULT,
     LIMITED: Cause.USAGE_LIMIT,
     OUT_OF_TURNS: Cause.TURN_LIMIT,
     OVER_BUDGET: Cause.COST_CAP,
