@@ -2,7 +2,7 @@
 
 from harness.forges.api.events import PullRequestEvent
 from harness.forges.errors import ForgeError
-from harness.forges.markdown import escape_mentions, marker, truncate
+from harness.forges.markdown import marker, to_comment
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
 from harness.forges.verbs.current_run import CurrentRun
@@ -29,11 +29,13 @@ def comment(run: CurrentRun, event: PullRequestEvent) -> str:
 
 def _post(run: CurrentRun, target: PullRequestTarget, text: str) -> str:
     forge, first_line = run.forge, marker(run.harness)
-    text = truncate(f"{first_line}\n{escape_mentions(text)}", forge.kind.comment_limit)
+    text = to_comment(first_line, text, forge.kind.comment_limit, forge.url)
     # Anyone can write a comment that starts with the marker, so its author is checked too.
     own_id = forge.access.token_owner().id
     for earlier in forge.comments.oldest_first(target):
         if earlier.author.id == own_id and earlier.text.startswith(first_line):
+            if earlier.text.strip() == text.strip():
+                return f"the comment on {target} is up to date"
             forge.comments.edit(target, earlier.id, text)
             return f"edited the comment on {target}"
     forge.comments.add(target, text)
