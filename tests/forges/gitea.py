@@ -16,6 +16,7 @@ import httpx
 import pytest
 
 PASSWORD = "a-test-password"
+BOT_SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
 _SETTINGS = """
 RUN_MODE = prod
 [server]
@@ -106,7 +107,7 @@ class Gitea:
         return {status["context"]: status["status"] for status in combined["statuses"] or []}
 
     def _token(self, name):
-        scopes = ["write:repository", "write:issue", "read:user"] if name == "bot" else ["all"]
+        scopes = BOT_SCOPES if name == "bot" else ["all"]
         made = self._http.post(
             f"users/{name}/tokens", auth=(name, PASSWORD), json={"name": "test", "scopes": scopes}
         )

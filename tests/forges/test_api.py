@@ -11,48 +11,45 @@ from harness.forges.api import client
 from harness.forges.api.auth import TokenAuth
 from harness.forges.api.forge import Forge
 from harness.forges.api.registry import FORGES, open_forge
-from harness.forges.errors import ForgeError
+from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.model.errors import UsageError
 from harness.model.units import MIB
 from tests.forges.mock import TOKEN, Fault
 from tests.support.tls import tls_listener
 
 
-@pytest.fixture
-def pauses(monkeypatch):
-    monkeypatch.setattr(client, "sleep", (taken := []).append)
-    return taken
-
-
 def connect(url, kind="github"):
     return open_forge({"FORGE": kind, "FORGE_URL": url, "FORGE_TOKEN": TOKEN})
 
 
-def test_a_call_is_retried_after_as_long_as_the_forge_asks(github, pauses):
-    reset = str(int(github.now.timestamp()) + 20)
-    spent = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": reset}
-    github.faults = [Fault(502, {}), Fault(429, {"Retry-After": "7"}), Fault(403, spent)]
-
-    forge = connect(github.url)
-    assert forge.access.token_owner().login == "bot"
-    assert pauses == [1, 7, 20]
+SPENT = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1893456020"}
 
 
 @pytest.mark.parametrize(
-    ("faults", "message", "waits"),
+    ("fault", "seconds"),
     [
-        ([Fault(503, {})] * 5, "answered 503", [1, 2, 4, 8]),
-        ([Fault(429, {"Retry-After": "3600"})], "quota is spent", []),
-        ([Fault(401, {})], "token is wrong", []),
+        (Fault(502, {}), None),
+        (Fault(503, {"Retry-After": "Tue, 01 Jan 2030 00:02:00 GMT"}), 120),
+        (Fault(429, {"Retry-After": "3600"}), 3600),
+        (Fault(429, {}), 60),
+        (Fault(403, SPENT), 20),
+        (Fault(403, {}, message="You have exceeded a secondary rate limit"), 60),
     ],
 )
-def test_a_call_gives_up_with_the_cause(github, pauses, faults, message, waits):
-    github.faults = list(faults)
+def test_an_outage_or_a_rate_limit_passes_on_the_wait_that_is_asked(github, fault, seconds):
+    github.faults = [fault]
 
-    forge = connect(github.url)
-    with pytest.raises(ForgeError, match=message):
-        forge.access.token_owner()
-    assert pauses == waits
+    with pytest.raises(TryLater) as raised:
+        github.client().access.token_owner()
+    assert (raised.value.seconds, len(github.requests)) == (seconds, 1)
+
+
+@pytest.mark.parametrize("fault", [Fault(401, SPENT), Fault(403, {}), Fault(422)])
+def test_a_refusal_is_not_tried_later(github, fault):
+    github.faults = [fault]
+
+    with pytest.raises(ApiError, match=f"answered {fault.status}"):
+        github.client().access.token_owner()
 
 
 def test_a_token_that_the_forge_repeats_is_not_shown(github):
@@ -62,7 +59,7 @@ def test_a_token_that_the_forge_repeats_is_not_shown(github):
         github.client().access.token_owner()
 
 
-def test_the_token_is_not_sent_over_a_certificate_that_is_not_trusted(github, home, pauses):
+def test_the_token_is_not_sent_over_a_certificate_that_is_not_trusted(github, home):
     tls_listener(home)
     github.use_tls(home.config.with_name("cert.pem"), home.config.with_name("key.pem"))
 
@@ -86,7 +83,7 @@ def test_a_private_authority_is_trusted_through_ssl_cert_file(github, tmp_path, 
     assert github.client().access.token_owner().login == "bot"
 
 
-def test_a_proxy_is_used_unless_no_proxy_names_the_forge(github, monkeypatch, pauses):
+def test_a_proxy_is_used_unless_no_proxy_names_the_forge(github, monkeypatch):
     monkeypatch.setenv("http_proxy", github.url.removeprefix("http://"))
     # httpx's own reading of the environment fails on each of these.
     monkeypatch.setenv("all_proxy", github.url.replace("http:", "socks5:"))
@@ -117,24 +114,24 @@ def test_a_response_past_the_limit_is_refused(github, monkeypatch):
         github.client().api.get("user")
 
 
-def test_the_token_is_asked_for_at_each_try(github, pauses):
+def test_the_token_is_asked_for_at_each_request(github):
     class RenewedToken(TokenAuth):
         def token(self):
-            return TOKEN if pauses else "about-to-expire"
+            return TOKEN if github.requests else "about-to-expire"
 
-    github.faults = [Fault(503)]
+    github.faults = [Fault(301, {"Location": "/api/v3/user"})]
 
     assert Forge(FORGES["github"], github.url, RenewedToken("")).access.token_owner().login == "bot"
     sent = [request.headers["Authorization"] for request in github.requests]
     assert sent == ["Bearer about-to-expire", f"Bearer {TOKEN}"]
 
 
-def test_a_redirect_is_not_followed(github):
-    github.faults = [Fault(307, {"Location": f"{github.url}/elsewhere"})]
+@pytest.mark.parametrize("path", ["/elsewhere", "/api/v3/../../elsewhere", "/api/v33/user"])
+def test_a_redirect_out_of_the_api_is_not_followed(github, path):
+    github.faults = [Fault(307, {"Location": github.url + path})]
 
-    forge = connect(github.url)
     with pytest.raises(ForgeError, match="has moved"):
-        forge.access.token_owner()
+        github.client().access.token_owner()
     assert [request.path for request in github.requests] == ["/api/v3/user"]
 
 

@@ -18,6 +18,17 @@ def test_only_a_sender_with_write_access_passes(forge, new_run):
             new_run(forge, forge.pull_event(pull, sender)).do(authorize)
 
 
+def test_forge_trusted_lists_more_logins(forge, new_run):
+    pull = forge.open_pull("stranger")
+    theirs, outsiders = (new_run(forge, forge.pull_event(pull, by)) for by in (None, "outsider"))
+    for run in (theirs, outsiders):
+        run.environ["FORGE_TRUSTED"] = "renovate[bot], @Stranger out"
+
+    assert theirs.do(authorize)
+    with pytest.raises(NothingToDo, match="no write access"):
+        outsiders.do(authorize)
+
+
 def test_our_own_comment_never_passes_but_a_reply_that_quotes_it_does(github, new_run):
     pull = github.open_pull()
     new_run(github, github.pull_event(pull)).end(result="/agent again").do(comment)

@@ -40,6 +40,19 @@ async def test_in_after_the_verbs_go_on_and_know_of_a_failure(github, new_run, h
     assert github.statuses[-1][2] == "failure"
 
 
+async def test_an_outage_holds_the_verb_that_met_it_and_those_after(github, new_run, home):
+    pull = github.open_pull()
+    run = new_run(github, github.pull_event(pull)).end(result="Fine.")
+    wait = run.result.with_name("wait")
+    run.environ["HARNESS_RETRY_AFTER_FILE"] = str(wait)
+    github.faults = [Fault(429, {"Retry-After": "90"}, "POST", after_effect=True)]
+
+    assert (await verbs(home, run, "comment", "status"))[0] == 75
+    assert (wait.read_text(), github.statuses) == ("90", [])
+    assert (await verbs(home, run, "comment", "status"))[0] == 0
+    assert (len(pull.comments), [state for *_, state in github.statuses]) == (1, ["success"])
+
+
 async def test_an_event_of_another_kind_fails_no_after_step(github, new_run, home):
     assert await verbs(home, new_run(github, {"zen": "ping"}).end(), "comment") == (
         0,

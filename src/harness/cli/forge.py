@@ -3,6 +3,7 @@
 `harness --help` imports this module, so `harness.forges` is imported only where it is used.
 """
 
+import math
 import os
 import sys
 from datetime import datetime
@@ -16,7 +17,7 @@ from harness.cli.options import checked
 from harness.cli.output import print_json, print_lines, warn
 from harness.model.errors import HarnessError
 
-NOTHING_TO_DO = 78
+TRY_LATER, NOTHING_TO_DO = 75, 78
 
 
 class _ForgeGroup(click.Group):
@@ -52,8 +53,8 @@ def forge() -> None:
 
 @forge.result_callback()
 def _run_verbs(results: list[Any]) -> None:
-    """As with steps, a failure stops the verbs in `before`, and those in `after` go on."""
-    from harness.forges.errors import NothingToDo
+    """As with steps, a failure stops the verbs in `before` only, and an outage stops any."""
+    from harness.forges.errors import NothingToDo, TryLater
     from harness.forges.verbs.current_run import CurrentRun
 
     calls = [result for result in results if result]  # `poll` has already run, and returned None
@@ -68,6 +69,11 @@ def _run_verbs(results: list[Any]) -> None:
             print_lines(f"{name}: nothing to do: {reason}")
             if is_before:
                 sys.exit(NOTHING_TO_DO)
+        except TryLater as error:
+            warn(f"{name}: {error}")
+            if error.seconds and (file := os.environ.get("HARNESS_RETRY_AFTER_FILE")):
+                Path(file).write_text(str(math.ceil(error.seconds)))
+            sys.exit(TRY_LATER)
         except (HarnessError, OSError) as error:
             warn(f"{name}: {error}")
             run.verb_failed = True

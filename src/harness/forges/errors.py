@@ -18,6 +18,10 @@ class ApiError(ForgeError):
 class TryLater(ForgeError):
     """The forge is down, or has asked us to wait."""
 
+    def __init__(self, message: str, seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
 
 class NothingToDo(HarnessError):
     """The event needs no run."""

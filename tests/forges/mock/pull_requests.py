@@ -17,7 +17,7 @@ def github_pull_request(forge, pull):
         "state": "open" if pull.is_open else "closed",
         "updated_at": pull.updated_at.isoformat(),
         "head": {"sha": forge.head(pull), "ref": pull.branch, "repo": source},
-        "base": {"ref": pull.base},
+        "base": {"ref": pull.base, "repo": {"full_name": pull.repo}},
         "draft": pull.is_draft,
         "requested_reviewers": [github_user(login) for login in pull.reviewers],
         "html_url": f"{forge.url}/{pull.repo}/pull/{pull.number}",

@@ -1,17 +1,16 @@
-"""The HTTP client for a forge's REST API, with paging and retries.
+"""The HTTP client for a forge's REST API.
 
-It takes no URL from a response, whether a redirect or a link to the next page, so the token is
-never sent anywhere else.
+It follows a redirect only within the API, and no link to a next page, so the token is never sent
+anywhere else. It retries nothing: after TryLater the verb runs again, and reads what is there.
 """
 
 import ssl
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from time import sleep
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -19,15 +18,16 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from harness.forges.api.auth import TokenAuth
-from harness.forges.errors import ApiError, ForgeError
+from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.model.records import Json
 from harness.model.text import one_line
 from harness.model.units import MIB
 from harness.version import __version__
 
 TIMEOUT = 30
-RETRY_DELAYS = (1, 2, 4, 8)
-MAX_RETRY_DELAY = 60
+MAX_REDIRECTS = 3
+RATE_LIMIT_WAIT = 60
+"""The seconds to wait after a rate limit that names no time."""
 MAX_PAGES = 200
 MAX_RESPONSE = 64 * MIB
 
@@ -50,6 +50,8 @@ class ApiClient:
         self.url, self._auth, self._page_size = url, auth, page_size
         self.server_time = datetime.now(UTC)
         """The forge's clock, as of its last response."""
+        self.was_redirected = False
+        """Whether a repository was asked for by a name that it no longer has."""
         self._http = _http_client(url, auth)
         weakref.finalize(self, self._http.close)
 
@@ -64,24 +66,20 @@ class ApiClient:
                 raise
         return None
 
-    def send(
-        self,
-        method: str,
-        path: str,
-        body: Json | None = None,
-        took_effect: Callable[[], object] | None = None,
-    ) -> None:
-        """A request can fail after it took effect, so `took_effect` is asked before a retry."""
-        self._request(method, path, took_effect, json=body)
+    def send(self, method: str, path: str, body: Json | None = None, _: object = None) -> None:
+        self._request(method, path, json=body)
 
     def graphql(self, query: str, **variables: object) -> Any:
         """GitHub's. It answers 200 even to what it refuses."""
         path = "../graphql" if self.url.endswith("/v3") else "graphql"
         body = {"query": query, "variables": variables}
-        answer = self._json(self._request("POST", path, json=body))
+        response = self._request("POST", path, json=body)
+        answer = self._json(response)
         if errors := answer.get("errors"):
-            status = 429 if errors[0].get("type") == "RATE_LIMITED" else 403
-            raise ApiError(f'GraphQL says "{one_line(errors[0]["message"], 300)}"', status)
+            message = f'GraphQL says "{one_line(errors[0]["message"], 300)}"'
+            if errors[0].get("type") in ("RATE_LIMIT", "RATE_LIMITED"):
+                raise TryLater(message, self._asked_wait(response) or RATE_LIMIT_WAIT)
+            raise ApiError(message, 403)
         return answer["data"]
 
     def paginate(self, path: str, etag: ETag | None = None, **query: str) -> Iterator[Any]:
@@ -104,31 +102,32 @@ class ApiClient:
                 return
         raise ForgeError(f"{self.url}/{path} has over {MAX_PAGES} pages")
 
-    def _request(
-        self, method: str, path: str, took_effect: Callable[[], object] | None = None, **parts: Any
-    ) -> httpx.Response:
+    def _request(self, method: str, path: str, **parts: Any) -> httpx.Response:
         request = self._http.build_request(method, f"{self.url}/{path}", **parts)
-        delays = list(RETRY_DELAYS)
-        while True:
-            retry_after = None
+        for _ in range(1 + MAX_REDIRECTS):
             try:
                 response = self._send_once(request)
             except httpx.RequestError as error:
-                failure = ForgeError(f"cannot reach {self.url}: {error}")
-            else:
-                status = response.status_code
-                if response.is_success or status == 304:
-                    return response
-                retry_after = self._retry_after(response)
-                failure = self._error(request, response, is_rate_limited=retry_after is not None)
-                if retry_after is None and status != 429 and status < 500:
-                    raise failure
-            if not delays or (retry_after or 0) > MAX_RETRY_DELAY:
-                raise failure
-            delay = delays.pop(0)
-            sleep(delay if retry_after is None else retry_after)
-            if took_effect and took_effect():
-                return httpx.Response(204)
+                raise TryLater(f"cannot reach {self.url}: {error}") from None
+            if response.is_success or response.status_code == 304:
+                return response
+            if not (url := self._moved_to(request, response)):
+                break
+            self.was_redirected = True
+            request = httpx.Request(
+                method,
+                url,
+                headers=request.headers,
+                content=request.content,
+                extensions=request.extensions,
+            )
+        raise self._error(request, response)
+
+    def _moved_to(self, request: httpx.Request, response: httpx.Response) -> httpx.URL | None:
+        if not response.has_redirect_location:
+            return None
+        url = request.url.join(response.headers["location"])
+        return url if str(url).startswith(str(httpx.URL(f"{self.url}/"))) else None
 
     def _send_once(self, request: httpx.Request) -> httpx.Response:
         response, body = self._http.send(request, stream=True), bytearray()
@@ -141,33 +140,33 @@ class ApiClient:
             self.server_time = parsedate_to_datetime(response.headers.get("date", ""))
         return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
 
-    def _retry_after(self, response: httpx.Response) -> float | None:
-        """The seconds that the forge asks us to wait. GitHub reports a spent quota as 403."""
-        if response.status_code not in (403, 429) and response.status_code < 500:
-            return None
-        headers = response.headers
+    def _asked_wait(self, response: httpx.Response) -> float | None:
+        """The seconds that the forge asks us to wait, by its own clock."""
+        headers, now = response.headers, self.server_time.timestamp()
         with suppress(KeyError, ValueError):
-            return max(0, int(headers["retry-after"]))
+            return max(1, int(headers["retry-after"]))
+        with suppress(KeyError, ValueError):
+            return max(1, parsedate_to_datetime(headers["retry-after"]).timestamp() - now)
         with suppress(KeyError, ValueError):
             if headers["x-ratelimit-remaining"] == "0":
-                return max(0, int(headers["x-ratelimit-reset"]) - self.server_time.timestamp())
+                return max(1, int(headers["x-ratelimit-reset"]) - now)
         return None
 
-    def _error(
-        self, request: httpx.Request, response: httpx.Response, *, is_rate_limited: bool
-    ) -> ApiError:
-        status = response.status_code
-        reasons = [f"{request.method} {request.url} was answered {status}"]
-        if response.is_redirect:
-            reasons.append("it has moved, and redirects are not followed")
-        elif is_rate_limited and status < 500:
-            reasons.append("the token's quota is spent")
-        elif status in _ADVICE:
-            reasons.append(_ADVICE[status])
+    def _error(self, request: httpx.Request, response: httpx.Response) -> ForgeError:
+        status, wait, quote = response.status_code, self._asked_wait(response), ""
         with suppress(ValueError, KeyError, TypeError):
             message = str(response.json()["message"]).replace(self._auth.token(), "[token]")
-            reasons.append(f'the forge says "{one_line(message, 300)}"')
-        return ApiError("; ".join(reasons), status)
+            quote = f'; the forge says "{one_line(message, 300)}"'
+        answered = f"{request.method} {request.url} was answered {status}"
+        # GitHub reports its limits as 403 too, and may tell a secondary one only in words.
+        if status == 429 or (status == 403 and (wait or "rate limit" in quote.lower())):
+            return TryLater(f"{answered}; a rate limit was reached{quote}", wait or RATE_LIMIT_WAIT)
+        if status == 408 or status >= 500:
+            return TryLater(answered + quote, wait)
+        if response.is_redirect:
+            return ApiError(f"{answered}; it has moved to an address that is not followed", status)
+        advice = f"; {_ADVICE[status]}" if status in _ADVICE else ""
+        return ApiError(answered + advice + quote, status)
 
     def _json(self, response: httpx.Response) -> Any:
         try:

@@ -1,6 +1,6 @@
 """Comments, which GitLab calls notes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -24,8 +24,7 @@ class GitHubComments(Resource):
         return map(github_comment, self._api.paginate(self._path(target)))
 
     def add(self, target: PullRequestTarget, text: str) -> None:
-        path, body = self._path(target), {"body": text}
-        self._api.send("POST", path, body, lambda: _has_text(self.oldest_first(target), text))
+        self._api.send("POST", self._path(target), {"body": text})
 
     def edit(self, target: PullRequestTarget, comment_id: int, text: str) -> None:
         self._api.send("PATCH", f"repos/{target.repo}/issues/comments/{comment_id}", {"body": text})
@@ -41,8 +40,7 @@ class GitLabComments(Resource):
                 yield gitlab_comment(data)
 
     def add(self, target: PullRequestTarget, text: str) -> None:
-        path, body = self._path(target), {"body": text}
-        self._api.send("POST", path, body, lambda: _has_text(self.oldest_first(target), text))
+        self._api.send("POST", self._path(target), {"body": text})
 
     def edit(self, target: PullRequestTarget, comment_id: int, text: str) -> None:
         self._api.send("PUT", f"{self._path(target)}/{comment_id}", {"body": text})
@@ -59,10 +57,6 @@ def github_comment(data: Json) -> Comment:
 def gitlab_comment(data: Json) -> Comment:
     author, created_at = gitlab_user(data["author"]), datetime.fromisoformat(data["created_at"])
     return Comment(data["id"], author, data["body"], created_at, f"#note_{data['id']}")
-
-
-def _has_text(comments: Iterable[Comment], text: str) -> bool:
-    return any(comment.text.strip() == text.strip() for comment in comments)
 
 
 BY_FORGE: dict[str, type[GitHubComments | GitLabComments]]

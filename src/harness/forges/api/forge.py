@@ -42,10 +42,12 @@ class ForgeKind:
 
 
 class Forge:
-    def __init__(self, kind: ForgeKind, url: str, auth: TokenAuth) -> None:
+    def __init__(
+        self, kind: ForgeKind, url: str, auth: TokenAuth, trusted: Sequence[str] = ()
+    ) -> None:
         self.kind, self.url, self.auth = kind, url, auth
         self.api = ApiClient(kind.api_url(url), auth, kind.page_size)
-        self.access = access.BY_FORGE[kind.name](self.api)
+        self.access = access.BY_FORGE[kind.name](self.api, trusted)
         self.comments = comments.BY_FORGE[kind.name](self.api)
         self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)
         self.reviews = reviews.BY_FORGE[kind.name](self.api)
@@ -53,6 +55,8 @@ class Forge:
         self.webhooks = webhooks.BY_FORGE[kind.name](self.api)
 
     def git_url(self, repo: str) -> str:
+        if self.api.was_redirected:  # git follows no redirect
+            repo = self.access.repository(repo).name
         if not is_repository_name(repo):
             raise ForgeError("the forge gave a repository name that is not safe in a URL")
         return f"{self.url}/{repo}.git"

@@ -11,7 +11,7 @@ GITEA = replace(
     api_url=lambda url: f"{url}/api/v1",
     page_size={"limit": 50},
     comment_limit=65_535,  # Gitea sets none, but this is what a MySQL TEXT column holds
-    token_needs="the scopes write:repository, write:issue and read:user",
+    token_needs="the scopes write:repository, write:issue, read:user and read:organization",
     roles_need_admin=True,
     comment_event=replace(
         GITHUB.comment_event,

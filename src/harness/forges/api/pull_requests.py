@@ -61,7 +61,7 @@ class GitHubPullRequests(Resource):
             head=head["sha"],
             head_branch=head["ref"],
             head_repo=head_repo,
-            from_fork=head_repo != repo,
+            from_fork=head_repo != data["base"]["repo"]["full_name"],
             is_draft=data.get("draft", False),
             reviewer_ids=_ids(data.get("requested_reviewers")),
             url=data["html_url"],

@@ -1,4 +1,4 @@
-"""The forges by name, and the three variables that choose one."""
+"""The forges by name, and the variables that choose one."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from harness.model.errors import UsageError
 
 FORGES = {"github": GITHUB, "gitea": GITEA, "forgejo": GITEA, "gitlab": GITLAB}
 KIND, URL, TOKEN = "FORGE", "FORGE_URL", "FORGE_TOKEN"
+TRUSTED = "FORGE_TRUSTED"
 
 _BASE_URL = re.compile(r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w.~%/-]*)?")
 
@@ -45,4 +46,5 @@ def open_forge(variables: Mapping[str, str]) -> Forge:
     if not re.fullmatch("[!-~]+", variables[TOKEN]):
         raise UsageError(f"{TOKEN} holds a space or a character that no token has; paste it again")
     kind, url = forge_kind(variables[KIND]), parse_base_url(variables[URL], URL)
-    return Forge(kind, url, TokenAuth(variables[TOKEN]))
+    trusted = re.findall(r"[^\s,@]+", variables.get(TRUSTED, ""))
+    return Forge(kind, url, TokenAuth(variables[TOKEN]), trusted)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
 from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
@@ -85,9 +84,8 @@ class GitHubReviews(Resource):
         """Post one review. If the forge refuses a line, it has posted none of the threads."""
         comments = [self._position(anchor) | {"body": body} for body, anchor in threads if anchor]
         review = {"commit_id": commit, "event": "COMMENT", "body": text, "comments": comments}
-        is_posted = partial(self._has_thread, target, threads[0].text)
         try:
-            self._api.send("POST", f"{self._path(target)}/reviews", review, is_posted)
+            self._api.send("POST", f"{self._path(target)}/reviews", review)
         except ApiError as error:
             if error.status != 422:
                 raise
@@ -129,9 +127,6 @@ class GitHubReviews(Resource):
                 return nodes
             cursor = page["pageInfo"]["endCursor"]
         raise ForgeError(f"{target} has over {MAX_PAGES} pages of threads")
-
-    def _has_thread(self, target: PullRequestTarget, text: str) -> bool:
-        return any(t.comments[0].text.strip() == text.strip() for t in self.threads(target))
 
     def _position(self, anchor: Anchor) -> Json:
         position = {"path": anchor.path, "line": anchor.end_line, "side": "RIGHT"}
@@ -257,11 +252,8 @@ class GitLabReviews(Resource):
         return max((datetime.fromisoformat(v["created_at"]) for v in versions), default=None)
 
     def _open(self, target: PullRequestTarget, text: str, **fields: Json) -> None:
-        def is_posted() -> bool:
-            return any(t.comments[0].text.strip() == text.strip() for t in self.threads(target))
-
         path = f"{self._path(target)}/discussions"
-        self._api.send("POST", path, {"body": text, **fields}, is_posted)
+        self._api.send("POST", path, {"body": text, **fields})
 
     def _position(self, anchor: Anchor, version: Json) -> Json:
         position = {
