@@ -15,10 +15,10 @@ AGENT_KEY = "an-agent-key-0123456789"
 class Run:
     """One run's folder and variables, as the daemon would give them to its steps."""
 
-    def __init__(self, forge, job, run_id, payload, harness="review"):
+    def __init__(self, forge, job, run_id, payload, harness="review", source="poll.forge"):
         self.workspace, self.result = job / f"{run_id}.workspace", job / f"{run_id}.result"
         self.workspace.mkdir(parents=True)
-        event = Event.from_object("poll.forge", "1", datetime.now(UTC), json.dumps(payload))
+        event = Event.from_object(source, str(run_id), datetime.now(UTC), json.dumps(payload))
         (job / f"{run_id}.event.json").write_bytes(event.to_bytes())
         (job / "agent.env").write_text(f"API_KEY={AGENT_KEY}\n")
         self.environ = {

@@ -1,20 +1,23 @@
 """`harness forge poll`: the events that a webhook would have sent, found through the API.
 
-An idle repository costs one request, and a pull request with recent activity one more.
+An idle repository costs one request, and only a pull request with recent activity costs more.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
+from harness.forges.api.access import User
 from harness.forges.api.client import ETag
-from harness.forges.api.comments import Comment
+from harness.forges.api.events import EventMapping
 from harness.forges.api.forge import Forge
+from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
-from harness.forges.errors import ApiError, ForgeError
+from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.forges.markdown import has_marker
 from harness.model.records import Json
 
@@ -35,6 +38,19 @@ class _Cursor(BaseModel):
     etag: ETag = ETag()
     heads: dict[int, str] = {}
     """The head of each open pull request, by its number."""
+    bases: dict[int, str] = {}
+    drafts: dict[int, bool] = {}
+    count: int = 0
+    """The polls that have succeeded. It gives a return to an earlier head an ID of its own."""
+
+    def note(self, pull_request: PullRequest) -> None:
+        number = pull_request.number
+        if pull_request.is_open:
+            self.heads[number], self.bases[number] = pull_request.head, pull_request.base_branch
+            self.drafts[number] = pull_request.is_draft
+        else:
+            for table in (self.heads, self.bases, self.drafts):
+                table.pop(number, None)
 
 
 _Cursors = TypeAdapter(dict[str, _Cursor])
@@ -48,17 +64,30 @@ def poll(
         saved = _Cursors.validate_json(state.read_bytes()) if state and state.exists() else {}
     except ValidationError:
         raise ForgeError("the cursor is another command's; give the source a new name") from None
+    if not saved.keys() >= set(repos):
+        saved = _renamed(forge, {old: saved[old] for old in saved if old not in repos}) | saved
     cursors = {repo: saved.get(repo) or _Cursor(began=since or _EPOCH) for repo in repos}
     errors = []
     for repo, cursor in cursors.items():
         try:
             yield from _new_events(forge, repo, cursor)
-        except ApiError as error:  # a deleted repository must not hold up the others
+        except ForgeError as error:  # a deleted repository must not hold up the others
+            if isinstance(error, TryLater) and error.seconds:
+                raise
             errors.append(error)
     if errors:
         raise errors[0]
     if state:
         state.write_bytes(_Cursors.dump_json(cursors))
+
+
+def _renamed(forge: Forge, unused: dict[str, _Cursor]) -> dict[str, _Cursor]:
+    """By each repository's present name, so that a poll under that name goes on from there."""
+    cursors = {}
+    for old_name, cursor in unused.items():
+        with suppress(ApiError):
+            cursors[forge.access.repository(old_name).name] = cursor
+    return cursors
 
 
 def _new_events(forge: Forge, repo: str, cursor: _Cursor) -> Iterator[Json]:
@@ -69,28 +98,81 @@ def _new_events(forge: Forge, repo: str, cursor: _Cursor) -> Iterator[Json]:
     else:
         all_open = list(forge.pull_requests.latest_first(repo, closed_too=False, etag=cursor.etag))
         recent = [pr for pr in all_open if pr.updated_at >= cursor.began]
-        cursor.heads = {pr.number: pr.head for pr in all_open if pr.updated_at < cursor.began}
+        for pull_request in all_open[len(recent) :]:
+            cursor.note(pull_request)
         start = max(cursor.began, forge.api.server_time - FIRST_POLL_COMMENTS)
-    cursor.polled = forge.api.server_time
+    polled = forge.api.server_time
     if recent:  # another comment in the same second may leave the listing unchanged
         cursor.etag = ETag()
     for pull_request in reversed(recent):
-        if not pull_request.is_open:
-            cursor.heads.pop(pull_request.number, None)
-            continue
-        if cursor.heads.get(pull_request.number) != pull_request.head:
-            cursor.heads[pull_request.number] = pull_request.head
-            yield _event(forge, pull_request)
+        if pull_request.is_open:
+            yield from _changes(forge, pull_request, cursor, start)
         if pull_request.updated_at >= start:
-            for comment in forge.comments.oldest_first(pull_request):
-                if comment.created_at >= start and not has_marker(comment.text):
-                    yield _event(forge, pull_request, comment)
+            for post in forge.posts.oldest_first(pull_request):
+                if post.published_at >= start and not has_marker(post.comment.text):
+                    yield _comment_event(forge, pull_request, post)
+        cursor.note(pull_request)
+    cursor.polled, cursor.count = polled, cursor.count + 1
 
 
-def _event(forge: Forge, pull_request: PullRequest, comment: Comment | None = None) -> Json:
-    mapping = forge.kind.comment_event if comment else forge.kind.pull_request_event
-    sender = comment.author if comment else pull_request.author
+def _changes(
+    forge: Forge, pull_request: PullRequest, cursor: _Cursor, start: datetime
+) -> Iterator[Json]:
+    kind, history, number = forge.kind, forge.history, pull_request.number
+    actions = [action for action in history.actions(pull_request) if action.at >= start]
+    version = f"@{pull_request.head}/{cursor.count}"
+
+    reopenings = (a for a in actions if a.kind == "reopen" and a.at > (cursor.polled or start))
+    reopening = max(reopenings, key=lambda action: action.at, default=None)
+    if reopening or cursor.heads.get(number) != pull_request.head:
+        sender = history.sender(pull_request, reopening)
+        names = ["reopened", "reopen"] if reopening else []
+        yield _event(forge, kind.pull_request_event, pull_request, version, sender, names)
+
+    has_new_base = cursor.bases.get(number, pull_request.base_branch) != pull_request.base_branch
+    if has_new_base or (cursor.drafts.get(number) and not pull_request.is_draft):
+        sender, names = history.sender(pull_request), [] if has_new_base else ["ready_for_review"]
+        yield _event(forge, kind.edit_event, pull_request, f"{version}/edit", sender, names)
+
+    for action in actions:
+        if action.reviewer and action.reviewer == (bot := forge.access.token_owner()).login:
+            user = bot._asdict()
+            yield _event(
+                forge,
+                kind.review_request_event,
+                pull_request,
+                f"/review-request/{action.at.timestamp():.0f}",
+                history.sender(pull_request, action),
+                reviewer={"previous": [], "current": [user]} if kind.name == "gitlab" else user,
+            )
+
+
+def _comment_event(forge: Forge, pull_request: PullRequest, post: Post) -> Json:
+    kind, comment = forge.kind, post.comment
+    mapping = kind.comment_event
+    if comment.is_internal and kind.internal_comment_event:
+        mapping = kind.internal_comment_event
+    elif post.thread and kind.inline_comment_event:
+        mapping = kind.inline_comment_event
+    elif post.review_node:
+        mapping = kind.review_event[0]
+    facts = {"comment": comment.text[:MAX_TEXT], "comment_id": comment.id}
+    return _event(
+        forge, mapping, pull_request, f"/comment/{comment.id}", comment.author, (), **facts
+    )
+
+
+def _event(
+    forge: Forge,
+    mapping: EventMapping,
+    pull_request: PullRequest,
+    id_suffix: str,
+    sender: User,
+    actions: Sequence[str] = (),
+    **facts: object,
+) -> Json:
     payload = mapping.write(
+        actions,
         repo=pull_request.repo,
         number=pull_request.number,
         title=pull_request.title,
@@ -98,9 +180,8 @@ def _event(forge: Forge, pull_request: PullRequest, comment: Comment | None = No
         sender_id=sender.id,
         sender_login=sender.login,
         head=pull_request.head,
-        comment=comment and comment.text[:MAX_TEXT],
         pull_request_url=forge.url,
+        **facts,
     )
-    suffix = f"/comment/{comment.id}" if comment else f"@{pull_request.head}"
     subject = f"{pull_request} {pull_request.title}"
-    return {"id": f"{pull_request}{suffix}", "subject": subject, **payload}
+    return {"id": f"{pull_request}{id_suffix}", "subject": subject, **payload}

@@ -4,7 +4,16 @@
 routes of one resource, which follow GitHub's OpenAPI description and GitLab's documentation.
 """
 
-from tests.forges.mock import access, comments, pull_requests, reviews, statuses, webhooks  # noqa: F401
+from tests.forges.mock import (  # noqa: F401
+    access,
+    comments,
+    history,
+    posts,
+    pull_requests,
+    reviews,
+    statuses,
+    webhooks,
+)
 from tests.forges.mock.forge import REPO, git
 from tests.forges.mock.github import MockGitHub
 from tests.forges.mock.gitlab import MockGitLab

@@ -10,11 +10,16 @@ def checked_text(forge, text):
 
 def _add(forge, request, repo, number):
     text = checked_text(forge, request.body["body"])
-    return forge.say(or_404(forge.pulls, (repo, number)), "bot", text)
+    comment = forge.say(or_404(forge.pulls, (repo, number)), "bot", text)
+    comment["internal"] = request.body.get("internal", False)
+    return comment
 
 
 def _edit(forge, request, id):
-    comment = or_404({c["id"]: c for pull in forge.pulls.values() for c in pull.comments}, id)
+    lists = [pull.comments for pull in forge.pulls.values()]
+    if forge.kind == "gitlab":  # where a thread's notes are notes too
+        lists += [thread.comments for pull in forge.pulls.values() for thread in pull.threads]
+    comment = or_404({comment["id"]: comment for comments in lists for comment in comments}, id)
     comment["body"] = checked_text(forge, request.body["body"])
     return comment
 
@@ -42,6 +47,7 @@ def github_edit(forge, request, repo, id):
 
 def gitlab_note(comment):
     about = {"author": gitlab_user(comment["by"]), "created_at": comment["at"].isoformat()}
+    about["internal"] = comment.get("internal", False)
     return {"id": comment["id"], "body": comment["body"], "system": False, **about}
 
 
@@ -50,6 +56,10 @@ def gitlab_list(forge, request, repo, number):
     pushed = {"id": 1, "by": "dev", "body": "added 1 commit", "at": forge.now}
     notes = [gitlab_note(pushed) | {"system": True}]
     pull = or_404(forge.pulls, (repo, number))
+    for by, at, reviewer in pull.actions:
+        if reviewer:
+            asked = {"id": 2, "by": by, "body": f"requested review from @{reviewer}", "at": at}
+            notes.append(gitlab_note(asked) | {"system": True})
     in_threads = [comment for thread in pull.threads for comment in thread.comments]
     notes += map(gitlab_note, sorted(pull.comments + in_threads, key=lambda note: note["id"]))
     return notes if request.query.get("sort") == "asc" else notes[::-1]

@@ -29,6 +29,7 @@ class MockPullRequest:
     source: str
     branch: str
     updated_at: datetime
+    created_at: datetime
     is_open: bool = True
     comments: list = field(default_factory=list)
     base: str = "main"
@@ -36,6 +37,10 @@ class MockPullRequest:
     reviewers: list = field(default_factory=list)
     versions: list = field(default_factory=list)
     """Each head that it has had, with the time of its push."""
+    pushers: list = field(default_factory=list)
+    actions: list = field(default_factory=list)
+    """Who reopened it or asked for a review, when, and of whom if it was that."""
+    peoples_reviews: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
     threads: list = field(default_factory=list)
 
@@ -47,6 +52,8 @@ class MockForge(MockServer):
         self.roles = {"bot": "admin", "dev": "write", "outsider": "read"}
         self.pulls = {}
         self.hooks = {}
+        self.hidden = set()
+        """The forks that the token cannot see."""
         self.statuses, self.status_bodies = [], []
         self.create(REPO)
 
@@ -79,15 +86,16 @@ class MockForge(MockServer):
         if fork:
             git(self.folder, "clone", "--bare", f"{repo}.git", f"{source}.git")
         pull = self.pulls[repo, number] = MockPullRequest(
-            repo, number, author, source, branch, self.now
+            repo, number, author, source, branch, self.now, self.now
         )
         self.push(pull, parent="main", files=files)
         return pull
 
-    def push(self, pull, parent="", *, serve=True, files=None):
+    def push(self, pull, parent="", *, serve=True, files=None, by=None):
         head = self.commit(pull.branch, repo=pull.source, parent=parent, files=files)
         pull.updated_at = self.now
         pull.versions.append((head, self.now))
+        pull.pushers.append(by or pull.author)
         if serve:
             self.serve(pull)
         return head
@@ -98,6 +106,11 @@ class MockForge(MockServer):
 
     def head(self, pull):
         return (self.folder / f"{pull.source}.git/refs/heads/{pull.branch}").read_text().strip()
+
+    def act(self, pull, by, *, reviewer=None):
+        """Ask for a review, or else reopen it."""
+        pull.is_open, pull.updated_at = True, self.now
+        pull.actions.append((by, self.now, reviewer))
 
     def say(self, pull, author, text):
         pull.updated_at = self.now

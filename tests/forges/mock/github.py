@@ -25,6 +25,16 @@ class MockGitHub(MockForge):
         issue = {"number": pull.number, "title": "Add", "pull_request": {"url": self.url}}
         return self._event(pull, sender, action="created", issue=issue, comment={"body": text})
 
+    def post_event(self, pull, comment):
+        """For a comment or a review that is on the pull request."""
+        written, about = {"id": comment["id"], "body": comment["body"]}, self.pull_event(pull)
+        if comment in pull.comments:
+            return self.comment_event(pull, comment["by"], "") | {"comment": written}
+        about["sender"] = github_user(comment["by"])
+        if comment in pull.peoples_reviews:
+            return about | {"action": "submitted", "review": written}
+        return about | {"action": "created", "comment": written}
+
     def _event(self, pull, sender, **fields):
         repository = {"full_name": pull.repo, "clone_url": f"{self.url}/elsewhere.git"}
         return {"repository": repository, "sender": github_user(sender or pull.author), **fields}

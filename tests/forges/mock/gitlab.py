@@ -32,6 +32,12 @@ class MockGitLab(MockForge):
         about = {"iid": pull.number, "title": "Add"}
         return self._event(pull, sender, object_attributes=attributes, merge_request=about)
 
+    def post_event(self, pull, comment):
+        """For a note that is on the merge request."""
+        event = self.comment_event(pull, comment["by"], comment["body"])
+        event["object_attributes"]["id"] = comment["id"]
+        return event | {"event_type": "confidential_note" if comment.get("internal") else "note"}
+
     def _event(self, pull, sender, **fields):
         project = {"path_with_namespace": pull.repo, "git_http_url": f"{self.url}/elsewhere.git"}
         return {"project": project, "user": gitlab_user(sender or pull.author), **fields}

@@ -69,7 +69,8 @@ def _github_thread(thread):
     for comment in thread.comments:
         place = {"node_id": f"C{comment['id']}", "path": thread.path, "line": thread.end_line}
         reply = {} if comment["id"] == root else {"in_reply_to_id": root}
-        yield github_comment(comment) | place | reply
+        review = {"pull_request_review_id": comment.get("review_id")}
+        yield github_comment(comment) | place | reply | review
 
 
 @github("GET", f"{PULL}/comments")
@@ -100,7 +101,8 @@ def github_post(forge, request, repo, number):
 @github("PATCH", "repos/{repo}/pulls/comments/{id}")
 @gitlab("PUT", MERGE + "/discussions/{thread}/notes/{id}")
 def edit(forge, request, id, **_):
-    _starting_with(forge, id).comments[0]["body"] = checked_text(forge, request.body["body"])
+    comment = or_404({c["id"]: c for thread in _threads(forge) for c in thread.comments}, id)
+    comment["body"] = checked_text(forge, request.body["body"])
     return {"id": id}
 
 
@@ -114,6 +116,10 @@ def github_reactions(forge, request, repo, id):
 @github("POST", "/api/graphql")
 def github_graphql(forge, request):
     variables = request.body["variables"]
+    if "addReaction" in request.body["query"]:
+        reviews = {f"R{r['id']}": r for pull in forge.pulls.values() for r in pull.peoples_reviews}
+        reviews[variables["id"]]["reaction"] = "eyes"
+        return {"data": {"addReaction": {}}}
     if "resolveReviewThread" in request.body["query"]:
         [thread] = [thread for thread in _threads(forge) if thread.id == variables["id"]]
         if not thread.may_resolve:

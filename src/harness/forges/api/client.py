@@ -55,8 +55,8 @@ class ApiClient:
         self._http = _http_client(url, auth)
         weakref.finalize(self, self._http.close)
 
-    def get(self, path: str) -> Any:
-        return self._json(self._request("GET", path))
+    def get(self, path: str, **query: str) -> Any:
+        return self._json(self._request("GET", path, params=query or None))
 
     def get_or_none(self, path: str) -> Any:
         try:

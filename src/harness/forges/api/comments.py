@@ -17,6 +17,9 @@ class Comment(NamedTuple):
     created_at: datetime
     url: str
     """On GitLab, it is relative to the pull request's."""
+    review_id: int | None = None
+    is_internal: bool = False
+    """A GitLab note that only the project's members can read."""
 
 
 class GitHubComments(Resource):
@@ -51,12 +54,14 @@ class GitLabComments(Resource):
 
 def github_comment(data: Json) -> Comment:
     author, created_at = github_user(data["user"]), datetime.fromisoformat(data["created_at"])
-    return Comment(data["id"], author, data.get("body", ""), created_at, data["html_url"])
+    text, review_id = data.get("body") or "", data.get("pull_request_review_id")
+    return Comment(data["id"], author, text, created_at, data["html_url"], review_id)
 
 
 def gitlab_comment(data: Json) -> Comment:
     author, created_at = gitlab_user(data["author"]), datetime.fromisoformat(data["created_at"])
-    return Comment(data["id"], author, data["body"], created_at, f"#note_{data['id']}")
+    url, is_internal = f"#note_{data['id']}", bool(data.get("internal") or data.get("confidential"))
+    return Comment(data["id"], author, data["body"], created_at, url, is_internal=is_internal)
 
 
 BY_FORGE: dict[str, type[GitHubComments | GitLabComments]]

@@ -4,8 +4,9 @@ One mapping serves the verbs that read an event, the poll that writes one and th
 filter them, so the three cannot disagree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from harness.forges import targets
@@ -30,6 +31,11 @@ class ForgeEvent(Generic[T]):
     """Whether the sender brought `head`, by opening, reopening or pushing to a pull request."""
     reviewer_ids: Sequence[int] = ()
     """The users whom the sender has just asked for a review."""
+    comment_id: int | None = None
+    is_internal: bool = False
+    """Whether the comment is for the project's members only."""
+    reviewed_at: datetime | None = None
+    """Set for a review whose event names neither it nor its comments, as Gitea's does not."""
 
 
 PullRequestEvent = ForgeEvent[targets.PullRequestTarget]
@@ -49,6 +55,9 @@ class EventMapping:
     description: str | None = None
     head: str | None = None
     comment: str | None = None
+    comment_id: str | None = None
+    is_internal: bool = False
+    reviewed_at: str | None = None
     reviewer: str | None = None
     """A user, or GitLab's `previous` and `current` lists of users."""
     pull_request_url: str | None = None
@@ -56,7 +65,7 @@ class EventMapping:
     when: dict[str, object] = field(default_factory=dict)
     """Values that tell this kind of event from another with the same paths."""
     match: dict[str, list[Any]] = field(default_factory=dict)
-    """The filter that passes new work. A polled event has the first value of each path."""
+    """The filter that passes new work."""
     empty_update: dict[str, object] = field(default_factory=dict)
     """Values that mark an event which passes `match` but brings no commit."""
 
@@ -86,12 +95,31 @@ class EventMapping:
         is_wanted = all(_at(payload, path) in allowed for path, allowed in self.match.items())
         is_push = bool(head) and is_wanted and not (is_empty_update or self.reviewer)
         reviewer_ids = _reviewer_ids(_at(payload, self.reviewer)) if self.reviewer else ()
-        sender = User(user_id, login)
-        return ForgeEvent(target, sender, head, comment, is_empty_update, is_push, reviewer_ids)
+        comment_id, reviewed_at = _at(payload, self.comment_id), _at(payload, self.reviewed_at)
+        return ForgeEvent(
+            target=target,
+            sender=User(user_id, login),
+            head=head,
+            comment=comment,
+            is_empty_update=is_empty_update,
+            is_push=is_push,
+            reviewer_ids=reviewer_ids,
+            comment_id=comment_id if isinstance(comment_id, int) else None,
+            is_internal=self.is_internal,
+            reviewed_at=datetime.fromisoformat(reviewed_at)
+            if isinstance(reviewed_at, str)
+            else None,
+        )
 
-    def write(self, **facts: object) -> Json:
-        """A payload that passes `match`. Each fact is named after the field that has its path."""
-        values = {path: allowed[0] for path, allowed in self.match.items()}
+    def write(self, actions: Collection[str] = (), **facts: object) -> Json:
+        """A payload that passes `match`, with one of `actions` if it allows any.
+
+        Each fact is named after the field that has its path.
+        """
+        values = {
+            path: next((value for value in allowed if value in actions), allowed[0])
+            for path, allowed in self.match.items()
+        }
         values |= {path: fact for name, fact in facts.items() if (path := getattr(self, name))}
         payload: Json = {"event": self.name}
         for path, value in values.items():

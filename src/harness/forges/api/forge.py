@@ -4,7 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.forges.api import access, comments, pull_requests, reviews, statuses, webhooks
+from harness.forges.api import (
+    access,
+    comments,
+    history,
+    posts,
+    pull_requests,
+    reviews,
+    statuses,
+    webhooks,
+)
 from harness.forges.api.auth import TokenAuth
 from harness.forges.api.client import ApiClient
 from harness.forges.api.events import EventMapping, ForgeEvent
@@ -29,14 +38,20 @@ class ForgeKind:
     review_request_event: EventMapping
     other_events: Sequence[EventMapping]
     """Tried in order, after those above."""
+    inline_comment_event: EventMapping | None = None
+    """A comment on the diff, where that is not a `comment_event`."""
+    review_event: tuple[EventMapping, ...] = ()
+    """A review is submitted, with a text of its own."""
+    internal_comment_event: EventMapping | None = None
     roles_need_admin: bool = False
     """Whether only a repository's administrator may ask who can write to it."""
 
     def read_event(self, payload: Any) -> ForgeEvent[Target] | None:
         # An edit has the same paths as a push, and is read as one that is not `is_push`.
-        first = (self.comment_event, self.review_request_event, self.pull_request_event)
-        for mapping in (*first, *self.other_events):
-            if mapping.fits(payload):
+        comments = (self.internal_comment_event, self.comment_event, self.inline_comment_event)
+        changes = (self.review_request_event, self.pull_request_event)
+        for mapping in (*comments, *self.review_event, *changes, *self.other_events):
+            if mapping and mapping.fits(payload):
                 return mapping.read(payload)
         return None
 
@@ -49,6 +64,8 @@ class Forge:
         self.api = ApiClient(kind.api_url(url), auth, kind.page_size)
         self.access = access.BY_FORGE[kind.name](self.api, trusted)
         self.comments = comments.BY_FORGE[kind.name](self.api)
+        self.history = history.BY_FORGE[kind.name](self.api)
+        self.posts = posts.BY_FORGE[kind.name](self.api)
         self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)
         self.reviews = reviews.BY_FORGE[kind.name](self.api)
         self.statuses = statuses.BY_FORGE[kind.name](self.api)

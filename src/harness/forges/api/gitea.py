@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.forges.api.github import GITHUB
+from harness.forges.api.github import GITHUB, event_on_pull_request
 
 GITEA = replace(
     GITHUB,
@@ -21,5 +21,16 @@ GITEA = replace(
     ),
     pull_request_event=replace(
         GITHUB.pull_request_event, match={"action": ["opened", "reopened", "synchronized"]}
+    ),
+    # A reply on the diff is a `comment_event`. The first comment there comes only as a review.
+    inline_comment_event=None,
+    review_event=tuple(
+        event_on_pull_request(
+            f"pull_request_{verdict}",
+            reviewed_at="pull_request.updated_at",
+            when={"action": "reviewed"},
+            match={"action": ["reviewed"]},
+        )
+        for verdict in ("comment", "approved", "rejected")
     ),
 )

@@ -11,15 +11,14 @@ _event = partial(
     EventMapping, repo="repository.full_name", sender_id="sender.id", sender_login="sender.login"
 )
 _issue_event = partial(_event, number="issue.number", title="issue.title", description="issue.body")
-_pull_request_event = partial(
+event_on_pull_request = partial(
     _event,
-    "pull_request",
-    PullRequestTarget,
+    target=PullRequestTarget,
     number="pull_request.number",
     title="pull_request.title",
     description="pull_request.body",
-    head="pull_request.head.sha",
 )
+_pull_request_event = partial(event_on_pull_request, "pull_request", head="pull_request.head.sha")
 
 
 def _api_url(url: str) -> str:
@@ -39,6 +38,7 @@ GITHUB = ForgeKind(
         "issue_comment",
         PullRequestTarget,
         comment="comment.body",
+        comment_id="comment.id",
         pull_request_url="issue.pull_request.url",
         match={"action": ["created"]},
     ),
@@ -48,6 +48,20 @@ GITHUB = ForgeKind(
         reviewer="requested_reviewer",
         when={"action": "review_requested"},
         match={"action": ["review_requested"]},
+    ),
+    inline_comment_event=event_on_pull_request(
+        "pull_request_review_comment",
+        comment="comment.body",
+        comment_id="comment.id",
+        match={"action": ["created"]},
+    ),
+    review_event=(
+        event_on_pull_request(
+            "pull_request_review",
+            comment="review.body",
+            comment_id="review.id",
+            match={"action": ["submitted"]},
+        ),
     ),
     other_events=(
         _issue_event("issue_comment", IssueTarget, comment="comment.body"),

@@ -1,5 +1,6 @@
 """GitLab, where a pull request is a merge request and a comment is a note."""
 
+from dataclasses import replace
 from functools import partial
 
 from harness.forges.api.events import EventMapping
@@ -20,6 +21,19 @@ _merge_request_event = partial(
     head="object_attributes.last_commit.id",
     empty_update={"object_attributes.action": "update", "object_attributes.oldrev": MISSING},
 )
+_NOTE = _event(
+    "Note Hook",
+    PullRequestTarget,
+    number="merge_request.iid",
+    title="merge_request.title",
+    description="merge_request.description",
+    comment="object_attributes.note",
+    comment_id="object_attributes.id",
+    match={
+        "object_attributes.action": ["create"],
+        "object_attributes.noteable_type": ["MergeRequest"],
+    },
+)
 
 GITLAB = ForgeKind(
     name="gitlab",
@@ -28,17 +42,13 @@ GITLAB = ForgeKind(
     page_size={"per_page": 100},
     comment_limit=1_000_000,
     token_needs="the scope api",
-    comment_event=_event(
-        "Note Hook",
-        PullRequestTarget,
-        number="merge_request.iid",
-        title="merge_request.title",
-        description="merge_request.description",
-        comment="object_attributes.note",
-        match={
-            "object_attributes.action": ["create"],
-            "object_attributes.noteable_type": ["MergeRequest"],
-        },
+    comment_event=_NOTE,
+    internal_comment_event=replace(
+        _NOTE,
+        name="Confidential Note Hook",
+        is_internal=True,
+        when={"event_type": "confidential_note"},
+        match={**_NOTE.match, "event_type": ["confidential_note"]},
     ),
     pull_request_event=_merge_request_event(
         match={"object_attributes.action": ["open", "reopen", "update"]}

@@ -17,6 +17,7 @@ class PullRequest(PullRequestTarget):
     description: str
     author: User
     is_open: bool
+    created_at: datetime
     updated_at: datetime
     base_branch: str
     head: str
@@ -56,6 +57,7 @@ class GitHubPullRequests(Resource):
             description=data["body"] or "",
             author=github_user(data["user"]),
             is_open=data["state"] == "open",
+            created_at=datetime.fromisoformat(data["created_at"]),
             updated_at=datetime.fromisoformat(data["updated_at"]),
             base_branch=data["base"]["ref"],
             head=head["sha"],
@@ -95,6 +97,7 @@ class GitLabPullRequests(Resource):
             description=data["description"] or "",
             author=gitlab_user(data["author"]),
             is_open=data["state"] == "opened",
+            created_at=datetime.fromisoformat(data["created_at"]),
             updated_at=datetime.fromisoformat(data["updated_at"]),
             base_branch=data["target_branch"],
             head=data["sha"],

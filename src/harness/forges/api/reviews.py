@@ -34,6 +34,9 @@ class Thread:
     path: str | None
     line: int | None
     resolved_by: User | None
+    hunk: str = ""
+    """The diff down to the line, as it was when the thread began. GitLab does not give it."""
+    is_on_removed_line: bool = False
 
 
 class Anchor(NamedTuple):
@@ -74,6 +77,7 @@ class GitHubReviews(Resource):
                     path=first["path"],
                     line=first.get("line") or first.get("original_line"),
                     resolved_by=resolver and User(resolver["databaseId"], resolver["login"]),
+                    hunk=first.get("diff_hunk", ""),
                 )
             )
         return threads
@@ -181,7 +185,9 @@ class GiteaReviews(GitHubReviews):
                 continue
             line = data["position"] or data["original_position"]
             resolver = github_user(data["resolver"]) if data["resolver"] else None
-            latest[place] = Thread(str(comment.id), [comment], data["path"], line, resolver)
+            latest[place] = Thread(
+                str(comment.id), [comment], data["path"], line, resolver, data["diff_hunk"]
+            )
             yield latest[place]
 
     def _position(self, anchor: Anchor) -> Json:
@@ -210,6 +216,7 @@ class GitLabReviews(Resource):
                     path=position.get("new_path"),
                     line=position.get("new_line") or position.get("old_line"),
                     resolved_by=gitlab_user(resolver) if resolver else None,
+                    is_on_removed_line=bool(position) and not position.get("new_line"),
                 )
             )
         return threads

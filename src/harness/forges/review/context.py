@@ -75,7 +75,9 @@ def _finding(finding: Finding) -> str:
 
 
 def _replies(conversation: Conversation) -> Iterator[str]:
-    replies = [r for r in conversation.replies if conversation.may_write(r.comment.author)]
+    # What the agent reads, it may repeat in public.
+    public = (reply for reply in conversation.replies if not reply.comment.is_internal)
+    replies = [reply for reply in public if conversation.may_write(reply.comment.author)]
     ids = {thread.id: f"F{number}" for number, thread in conversation.finding_threads.items()}
     for comment, thread in replies[-MAX_REPLIES:]:
         about = ""

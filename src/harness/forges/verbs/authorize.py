@@ -4,11 +4,13 @@ from contextlib import suppress
 
 import click
 
+from harness.forges.api.access import NOBODY
 from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
 from harness.forges.targets import IssueTarget, PullRequestTarget, Target
 from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
 
@@ -28,9 +30,13 @@ def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = 
         raise NothingToDo("the comment is one of Harness's own")
     if event.is_empty_update and not any_update:
         raise NothingToDo("the update brought no commit")
+    if sender == NOBODY:
+        raise NothingToDo("the forge does not tell who is behind the event")
     if not run.forge.access.may_write(repo, sender):
         run.forge.access.repository(repo)  # raises if the token cannot see the repository
         raise NothingToDo(f"{sender.login} has no write access to {repo}")
+    if source := earlier_source(run, event):
+        raise NothingToDo(f"the same event came from {source} before")
     run.save(authorized=True)
     return f"{sender.login} has write access to {repo}"
 

@@ -18,6 +18,8 @@ def comment(run: CurrentRun, event: PullRequestEvent) -> str:
         return f"said nothing, as the run was {outcome}"
     if not may_post(run):
         return NOT_AUTHORIZED
+    if event.is_internal:
+        return "said nothing in public, as the note is internal"
     try:
         result = run.result()
     except ForgeError as error:

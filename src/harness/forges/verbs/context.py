@@ -8,6 +8,7 @@ from harness.forges.review.conversation import Conversation
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
+from harness.forges.verbs.requests import describe_requests
 from harness.model.text import plural
 
 _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
@@ -15,11 +16,9 @@ _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the di
 
 @verb(PullRequestTarget, options=[_DIFF])
 def context(run: CurrentRun, event: PullRequestEvent, *, with_diff: bool = False) -> str:
-    """Tell the agent about the pull request and its findings, as {{context}}."""
-    pull_request, conversation = (
-        run.pull_request(event.target),
-        Conversation(run.forge, event.target),
-    )
-    diff = run.diff
+    """Tell the agent about the pull request, its findings and any request, as {{context}}."""
+    pull_request = run.pull_request(event.target)
+    conversation, diff = Conversation(run.forge, event.target), run.diff
     run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))
+    run.add_context(describe_requests(run, event, conversation))
     return f"described {event.target}, which changes {plural(len(diff.files), 'file')}"

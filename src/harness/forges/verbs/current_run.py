@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.config.files import write_atomically
 from harness.forges.api.events import ForgeEvent, PullRequestEvent
+from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError, NothingToDo
@@ -59,6 +60,8 @@ class SavedState:
     """Where the commit went instead, if someone else had pushed to `branch` meanwhile."""
     problem: str | None = None
     """Why a verb failed the run, in words that are safe to post."""
+    request_ids: Sequence[int] = ()
+    """The comments that `reply` has taken on."""
 
 
 class CurrentRun:
@@ -87,6 +90,18 @@ class CurrentRun:
     def event(self) -> ForgeEvent[Target] | None:
         """None if the run's event is not one of the forge's."""
         return self.forge.kind.read_event(self.envelope.payload)
+
+    @property
+    def delivery(self) -> tuple[str, str]:
+        """The event's source, and its ID there. A retry or a replay has the same."""
+        return self.envelope.source, self.envelope.event_id
+
+    @cached_property
+    def posts(self) -> list[Post]:
+        """What was written on the event's pull request, when this step first asked."""
+        assert self.event
+        assert isinstance(self.event.target, PullRequestTarget)
+        return self.forge.posts.oldest_first(self.event.target)
 
     def pull_request(self, target: PullRequestTarget) -> PullRequest:
         pull_request = self.forge.pull_requests.get(target)

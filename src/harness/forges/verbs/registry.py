@@ -19,6 +19,7 @@ VERBS = (
     "refresh",
     "status",
     "comment",
+    "reply",
     "push",
 )
 

@@ -209,7 +209,9 @@ class _ReviewStep:
 
     def _has_trusted_head(self) -> bool:
         pull_request = self._pull_request
-        return not pull_request.from_fork or self._conversation.may_write(pull_request.author)
+        if not pull_request.from_fork:
+            return True
+        return self._conversation.may_write(self._run.forge.history.sender(pull_request))
 
     def _comment_covers_head(self) -> bool:
         """A comment names no commit, and an outsider may have pushed since it was written."""
