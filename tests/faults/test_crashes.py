@@ -19,6 +19,7 @@ from harness.sources.webhook.sender import signed_delivery
 from tests.support.clock import FakeClock
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
+from tests.support.ledger import Ledger
 from tests.support.processes import is_alive
 from tests.support.soak import rounds
 from tests.support.tables import LISTEN, job, webhook
@@ -110,16 +111,20 @@ async def test_kills_at_random_moments_lose_no_acknowledged_run_and_repeat_nothi
         job("clock", argv=["true"], schedule="@every 1s", **keep),
     )
     table, chance = load_config(home.config).sources["webhook.gh"], random.Random(7)
-    acknowledged, left_behind = [], []
+    acknowledged, left_behind, ledgers = [], [], [Ledger("quick"), Ledger("lingering")]
+
+    async def send(http, url):
+        answer = (await http.send(signed_delivery(url, "gh", table, b"{}"))).json()
+        started = (f for f in answer["firings"] if f["decision"] == "started")
+        acknowledged.extend((f["harness"], f["run_id"], answer["event_id"]) for f in started)
+        for ledger in ledgers:
+            ledger.fired(answer["event_id"])
 
     async def keep_sending(http, url):
         with suppress(httpx.TransportError):
             while True:
-                answer = (await http.send(signed_delivery(url, "gh", table, b"{}"))).json()
-                started = (f for f in answer["firings"] if f["decision"] == "started")
-                acknowledged.extend(
-                    (f["harness"], f["run_id"], answer["event_id"]) for f in started
-                )
+                await send(http, url)
+                await asyncio.sleep(chance.uniform(0, 0.06))  # stays within what is kept
 
     pids = home.write("~/pids", "")
     async with httpx.AsyncClient(trust_env=False, verify=False) as http:
@@ -132,9 +137,13 @@ async def test_kills_at_random_moments_lose_no_acknowledged_run_and_repeat_nothi
                 await senders
             left_behind = [int(pid) for pid in pids.read_text().split()[-3:]]
 
-    rig.clock = FakeClock.at_real_time()
-    await rig.start()
-    assert not [pid for pid in left_behind if is_alive(pid)]
+        rig.clock = FakeClock.at_real_time()
+        await rig.start()
+        assert not [pid for pid in left_behind if is_alive(pid)]
+        # The last event may have been replaced by one whose answer never came.
+        await send(http, rig.url)
+    for ledger in ledgers:
+        await ledger.check(rig.call)
     history = {
         name: await rig.call("runs", name=name, limit=100_000)
         for name in ("quick", "lingering", "clock")

@@ -38,7 +38,8 @@ async def test_descriptors_tasks_children_and_memory_are_flat_over_many_runs(rig
 
     async def run_times(count):
         for _ in range(count):
-            await rig.ended((await rig.fire())["run_id"])
+            # A ledger would grow with each run, so each event is accounted for at once.
+            assert (await rig.ended((await rig.fire())["run_id"]))["outcome"] == "success"
         await until(lambda: all(now <= before for now, before in zip(usage(), idle, strict=True)))
         return blocks()
 

@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.support.ledger import Ledger
 from tests.support.soak import rounds
 from tests.support.tables import LISTEN, job, webhook
 from tests.support.tls import tls_listener
@@ -26,5 +27,8 @@ async def test_stalled_clients_on_every_door_do_not_keep_a_good_delivery_out(rig
         for _ in range(rounds(200, 900)):
             for address, opening in listeners:
                 await stack.enter_async_context(wire(address, opening))
-        assert (await rig.fire())["decision"] == "started"
+        assert (await rig.fire(id="good"))["decision"] == "started"
         assert (await home.json("runs", "review"))[0]["run_id"] == 1
+    ledger = Ledger()
+    ledger.fired("good")
+    await ledger.check(rig.call)

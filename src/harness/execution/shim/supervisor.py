@@ -13,6 +13,7 @@ from harness.execution.ending import Ending, overrules
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop
 from harness.execution.relay.process import RelayProcess
+from harness.execution.sandbox.bubblewrap import WORKSPACE
 from harness.execution.sandbox.cache_mounts import with_cache_mounts
 from harness.execution.sandbox.process import SandboxedProcess
 from harness.execution.sandbox.proxy import Proxy
@@ -80,7 +81,7 @@ class Supervisor:
     def _is_in_workspace(self, program: str) -> bool:
         """Such a program comes with the event, so its absence says nothing of the machine."""
         is_relative = "/" in program and not program.startswith("/")
-        inside = is_relative or program.startswith("/workspace/")
+        inside = is_relative or program.startswith(f"{WORKSPACE}/")
         return self._script.plan.has_workspace and inside
 
     def _run(
