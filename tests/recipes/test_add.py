@@ -1,9 +1,6 @@
-import json
 import os
 import pty
 import stat
-import tomllib
-from datetime import UTC, datetime
 
 import pytest
 
@@ -12,39 +9,11 @@ from harness.config.loader import load_config
 from harness.forges.errors import ForgeError
 from harness.forges.poll import poll
 from harness.model.errors import Conflict, HarnessError
-from harness.payloads.envelope import Event
-from harness.payloads.filters import payload_refusal
-from harness.recipes.registry import plan_recipe
-from harness.recipes.request import MissingInput, RecipeRequest
+from harness.recipes.request import MissingInput
 from tests.forges.mock import REPO, TOKEN, Fault
+from tests.recipes.adding import KEY, PUBLIC, SECRETS, add, files, hook_urls, plan, tables, takers
 from tests.support.home import until
 from tests.support.tables import job, webhook
-
-KEY = "sk-ant-api-0123456789"
-SECRETS = {"FORGE_TOKEN": TOKEN, "ANTHROPIC_API_KEY": KEY}
-PUBLIC = "https://bot.example"
-
-
-def plan(home, forge, /, recipe="review", **given):
-    usual = {"forge": forge.kind, "url": forge.url, "repos": [REPO], "environ": SECRETS}
-    return plan_recipe(RecipeRequest(recipe, home.config, **usual | {"hook_url": PUBLIC} | given))
-
-
-def add(*args, **given):
-    (planned := plan(*args, **given)).apply()
-    return planned
-
-
-def files(home):
-    return {path.name: path.read_bytes() for path in home.config.parent.iterdir()}
-
-
-def tables(home):
-    return tomllib.loads(home.config.read_text(encoding="utf-8-sig"))
-
-
-def hook_urls(forge, repo=REPO):
-    return [hook.get("config", hook)["url"] for hook in forge.hooks[repo]]
 
 
 def test_two_recipes_share_a_hook_and_a_second_add_changes_nothing(home, forge):
@@ -55,7 +24,9 @@ def test_two_recipes_share_a_hook_and_a_second_add_changes_nothing(home, forge):
     assert add(home, forge).changes == add(home, forge, "fix").changes == []
     assert (files(home), forge.hooks[REPO]) == (written, [hook])
     config = load_config(home.config)
-    assert (config.bindings, config.warnings) == ({f"webhook.{forge.kind}": ["review", "fix"]}, [])
+    every = ["review", "dismiss", "fix"]
+    assert config.bindings == {f"webhook.{forge.kind}": every, f"poll.{forge.kind}": every}
+    assert (config.sources[f"poll.{forge.kind}"].every, config.warnings) == (600, [])
     assert hook_urls(forge) == [f"{PUBLIC}/hooks/{forge.kind}"]
     secret = config.sources[f"webhook.{forge.kind}"].secret.get_secret_value()
     assert secret == (hook.get("token") or hook["config"]["secret"])
@@ -65,42 +36,93 @@ def test_two_recipes_share_a_hook_and_a_second_add_changes_nothing(home, forge):
     assert not [value for value in (TOKEN, KEY, secret) if value in home.config.read_text()]
 
 
+def test_the_table_holds_only_wiring(home, github):
+    add(home, github)
+
+    assert list(tables(home)["harness"]["review"]) == [
+        *("recipe", "harness", "env_file", "steps_env_file"),
+        *("triggers", "events", "match", "ignore", "queue_key"),
+    ]
+
+
 def test_each_recipe_takes_its_own_events_by_hook_or_poll_and_no_others(home, forge):
     add(home, forge), add(home, forge, "fix")
-    harnesses = load_config(home.config).harnesses
     forge.create("team/other")
     pull, other = forge.open_pull(), forge.open_pull(repo="team/other")
     forge.say(pull, "dev", "/agent go")
     polled_pull, polled_comment = poll(forge.client(), [REPO], None, None)
 
-    def keys(payload):
-        event = Event.from_object("poll.forge", "1", datetime.now(UTC), json.dumps(payload))
-        return {
-            name: harness.queue_key.key(event)
-            for name, harness in harnesses.items()
-            if not payload_refusal(payload, harness.match, harness.ignore)
-            and not harness.prompt_template.render(event).missing
-        }
+    def comment(text, on=pull):
+        return takers(home, forge.comment_event(on, "dev", text))
 
-    assert keys(forge.pull_event(pull)) == keys(polled_pull) == {"review": "team/app#1"}
-    assert keys(forge.comment_event(pull, "dev", "/agent go")) == {"fix": "team/app#1"}
-    assert keys(polled_comment) == {"fix": "team/app#1"}
-    assert [polled_pull["event"]] == harnesses["review"].events
-    assert [polled_comment["event"]] == harnesses["fix"].events
-    assert keys(forge.comment_event(pull, "dev", "ask the /agent")) == {}
-    assert keys(forge.pull_event(other)) == keys(forge.comment_event(other, "dev", "/agent")) == {}
+    # One GitLab event may bring both a push and a change of base.
+    on_push = ["review", "dismiss"] if forge.kind == "gitlab" else ["review"]
+    assert takers(home, forge.pull_event(pull)) == dict.fromkeys(on_push, "team/app#1")
+    assert takers(home, polled_pull) == {"review": "team/app#1"}
+    assert comment("/Agent go") == takers(home, polled_comment) == {"fix": "team/app#1"}
+    assert comment("/review") == {"review": "team/app#1"}
+    assert comment("/dismiss F1") == {"dismiss": "team/app#1"}
+    assert comment("ask the /agent") == comment("/agents are cool") == {}
+    assert takers(home, forge.pull_event(other)) == comment("/agent", on=other) == {}
+
+
+def test_an_edited_comment_is_not_an_edited_pull_request(home, github):
+    add(home, github)
+    edited = github.comment_event(github.open_pull(), "dev", "/review") | {"action": "edited"}
+
+    assert takers(home, edited) == {}
 
 
 def test_adding_a_repository_keeps_the_operators_edits(home, github):
     github.create("team/lib")
     add(home, github)
-    home.write("harness.toml", home.config.read_text().replace('"30m"', '"5m"  # ours'))
+    edited = home.config.read_text().replace('"opened", ', "")
+    home.write("harness.toml", edited.replace('"agent.env"', '"agent.env"\ntimeout = "5m" # ours'))
     before = home.config.read_text()
 
-    add(home, github, repos=["team/lib"])
+    added = add(home, github, repos=["team/lib"])
 
-    assert home.config.read_text() == before.replace('["team/app"]', '["team/app", "team/lib"]')
+    before = before.replace('["team/app"]', '["team/app", "team/lib"]')
+    assert home.config.read_text().partition("[poll.")[0] == before.partition("[poll.")[0]
     assert hook_urls(github) == hook_urls(github, "team/lib") == [f"{PUBLIC}/hooks/github"]
+    assert "--replace rewrites them" in added.notes[-1]
+
+
+def test_the_hook_gains_what_a_later_recipe_needs_and_keeps_what_it_had(home, github):
+    add(home, github)
+    github.hooks[REPO][0]["events"].append("star")
+
+    add(home, github, "fix")
+
+    [hook] = github.hooks[REPO]
+    needed = {"pull_request", "issue_comment", "pull_request_review_comment"}
+    assert needed <= set(tables(home)["webhook"]["github"]["events"])
+    assert needed | {"star"} <= set(hook["events"])
+
+
+def test_a_disabled_hook_is_turned_back_on(home, forge):
+    add(home, forge)
+    [working] = map(dict, forge.hooks[REPO])
+    forge.hooks[REPO][0] |= {"active": False, "alert_status": "disabled"}
+
+    assert [action for action, _ in add(home, forge).changes] == ["update"]
+    [hook] = forge.hooks[REPO]
+    assert hook | {"id": 0} == working | {"id": 0}
+
+
+def test_a_second_reviewer_has_its_own_agent_and_key_and_shares_the_rest(home, github):
+    add(home, github)
+    add(home, github, name="second", agent="codex", environ={"OPENAI_API_KEY": "sk-other"})
+
+    config = load_config(home.config)
+    assert config.bindings["webhook.github"] == ["review", "dismiss", "second"]
+    assert config.harnesses["second"].harness == "codex"
+    assert list(map(read_env, config.harnesses["second"].env_file)) == [
+        {"CODEX_API_KEY": "sk-other"}
+    ]
+    assert list(map(read_env, config.harnesses["review"].env_file)) == [{"ANTHROPIC_API_KEY": KEY}]
+    with pytest.raises(Conflict, match="add --replace"):
+        plan(home, github, agent="codex")
 
 
 def test_from_polling_to_a_hook_and_then_to_another_address(home, github):
@@ -114,7 +136,11 @@ def test_from_polling_to_a_hook_and_then_to_another_address(home, github):
     assert ("server" in tables(home), github.hooks[REPO]) == (False, [])
 
     add(home, github)
-    assert load_config(home.config).bindings == {"webhook.github": ["review"]}
+    config = load_config(home.config)
+    assert (
+        config.bindings["webhook.github"] == config.bindings["poll.github"] == ["review", "dismiss"]
+    )
+    assert config.sources["poll.github"].every == 600
     add(home, github, "fix", hook_url="https://new.example/hooks/github")
     assert (
         hook_urls(github) == hook_urls(github, "team/lib") == ["https://new.example/hooks/github"]
@@ -133,7 +159,7 @@ def test_what_is_in_the_config_already_is_kept_as_it_was_saved(home, github):
     listener = 'webhook_listen = "127.0.0.1:9001"\n'
     assert text.replace("\r\n", "\n").replace(listener, "").startswith(f"\ufeff{own}\n")
     assert "\n" not in text.replace("\r\n", "")
-    assert load_config(home.config).bindings["webhook.github-2"] == ["review"]
+    assert load_config(home.config).bindings["webhook.github-2"] == ["review", "dismiss"]
     assert files(home)["agent.env"] == f"# mine\r\nOTHER=1\r\nANTHROPIC_API_KEY={KEY}\r\n".encode()
 
 
@@ -174,7 +200,11 @@ def test_a_failure_leaves_nothing_half_done(home, github, fault):
         ("admin", {"hook_url": "bot.example"}, "must be an address"),
         ("admin", {"listen": "8484"}, "webhook_listen"),
         ("admin", {"recipe": "reveiw"}, 'did you mean "review"'),
-        ("admin", {"recipe": "triage"}, "talks to no forge"),
+        ("admin", {"recipe": "triage"}, "no use for --forge"),
+        ("admin", {"schedule": "@daily"}, "no use for --schedule"),
+        ("admin", {"agent": "claud"}, "must be one of claude-code"),
+        ("admin", {"agent": "crush"}, "crush cannot be held to the recipe's access"),
+        ("admin", {"name": "../x"}, "a name is up to 64"),
         ("write", {}, "must administer team/app, to add its webhook"),
         ("read", {"hook_url": None}, "no write access to team/app"),
     ],
@@ -189,7 +219,7 @@ def test_a_request_that_cannot_work_is_refused_with_the_cause(home, github, role
 def test_a_harness_of_the_same_name_is_not_taken_over(home, github):
     home.configure(webhook(), job("review"))
 
-    with pytest.raises(Conflict, match="rename it"):
+    with pytest.raises(Conflict, match="another name with --name"):
         plan(home, github)
 
 
@@ -200,8 +230,10 @@ def test_with_no_sandbox_it_needs_no_key_and_warns(home, github):
 
     planned = add(home, github, environ={"FORGE_TOKEN": TOKEN}, sandbox=False)
 
-    assert "the agent can read the forge's token" in planned.warnings[0]
-    assert not {"sandbox", "env_file"} & tables(home)["harness"]["review"].keys()
+    assert "the agent can read the forge's token" in planned.warnings[-1]
+    harness = load_config(home.config).harnesses["review"]
+    assert (harness.sandbox, harness.env_file) == (False, [])
+    assert add(home, github, environ={}).changes == []
 
 
 async def test_a_dry_run_prints_the_tables_and_no_secret(home, github):

@@ -1,56 +1,147 @@
-"""`harness add RECIPE`."""
+"""`harness add` and `harness remove`."""
 
 import os
+import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import print_lines, print_result, warn
+from harness.cli.output import print_fields, print_lines, print_result, warn
 from harness.cli.remote import reload_if_serving
 
 if TYPE_CHECKING:
     from harness.config.installer import Installer
+    from harness.recipes.add import Addition
     from harness.recipes.request import RecipeRequest
 
 _PAST_TENSE = {"add": "Added", "update": "Updated", "remove": "Removed"}
+_PATH = click.Path(path_type=Path)
+_dry_run = click.option("--dry-run", is_flag=True, help="Print the changes, and make none.")
 
 
 @verb("add")
-@click.argument("recipe")
+@click.argument("recipe", required=False)
 @click.option("--forge", metavar="KIND", help="github, gitea, forgejo or gitlab.")
 @click.option("--url", metavar="URL", help="The forge's address, if it is self-hosted.")
 @click.option("--repo", "repos", multiple=True, metavar="OWNER/NAME", help="Repeatable.")
 @click.option("--hook-url", metavar="URL", help="The listener's public address. Without it: polls.")
 @click.option("--listen", metavar="HOST:PORT", help="The listener's own address.")
-@click.option("--sandbox/--no-sandbox", default=True, help="Confine the agent (the default).")
-@click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
-def add(options: Options, dry_run: bool, **given: Any) -> None:
-    """Set up a ready-made harness: review, fix or triage.
+@click.option("--agent", metavar="KIND", help="claude-code (the default), codex, gemini, opencode.")
+@click.option("--name", metavar="NAME", help="The harness's name, if not the recipe's.")
+@click.option("--schedule", metavar="CRON", help="When a scheduled recipe runs.")
+@click.option("--prompt", metavar="TEXT", help="The task, for a recipe that takes one.")
+@click.option("--prompt-file", type=_PATH, metavar="FILE", help="A file that holds the task.")
+@click.option("--sandbox/--no-sandbox", default=None, help="Confine the agent (the default).")
+@click.option("--replace", is_flag=True, help="Rewrite the harness's table, after showing how.")
+@click.option("--copy", type=_PATH, metavar="DIR", help="Only copy the recipe, to make your own.")
+@click.option("--yes", is_flag=True, help="Do not ask before going on.")
+@_dry_run
+def add(
+    options: Options, recipe: str | None, copy: Path | None, yes: bool, dry_run: bool, **given: Any
+) -> None:
+    """Set up a harness from a recipe. With no RECIPE, list them.
 
-    \b
-    review  reviews each new or updated pull request
-    fix     does what a comment that starts with /agent asks, pushes and answers
-    triage  triages each group of alerts from Alertmanager
+    RECIPE is the name of a built-in one, or the path of a folder, as in ./my-recipe.
 
-    The forge's token comes from FORGE_TOKEN, and the agent's key from ANTHROPIC_API_KEY or
-    CLAUDE_CODE_OAUTH_TOKEN. Either is asked for if it is not set.
+    The forge's token comes from FORGE_TOKEN, and the agent's key from its usual variable, such as
+    ANTHROPIC_API_KEY. Either is asked for if it is not set.
     """
     from harness.recipes.request import RecipeRequest
 
-    request = RecipeRequest(config=options.paths.config, environ=os.environ, **given)
-    installer = _plan(options, request)
+    if not recipe:
+        _list(options)
+    elif copy:
+        _copy(options, recipe, copy, dry_run=dry_run)
+    else:
+        request = RecipeRequest(recipe, options.paths.config, environ=os.environ, **given)
+        _add(options, request, yes=yes, dry_run=dry_run)
+
+
+@verb("remove")
+@click.argument("name")
+@_dry_run
+def remove(options: Options, name: str, dry_run: bool) -> None:
+    """Undo `harness add`.
+
+    The harness's sources, and the webhook on the forge, go too if nothing else uses them. Its
+    records and env files stay.
+    """
+    from harness.recipes.remove import plan_remove
+
+    installer = plan_remove(options.paths.config, name)
+    if not dry_run:
+        installer.apply()
+        reload_if_serving(options)
+    _report(options, name, installer, dry_run=dry_run)
+
+
+def _add(options: Options, request: "RecipeRequest", *, yes: bool, dry_run: bool) -> None:
+    from harness.recipes import catalog
+
+    name, found, installer = _plan(options, request)
+    own = [r for r in (found, *catalog.companions_of(found)) if not catalog.is_built_in(r)]
+    if installer.changes and not options.json:
+        for each in own:
+            print_fields(catalog.powers(each))
+            print_lines("")
+        if request.replace and not dry_run:
+            print_lines(*installer.diff.splitlines(), "")
+        if (own or request.replace) and sys.stdin.isatty() and not (yes or dry_run):
+            click.confirm("Go on?", abort=True)
+    if not dry_run:
+        installer.apply()
+        installer.notes.append(_reload_daemon(options, name))
+    _report(options, name, installer, dry_run=dry_run)
+
+
+def _list(options: Options) -> None:
+    from harness.recipes.catalog import built_in_recipes
+
+    about = {name: recipe.keys["description"] for name, recipe in built_in_recipes().items()}
+    listing = [{"name": name, "description": text} for name, text in about.items()]
+    lines = (f"{name:<10} {text}" for name, text in about.items())
+    hint = "Next: harness add NAME, or start one of your own with harness add NAME --copy DIR"
+    print_result(options, listing, *lines, "", hint)
+
+
+def _copy(options: Options, recipe: str, target: Path, *, dry_run: bool) -> None:
+    from harness.recipes.catalog import copy_recipe, find_recipe
+
+    found, target = find_recipe(recipe), target.absolute()
+    if not dry_run:
+        copy_recipe(found, target)
+    done = f"{'Would copy' if dry_run else 'Copied'} {recipe} to {target}."
+    hint = f"Next: edit it, then harness add {shlex.quote(str(target))}"
+    print_result(options, {"folder": str(target)}, done, hint)
+
+
+def _plan(options: Options, request: "RecipeRequest") -> "Addition":
+    from harness.recipes.add import plan_add
+    from harness.recipes.request import MissingInput
+
+    while True:
+        try:
+            return plan_add(request)
+        except MissingInput as missing:
+            if options.json or not (missing.input.secret and sys.stdin.isatty()):
+                raise
+            print_lines(f"{missing.input.label}: {missing.input.help}")
+            typed: Any = click.prompt("Paste it (it is not shown)", hide_input=True)
+            request = replace(request, **{missing.input.field: typed})
+
+
+def _report(options: Options, name: str, installer: "Installer", *, dry_run: bool) -> None:
     if dry_run:
         lines = installer.diff.splitlines()
         lines += [f"Would {action} {what}" for action, what in installer.changes]
     else:
-        installer.apply()
         lines = [f"{_PAST_TENSE[action]} {what}" for action, what in installer.changes]
-        installer.notes.append(_reload_daemon(options, request.recipe))
     result = {
-        "harness": request.recipe,
+        "harness": name,
         "config": str(installer.before.path),
         "dry_run": dry_run,
         "changes": [change._asdict() for change in installer.changes],
@@ -58,26 +149,10 @@ def add(options: Options, dry_run: bool, **given: Any) -> None:
         "warnings": installer.warnings,
         "notes": installer.notes,
     }
-    lines = lines or [f"{request.recipe} is set up already."]
-    print_result(options, result, *lines, "", *installer.notes)
+    print_result(options, result, *lines or [f"{name} is set up already."], "", *installer.notes)
     if not options.json:
         for warning in installer.warnings:
             warn(f"warning: {warning}")
-
-
-def _plan(options: Options, request: "RecipeRequest") -> "Installer":
-    from harness.recipes.registry import plan_recipe
-    from harness.recipes.request import MissingInput
-
-    while True:
-        try:
-            return plan_recipe(request)
-        except MissingInput as missing:
-            if options.json or not (missing.input.secret and sys.stdin.isatty()):
-                raise
-            print_lines(f"{missing.input.label}: {missing.input.help}")
-            typed: Any = click.prompt("Paste it (it is not shown)", hide_input=True)
-            request = replace(request, **{missing.input.field: typed})
 
 
 def _reload_daemon(options: Options, harness: str) -> str:

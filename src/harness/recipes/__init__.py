@@ -1,1 +1,4 @@
-"""Ready-made harnesses for common jobs. Nothing here prints or prompts."""
+"""What `harness add` and `harness remove` change, and the built-in recipes, which are data.
+
+Nothing here prints or prompts. `config.recipe` reads a recipe's folder.
+"""

@@ -1,12 +1,13 @@
-"""The source of a forge's events: one webhook or one poll, shared by all its recipes."""
+"""One forge's token, webhook and poll, which all the recipes on that forge share."""
 
 import itertools
-from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
 from urllib.parse import urlsplit
 
-from harness.config.installer import Change, Installer, Setting
+from harness.config.installer import Installer, Setting
+from harness.config.raw_table import strings
 from harness.forges.api.forge import Forge
 from harness.forges.api.registry import (
     KIND,
@@ -17,135 +18,216 @@ from harness.forges.api.registry import (
     parse_base_url,
     parse_repository_name,
 )
-from harness.forges.errors import ForgeError
+from harness.forges.errors import ApiError, ForgeError
+from harness.model.records import Json
 from harness.model.units import is_loopback, rfc3339
-from harness.payloads.filters import parse_paths
 from harness.recipes import request as inputs
-from harness.recipes.listener import PERMISSIVE_LIMITS, ensure_listener, route_url
+from harness.recipes.event_filters import distinct, repos_in, set_repos
+from harness.recipes.forge_webhooks import Destination, subscribe, unsubscribe
+from harness.recipes.listener import ensure_listener, route_url, signed_webhook
 from harness.recipes.request import MissingInput, RecipeRequest
 from harness.schemes import SCHEMES
 
 HOOK_URL, HOOK_SECRET = "FORGE_HOOK_URL", "FORGE_HOOK_SECRET"
+POLL_ALONE, POLL_BESIDE_WEBHOOK = "1m", "10m"
 
 
 class ForgeSource:
-    def __init__(self, installer: Installer, request: RecipeRequest) -> None:
+    """Draft the harnesses first. `sync` then fits the sources and the forge to them."""
+
+    def __init__(self, installer: Installer, name: str) -> None:
+        self.name, self._installer = name, installer
+        self.env_file, self.webhook, self.poll = f"{name}.env", f"webhook.{name}", f"poll.{name}"
+        self._env = installer.env(self.env_file).values
+        self.kind = forge_kind(self._env[KIND])
+        self._old: Destination | None = None
+        if installer.table(self.webhook) and {HOOK_URL, HOOK_SECRET} <= self._env.keys():
+            self._old = Destination(self._env[HOOK_URL], self._env[HOOK_SECRET])
+        self._url = self._old.url if self._old else None
+        # Only these are known to have a webhook with the current secret.
+        self._hooked = list(self._events_by_repo(self.webhook))
+        self._checked: set[str] = set()
+        self._gone: list[str] = []
+
+    @classmethod
+    def of_harness(cls, installer: Installer, name: str) -> Self | None:
+        """The one that `harness add` wired a harness to."""
+        harness = installer.before.harnesses.get(name)
+        paths = harness.steps_env_file if harness else []
+        envs = (installer.env(path.name) for path in paths if path.suffix == ".env")
+        found = next((env for env in envs if {KIND, URL} <= env.values.keys()), None)
+        return cls(installer, found.path.stem) if found else None
+
+    @classmethod
+    def requested(cls, installer: Installer, request: RecipeRequest) -> Self:
         if not request.forge:
             raise MissingInput(inputs.FORGE, "name the kind of forge, with --forge")
-        self.kind = forge_kind(request.forge)
-        if not (url := request.url or self.kind.public_url):
+        if not (url := request.url or forge_kind(request.forge).public_url):
             raise MissingInput(inputs.URL, "give the forge's address, with --url")
-        if not request.repos:
-            raise MissingInput(inputs.REPOS, "name at least one repository, with --repo")
-        self._installer, self._request = installer, request
-        self._requested_repos = [parse_repository_name(repo) for repo in request.repos]
         url = parse_base_url(url, "the forge's address")
         if url.lower().startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
             installer.warnings.append(f"{url} has no TLS, so the token travels in the clear")
         name = _source_name(installer, request.forge, url)
-        self.env_file, self.webhook, self.poll = f"{name}.env", f"webhook.{name}", f"poll.{name}"
-        self._env = installer.env(self.env_file).values
-        self._env |= {KIND: request.forge, URL: url}
-        self._old_url = self._env.get(HOOK_URL) if installer.table(self.webhook) else None
-        self._hook_url = route_url(request.hook_url, name) if request.hook_url else self._old_url
+        installer.env(f"{name}.env").values |= {KIND: request.forge, URL: url}
+        return cls(installer, name)
 
-    def connect(self) -> tuple[str, list[str]]:
-        """Draft the source. Returns its reference, and all the harness's repositories."""
-        self._store_token()
-        forge = open_forge(self._env)
-        if forge.api.get_or_none("user") is None:
-            raise ForgeError(f"there is no API at {forge.api.url}; check --forge and --url")
-        checked = [self._require_access(forge, repo) for repo in self._requested_repos]
-        repos = _distinct(self._repos_of([self._request.recipe]), checked)
-        if self._hook_url:
-            self._add_webhook(forge, self._hook_url, repos)
-            return self.webhook, repos
-        self._add_poll(forge, repos)
-        return self.poll, repos
+    @cached_property
+    def forge(self) -> Forge:
+        return open_forge(self._env)
 
-    def _store_token(self) -> None:
-        token = self._request.token or self._request.environ.get(TOKEN) or self._env.get(TOKEN)
+    def users(self, *sources: str) -> dict[str, Json]:
+        """The harnesses that these sources fire, by default either of the two."""
+        wanted = set(sources or (self.webhook, self.poll))
+        tables = self._installer.harness_tables().items()
+        return {name: table for name, table in tables if wanted & {*strings(table.get("triggers"))}}
+
+    def connect(self, request: RecipeRequest) -> None:
+        """Take the request's token and address, and follow any repository that was renamed."""
+        token = request.token or request.environ.get(TOKEN) or self._env.get(TOKEN)
         if not token:
-            message = f"set {TOKEN} to a token with {self.kind.token_needs}"
             raise MissingInput(
-                inputs.TOKEN._replace(help=f"It needs {self.kind.token_needs}."), message
+                inputs.TOKEN._replace(help=f"It needs {self.kind.token_needs}."),
+                f"set {TOKEN} to a token with {self.kind.token_needs}",
             )
         self._env[TOKEN] = token.strip()
+        if self.forge.api.get_or_none("user") is None:
+            raise ForgeError(f"there is no API at {self.forge.api.url}; check --forge and --url")
+        if request.hook_url:
+            self._url = route_url(request.hook_url, self.name)
+        if self._url:
+            ensure_listener(self._installer, request, self._url)
+        self._follow_renames()
 
-    def _require_access(self, forge: Forge, name: str) -> str:
-        repo = forge.access.repository(name)
+    def check_repo(self, typed: str, *, has_events: bool) -> str:
+        """Raise unless the token can do its work there. Returns the forge's own name for it."""
+        repo = self.forge.access.repository(parse_repository_name(typed))
         if not repo.may_write:
             raise ForgeError(f"the token's owner has no write access to {repo.name}")
-        if not repo.may_administer and (self._hook_url or self.kind.roles_need_admin):
-            purpose = "add its webhook" if self._hook_url else "ask who has write access"
-            raise ForgeError(f"the token's owner must administer {repo.name}, to {purpose}")
+        if has_events:
+            if self._url and not repo.may_administer:
+                raise ForgeError(
+                    f"the token's owner must administer {repo.name}, to add its webhook"
+                )
+            self.forge.access.check_roles(repo.name)
+        self._checked.add(repo.name)
         return repo.name
 
-    def _repos_of(self, harnesses: Sequence[str]) -> list[str]:
-        tables = (self._installer.table(f"harness.{name}") or {} for name in harnesses)
-        path = self.kind.pull_request_event.repo
-        listed = (parse_paths(table.get("match", {})).get(path, ()) for table in tables)
-        return [repo for repos in listed for repo in repos if isinstance(repo, str)]
+    def triggers_for(self, table: Json) -> list[str]:
+        """A harness's triggers, with this forge's sources as they now are."""
+        ours = [self.webhook, self.poll] if self._url else [self.poll]
+        if "recipe" not in table:  # 0.2.0's steps would handle an event from each source
+            ours = ours[:1]
+        others = (t for t in table.get("triggers", []) if t not in (self.webhook, self.poll))
+        return [*ours, *others]
 
-    def _add_webhook(self, forge: Forge, url: str, repos: list[str]) -> None:
-        installer, bindings = self._installer, self._installer.before.bindings
-        ensure_listener(installer, self._request, url)
-        self._env[HOOK_URL] = url
-        self._env.setdefault(HOOK_SECRET, SCHEMES[self.kind.name].new_secret())
+    def sync(self) -> None:
+        if self._url and not self._old:
+            for name, table in self.users().items():
+                if "recipe" in table:
+                    self._installer.update_table(
+                        f"harness.{name}", triggers=self.triggers_for(table)
+                    )
+        self._sync_webhook()
+        self._sync_poll()
+        self.release()
+
+    def release(self) -> None:
+        """Take away whatever no harness uses any more."""
+        installer = self._installer
+        users = self.users(self.webhook).values()
+        if self._old and all(repos_in(table, self.kind) for table in users):
+            in_use = self._events_by_repo(self.webhook)
+            for repo in (repo for repo in self._hooked if repo not in in_use):
+                unsubscribe(installer, self.forge, repo, self._old)
+        for source in (self.webhook, self.poll):
+            if installer.table(source) and not self.users(source):
+                installer.remove_table(source)
         if not installer.table(self.webhook):
+            self._env.pop(HOOK_URL, None)
+            self._env.pop(HOOK_SECRET, None)
+        self._set_polled_repos()
+
+    def _events_by_repo(self, source: str) -> dict[str, list[str]]:
+        events: dict[str, list[str]] = {}
+        for table in self.users(source).values():
+            for repo in repos_in(table, self.kind):
+                events.setdefault(repo, []).extend(strings(table.get("events")))
+        return events
+
+    def _follow_renames(self) -> None:
+        users = self.users()
+        known = distinct(repo for table in users.values() for repo in repos_in(table, self.kind))
+        renamed = dict(self._new_names(known))
+        self._hooked = [renamed.get(repo, repo) for repo in self._hooked]
+        for name, table in users.items():
+            repos = (renamed.get(repo, repo) for repo in repos_in(table, self.kind))
+            set_repos(table, self.kind, distinct(repos))
+            self._installer.replace_table(f"harness.{name}", table)
+
+    def _new_names(self, repos: list[str]) -> Iterator[tuple[str, str]]:
+        for repo in repos:
+            try:
+                name = self.forge.access.repository(repo).name
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                self._gone.append(repo)
+                self._installer.warnings.append(f"{repo} is gone, or the token cannot see it")
+            else:
+                if name != repo:
+                    self._installer.notes.append(f"{repo} is now named {name}.")
+                    yield repo, name
+
+    def _sync_webhook(self) -> None:
+        users = self.users(self.webhook).values()
+        if not (self._url and users):
+            return
+        self._env[HOOK_URL] = self._url
+        recipes = (table for table in users if "recipe" in table)
+        ours = {repo for table in recipes for repo in repos_in(table, self.kind)} | self._checked
+        secret = self._env.setdefault(HOOK_SECRET, SCHEMES[self.kind.name].new_secret())
+        for repo, events in self._events_by_repo(self.webhook).items():
+            old, new = self._old if repo in self._hooked else None, Destination(self._url, secret)
+            # A harness that was written by hand may have its events from an organisation's hook.
+            if repo not in self._gone and (repo in ours or old != new):
+                subscribe(self._installer, self.forge, repo, events, old, new)
+        events = distinct(event for table in users for event in strings(table.get("events")))
+        if not (table := self._installer.table(self.webhook)):
+            keys = signed_webhook(self.kind.name, self.env_file, HOOK_SECRET)
+            self._installer.add_table(self.webhook, "", [*keys, Setting("events", events)])
+        elif "events" in table:
+            self._installer.update_table(self.webhook, events=distinct(table["events"] + events))
+
+    def _sync_poll(self) -> None:
+        if not (users := self.users(self.poll)):
+            return
+        is_backup = users.keys() <= self.users(self.webhook).keys()
+        every = POLL_BESIDE_WEBHOOK if is_backup else POLL_ALONE
+        if not (table := self._installer.table(self.poll)):
             keys = [
-                Setting("verify", self.kind.name),
+                Setting("argv", ["harness", "forge", "poll"]),
                 Setting("env_file", self.env_file),
-                Setting("secret", f"${{{HOOK_SECRET}}}"),
-                Setting(
-                    "events", [self.kind.pull_request_event.name, self.kind.comment_event.name]
-                ),
-                Setting("subject", "auto"),
-                *PERMISSIVE_LIMITS,
+                Setting("every", every),
+                Setting("backfill", True, "The first poll fires for what happened after --since."),
+                Setting("subject", "{{trigger_event.payload.subject}}"),
             ]
-            installer.add_table(self.webhook, f"Pull requests and comments from {forge.url}.", keys)
-        if bindings.get(self.poll) == [self._request.recipe]:
-            installer.remove_table(self.poll)
-        # Only these are known to have a hook with the current secret. Any other gets a new hook.
-        hooked = self._repos_of(bindings.get(self.webhook, []))
-        moved = self._old_url not in (None, url)
-        for repo in _distinct(repos, hooked if moved else []):
-            exists = forge.webhooks.find(repo, url)
-            if moved or not (exists and repo in hooked):
-                what = f"the webhook of {repo}, to {url}"
-                change = Change("update" if exists or (moved and repo in hooked) else "add", what)
-                installer.add_remote(change, partial(self._register, forge, repo, url))
+            self._installer.add_table(self.poll, "", keys)
+        elif table.get("every") in (POLL_ALONE, POLL_BESIDE_WEBHOOK):
+            self._installer.update_table(self.poll, every=every)
 
-    def _register(self, forge: Forge, repo: str, url: str, undo: ExitStack) -> None:
-        secret, old_url = self._env[HOOK_SECRET], self._old_url
-        forge.webhooks.remove(repo, url)
-        forge.webhooks.add(repo, url, secret)
-        undo.callback(forge.webhooks.remove, repo, url)
-        if old_url and old_url != url and forge.webhooks.find(repo, old_url):
-            forge.webhooks.remove(repo, old_url)
-            undo.callback(forge.webhooks.add, repo, old_url, secret)
-
-    def _add_poll(self, forge: Forge, repos: list[str]) -> None:
-        table = self._installer.table(self.poll)
-        polled = [word.removeprefix("--repo=") for word in table["argv"]] if table else []
-        if not (new := [f"--repo={repo}" for repo in repos if repo not in polled]):
+    def _set_polled_repos(self) -> None:
+        if not (table := self._installer.table(self.poll)):
             return
-        # A repository that has been polled goes on from its own cursor.
-        since = f"--since={rfc3339(forge.api.server_time)}"
-        if table:
-            argv = [word for word in table["argv"] if not word.startswith("--since=")]
-            self._installer.update_table(self.poll, argv=[*argv, *new, since])
-            return
-        keys = [
-            Setting("argv", ["harness", "forge", "poll", *new, since]),
-            Setting("env_file", self.env_file),
-            Setting("every", "1m"),
-            Setting("backfill", True, "The first poll fires for what has happened since --since."),
-            Setting("subject", "{{trigger_event.payload.subject}}"),
-        ]
-        self._installer.add_table(
-            self.poll, f"Asks {forge.url} for pull requests and comments.", keys
-        )
+        argv: list[str] = table["argv"]
+        old = [word for word in argv if word.startswith("--repo=")]
+        wanted = [f"--repo={repo}" for repo in self._events_by_repo(self.poll)]
+        if all(repos_in(user, self.kind) for user in self.users(self.poll).values()):
+            argv = [word for word in argv if word in wanted or word not in old]
+        if new := [word for word in wanted if word not in old]:
+            # A repository that has been polled goes on from its own cursor.
+            argv = [word for word in argv if not word.startswith("--since=")]
+            argv += [*new, f"--since={rfc3339(self.forge.api.server_time)}"]
+        self._installer.update_table(self.poll, argv=argv)
 
 
 def _source_name(installer: Installer, kind: str, url: str) -> str:
@@ -158,7 +240,3 @@ def _source_name(installer: Installer, kind: str, url: str) -> str:
 
     numbered = (f"{kind}-{number}" for number in itertools.count(2))
     return next(filter(is_ours_or_free, itertools.chain([kind], numbered)))
-
-
-def _distinct(*lists: list[str]) -> list[str]:
-    return list(dict.fromkeys(itertools.chain(*lists)))

@@ -28,16 +28,16 @@ class DaemonActions(Actions):
 
     @async_action
     async def action_add(self) -> None:
-        from harness.recipes.registry import RECIPES
+        from harness.recipes.catalog import built_in_recipes
 
-        options = {name: recipe.description for name, recipe in RECIPES.items()}
+        options = {name: str(r.keys["description"]) for name, r in built_in_recipes().items()}
         options[_WEBHOOK] = "Start any agent or command from a delivery."
         title, about = "Add a recipe or a webhook", ""
         if not self.state.has_config:
             options[_STARTER] = "Write a small config with examples, to edit by hand."
             title, path = "Welcome to Harness", short_paths(str(self.state.config_path))
             about = f"There is no config at {path} yet. Start with one of these."
-        choices = [Choice(text(f"{n:9}", "bold") + does, n, n) for n, does in options.items()]
+        choices = [Choice(text(f"{n:10}", "bold") + does, n, n) for n, does in options.items()]
         chosen = await self.choose(title, choices, about)
         if chosen == _WEBHOOK:
             await self._add_webhook()
@@ -124,6 +124,7 @@ class DaemonActions(Actions):
             )
 
     async def _add_recipe(self, name: str) -> None:
+        from harness.recipes.add import DEFAULT_AGENT
         from harness_tui.adding import recipe
         from harness_tui.forms.dialog import Form
 
@@ -132,10 +133,11 @@ class DaemonActions(Actions):
             recipe.fields(name),
             partial(recipe.plan, name, self.state.config_path),
             save_key=self.session.keys["save"],
-            filled={"sandbox": True},
+            filled={"sandbox": True, "agent": DEFAULT_AGENT},
         )
-        if not (plan := await self.app.push_screen_wait(form)):
+        if not (addition := await self.app.push_screen_wait(form)):
             return
+        name, _, plan = addition
         if not plan.changes:
             self.toast(f"{name} is set up already.")
             return

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from harness.config.installer import Installer
-from harness.recipes.registry import RECIPES, plan_recipe
-from harness.recipes.request import REPOS, Input, MissingInput, RecipeRequest
+from harness.recipes.add import Addition, plan_add
+from harness.recipes.catalog import find_recipe
+from harness.recipes.request import PROMPT, REPOS, Input, MissingInput, RecipeRequest, inputs_of
 from harness_tui.forms.dialog import FieldError, Values
 from harness_tui.forms.field import Field, InputType
 
@@ -15,10 +15,10 @@ _SANDBOX = Field(
 
 
 def fields(recipe: str) -> list[Field]:
-    return [*map(_field, RECIPES[recipe].inputs), _SANDBOX]
+    return [*map(_field, inputs_of(find_recipe(recipe))), _SANDBOX]
 
 
-def plan(recipe: str, config: Path, values: Values) -> Installer:
+def plan(recipe: str, config: Path, values: Values) -> Addition:
     def typed(key: str) -> str | None:
         return str(values[key]) if key in values else None
 
@@ -32,11 +32,15 @@ def plan(recipe: str, config: Path, values: Values) -> Installer:
         hook_url=typed("hook_url"),
         token=typed("token"),
         agent_key=typed("agent_key"),
+        agent=typed("agent"),
+        name=typed("name"),
+        schedule=typed("schedule"),
+        prompt=typed("prompt"),
         sandbox="sandbox" in values,
         environ=os.environ,
     )
     try:
-        return plan_recipe(request)
+        return plan_add(request)
     except MissingInput as missing:
         raise FieldError(missing.input.field, "this is needed") from None
 
@@ -47,6 +51,8 @@ def _field(asked: Input) -> Field:
         kind = "choice"
     elif asked.secret:
         kind = "secret"
+    elif asked is PROMPT:
+        kind = "prose"
     required = bool(asked.choices)
     return Field(
         asked.field, kind, asked.help, choices=asked.choices, required=required, label=asked.label

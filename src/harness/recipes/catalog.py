@@ -1,0 +1,78 @@
+"""Finding a recipe, describing it and copying it."""
+
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.config.raw_table import keys_in
+from harness.config.recipe import BUILT_IN, Recipe, built_in_names, read_recipe
+from harness.forges.verbs.registry import VERBS, load_verb
+from harness.model.errors import Conflict, Unavailable, UsageError
+
+_GRANTS = (
+    *("access", "auto_accept", "trust_workspace", "args", "workdir", "workspace_clone"),
+    *("sandbox_read", "sandbox_write", "sandbox_hosts"),
+)
+
+
+def find_recipe(reference: str, start: Path = Path()) -> Recipe:
+    try:
+        return read_recipe(reference, start.absolute())
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def built_in_recipes() -> dict[str, Recipe]:
+    """Those that are added by name. One that comes with another is left out."""
+    recipes = {name: find_recipe(name) for name in built_in_names()}
+    companions = {name for recipe in recipes.values() for name in recipe.needs.companions}
+    return {name: recipe for name, recipe in recipes.items() if name not in companions}
+
+
+def is_built_in(recipe: Recipe) -> bool:
+    return recipe.folder.parent == BUILT_IN
+
+
+def reference_to(recipe: Recipe, folder: Path) -> str:
+    """The value of `recipe` for a table in a file in `folder`."""
+    if is_built_in(recipe):
+        return recipe.folder.name
+    if recipe.folder.is_relative_to(folder):
+        return f"./{recipe.folder.relative_to(folder)}"
+    return str(recipe.folder)
+
+
+def copy_recipe(recipe: Recipe, target: Path) -> None:
+    try:
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise Conflict(f"{target} exists already; name a new folder")
+        # Without their modes, as an installed package may be read-only.
+        shutil.copytree(recipe.folder, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        target.chmod(target.stat().st_mode | 0o700)
+    except OSError as error:
+        raise Unavailable(f"cannot copy the recipe to {target}: {error}") from None
+
+
+def companions_of(recipe: Recipe) -> list[Recipe]:
+    return [find_recipe(name, recipe.folder) for name in recipe.needs.companions]
+
+
+def powers(recipe: Recipe) -> Iterator[tuple[str, str]]:
+    """What to know before trusting a recipe: when it starts, what it runs and what it may write."""
+    keys = recipe.keys
+    yield "recipe", str(recipe.folder)
+    for entry in recipe.needs.on:
+        yield "starts on", f"{entry.event} {entry.command or ''}"
+    for key in keys_in(keys, "before", "workspace_setup", "argv", "success_check", "after"):
+        for argv in [keys[key]] if key == "argv" else keys[key]:
+            yield key, shlex.join(argv)
+    yield "sandbox", "yes" if keys.get("sandbox") else "no, so it may write whatever you may"
+    for key in keys_in(keys, *_GRANTS):
+        yield key, str(keys[key])
+    for program, *words in (*keys.get("before", []), *keys.get("after", [])):
+        if [program, *words[:1]] != ["harness", "forge"]:
+            yield "may write", f"anything: {program} runs as you, and has the forge's token"
+            continue
+        for verb in (word for word in words if word in VERBS):
+            yield verb, str(load_verb(verb).action.__doc__).partition("\n")[0]

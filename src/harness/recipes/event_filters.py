@@ -1,0 +1,87 @@
+"""From a recipe's `on` to the filters and queue key for one kind of forge."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import TypeVar
+
+from harness.config.recipe import Subscription
+from harness.forges.api.events import EventMapping
+from harness.forges.api.forge import ForgeKind
+from harness.forges.markdown import MARKER
+from harness.model.errors import UsageError, suggestion
+from harness.model.records import Json
+
+T = TypeVar("T")
+
+EVENTS = [f.name.removesuffix("_event") for f in fields(ForgeKind) if f.name.endswith("_event")]
+"""What `on` may name, besides `schedule`."""
+
+
+def event_keys(kind: ForgeKind, wanted: Sequence[Subscription], repos: list[str]) -> Json:
+    pairs = [(mapping, entry) for entry in wanted for mapping in _mappings(kind, entry.event)]
+    if not pairs:
+        raise UsageError(f"{kind.name} sends none of the events that this recipe is for")
+    mappings = [mapping for mapping, _ in pairs]
+    match = distinct(_match(mapping, entry.command, repos) for mapping, entry in pairs)
+    own_comments = {mapping.comment: {"prefix": MARKER} for mapping in mappings if mapping.comment}
+    repo = _placeholder(mapping.repo for mapping in mappings)
+    number = _placeholder(mapping.number or mapping.head or mapping.repo for mapping in mappings)
+    return {
+        "events": distinct(mapping.name for mapping in mappings),
+        "match": match if len(match) > 1 else match[0],
+        **({"ignore": own_comments} if own_comments else {}),
+        "queue_key": f"{repo}#{number}",
+    }
+
+
+def repos_in(table: Json, kind: ForgeKind) -> list[str]:
+    """The repositories that a harness's `match` names."""
+    listed = (paths[kind.pull_request_event.repo] for paths in _with_repos(table, kind))
+    return distinct(repo for repos in listed for repo in repos if isinstance(repo, str))
+
+
+def set_repos(table: Json, kind: ForgeKind, repos: list[str]) -> None:
+    """Have `match` name these repositories, and leave the rest of it as it is."""
+    if repos == repos_in(table, kind):
+        return
+    for paths in _with_repos(table, kind):
+        paths[kind.pull_request_event.repo] = repos
+
+
+def distinct(items: Iterable[T]) -> list[T]:
+    found: list[T] = []
+    for item in items:
+        if item not in found:
+            found.append(item)
+    return found
+
+
+def _with_repos(table: Json, kind: ForgeKind) -> list[Json]:
+    match = table.get("match", [])
+    alternatives = match if isinstance(match, list) else [match]
+    path = kind.pull_request_event.repo
+    return [paths for paths in alternatives if isinstance(paths.get(path), list)]
+
+
+def _mappings(kind: ForgeKind, event: str) -> Sequence[EventMapping]:
+    if event not in EVENTS:
+        hint = suggestion(event, EVENTS) or f"; there are {', '.join(EVENTS)} and schedule"
+        raise UsageError(f'the recipe is on "{event}", which is no kind of event{hint}')
+    found: EventMapping | Sequence[EventMapping] | None = getattr(kind, f"{event}_event")
+    return [found] if isinstance(found, EventMapping) else found or []
+
+
+def _match(mapping: EventMapping, command: str | None, repos: list[str]) -> Json:
+    paths: Json = {mapping.repo: repos}
+    paths |= {path: [value] for path, value in mapping.when.items()} | mapping.match
+    # Actions such as "edited" recur in other events, which lack these paths.
+    for path in (mapping.head, mapping.reviewer, mapping.pull_request_url, mapping.comment):
+        if path:
+            paths[path] = {"exists": True}
+    if command and mapping.comment:
+        paths[mapping.comment] = {"command": command}
+    return paths
+
+
+def _placeholder(paths: Iterable[str]) -> str:
+    return "{{" + " or ".join(f"trigger_event.payload.{path}" for path in distinct(paths)) + "}}"
