@@ -39,6 +39,8 @@ def timed(**keys):
 
 # fmt: off
 CASES = {
+    "a git rule": ([timed(args=["--allowedTools", "Read", "Bash(git log:*)"])],
+                   "warning git_rule harness.review", "access"),
     "a typo": ([job(schedule="@daily", timeuot="1m")],
                "error invalid_config config", "harness check"),
     "an idle key": ([timed(harness="crush", max_turns=3)],

@@ -118,7 +118,8 @@ async def test_the_event_is_read_only_and_the_result_comes_out(rig, home):
 async def test_named_paths_are_added_and_a_keys_home_lasts(bench, home):
     for folder in ("work", "read", "write"):
         home.write(f"~/{folder}/file", f"{folder}\n")
-    script = "cat file ../read/file; touch ../write/new ../read/new 2>/dev/null; ls ~/kept 2>&-; touch ~/kept"
+    script = "cat file ../read/file; touch ../write/new ../read/new 2>/dev/null; "
+    script += "ls ~/kept 2>&-; touch ~/kept"
     keys = {"workdir": "~/work", "sandbox_read": "~/read", "sandbox_write": "~/write"}
     table, kept = boxed(script, workspace=None, **keys), bench.jobs / "review/homes/key"
     for run_id, private in ((1, kept), (2, kept), (3, None)):
@@ -154,6 +155,9 @@ async def test_a_link_that_a_run_left_brings_nothing_into_the_next(bench, home):
         ({"sandbox_read": "~/.local"}, "would show {home}/.local/state/harness to"),
         ({"sandbox_write": "~/.config"}, "would show {home}/.config/harness to"),
         ({"sandbox_read": "~/app", "env_file": "~/app/.env"}, "would show {home}/app/.env to"),
+        ({"sandbox_read": "~/.local/state/harness/jobs"}, "is inside {home}/.local/state/harness,"),
+        ({"sandbox_read": "~/.config/harness/hooks.env"}, "is inside {home}/.config/harness,"),
+        ({"sandbox_read": "/proc/1"}, "is inside /proc,"),
         ({"sandbox_read": "~/gone"}, "sandbox_read: {home}/gone does not exist"),
         ({"sandbox_write": "~/app", "sandbox_read": "~/app/link"}, "a run could have changed"),
     ],
@@ -165,11 +169,32 @@ async def test_a_path_that_would_show_too_much_fails_the_run_and_doctor(bench, h
     assert (bench.printed(), findings(home, boxed("-", **keys))) == ([], ["sandbox_setting"])
 
 
-def findings(home, table):
+def examine(home, table):
     loaded = home.load(webhook(), table).harnesses["review"]
-    return [
-        found.check for found in check_start("harness.review", loaded, home.environ, home.paths)
-    ]
+    return list(check_start("harness.review", loaded, home.environ, home.paths))
+
+
+def findings(home, table):
+    return [found.check for found in examine(home, table) if found.severity != "note"]
+
+
+def test_doctor_starts_known_programs_in_the_sandbox_and_no_others(home):
+    home.write("run.env", "API_KEY=sk-9fK2mQ7xT4bW1zR8")
+    settings = home.write("~/.rustup/settings.toml", "cargo 1.0")
+    home.write("~/bin/claude", '#!/bin/sh\necho "$@" $USER $API_KEY', mode=0o755)
+    home.write("~/bin/cargo", "#!/bin/sh\ncat ~/.rustup/settings.toml", mode=0o755)
+    home.write("~/bin/deploy", "#!/bin/sh\ntouch deployed", mode=0o755)
+    (home.path / "work").mkdir()
+    keys = {"sandbox": True, "workdir": "~/work", "env_file": "run.env"}
+    keys["success_check"] = [["cargo", "test"], ["deploy"]]
+
+    assert findings(home, agent(**keys)) == ["sandbox_program_fails"]
+    claude, cargo, limits = examine(home, agent(**keys, sandbox_read=str(settings.parent)))
+    assert claude.message.endswith("said: --version harness [masked API_KEY]")
+    assert cargo.message == "in the sandbox, `cargo --version` said: cargo 1.0"
+    assert "4,096 processes" in limits.message
+    assert "1,024 MiB each" in limits.message
+    assert not (home.path / "work/deployed").exists()
 
 
 @pytest.mark.parametrize(
@@ -206,6 +231,7 @@ def test_doctor_looks_for_programs_but_not_for_those_that_the_run_makes(home):
 
 
 def test_doctor_says_that_an_agent_needs_a_key(home):
+    home.write("~/bin/claude", "#!/bin/sh", mode=0o755)
     home.write("run.env", "ANTHROPIC_API_KEY=dummy")
     assert findings(home, agent(sandbox=True, workspace=True)) == ["sandbox_login"]
     assert findings(home, agent(sandbox=True, workspace=True, env_file="run.env")) == []

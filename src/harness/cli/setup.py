@@ -82,8 +82,10 @@ def doctor(options: Options) -> None:
         for finding in findings:
             about = one_line(f"{finding['subject']}: {finding['message']}")
             click.echo(f"{styled(finding['severity'])}: {about}")
-            print_lines(f"  fix: {finding['fix']}")
-        print_lines(f"{plural(len(findings), 'finding')}." if findings else "Nothing to fix.")
+            if finding["fix"]:
+                print_lines(f"  fix: {finding['fix']}")
+        to_fix = sum(finding["severity"] != "note" for finding in findings)
+        print_lines(f"{plural(to_fix, 'finding')}." if to_fix else "Nothing to fix.")
     sys.exit(any(finding["severity"] == "error" for finding in findings))
 
 

@@ -6,7 +6,8 @@ from harness.protocol import messages
 
 
 class Finding(NamedTuple):
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "note"]
+    """A note only informs, and has no fix."""
     check: str
     subject: str
     message: str

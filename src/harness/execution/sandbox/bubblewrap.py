@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness.execution.script import MountSources, Network, RunFilePaths
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
 from harness.model.hosts import parse_host
+from harness.model.text import one_line
 from harness.model.units import is_loopback
 
 WORKSPACE = "/workspace"
@@ -37,6 +39,17 @@ def find_bubblewrap(environ: Mapping[str, str]) -> str:
     if found := shutil.which("bwrap", path=environ.get("PATH", os.defpath)):
         return os.path.abspath(found)
     raise CannotStart("the sandbox needs bubblewrap, and bwrap was not found on the daemon's PATH")
+
+
+def why_no_sandbox(environ: Mapping[str, str]) -> str | None:
+    """Tries to make one, and gives the reason if that fails."""
+    try:
+        argv = [find_bubblewrap(environ), *ISOLATION, *System().mounts(), "/bin/sh", "-c", ":"]
+        done = subprocess.run(argv, env={}, capture_output=True, timeout=10, check=False)
+    except (CannotStart, OSError, subprocess.TimeoutExpired):
+        return "it does not run"
+    said = one_line(done.stderr.decode(errors="replace").strip())
+    return said or f"exit {done.returncode}" if done.returncode else None
 
 
 class Sandbox:
