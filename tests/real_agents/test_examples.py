@@ -24,7 +24,12 @@ async def test_the_starters_agent_reads_its_event(agents, home, model, kind):
     home.environ |= agents.variables(kind)
     await home.cli("init")
     config = uncomment(home.config.read_text(), "harness.agent")
-    home.config.write_text(config.replace('harness = "claude-code"', f'harness = "{kind}"'))
+    if kind == "codex":
+        config = config.replace('harness = "claude-code"', 'harness = "codex"')
+        config = config.replace('"ANTHROPIC_*"', '"CODEX_API_KEY", "OPENAI_BASE_URL"')
+    home.config.write_text(config)
+    table = tomlkit.parse(config)["harness"]["agent"]
+    assert (table["sandbox"], table["max_cost_per_run"]) == (True, 2)
     model.script(READ_EVENT)
     await agents.start()
 

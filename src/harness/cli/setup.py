@@ -1,5 +1,6 @@
 """Verbs for getting a config right. None needs a daemon."""
 
+import os
 import sys
 
 import click
@@ -16,9 +17,10 @@ from harness.protocol.client import NoDaemon
 def init(options: Options) -> None:
     """Write a starter config, and an env file with a fresh secret."""
     from harness.config.starter import write_starter
+    from harness.execution.sandbox.bubblewrap import why_no_sandbox
 
     config = options.paths.config
-    created = write_starter(config)
+    created = write_starter(config, has_sandbox=not why_no_sandbox(os.environ))
     if created:
         lines = [f"Created {path}" for path in created]
         steps = {
