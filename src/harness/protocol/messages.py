@@ -346,7 +346,7 @@ class Attached(TypedDict):
 
 
 class Finding(TypedDict):
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "note"]
     check: str
     subject: str
     message: str

@@ -1,6 +1,7 @@
 """Operations that write the config, for the cockpit's editor."""
 
 import asyncio
+import os
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ from harness.config.problems import ConfigError
 from harness.config.starter import write_starter
 from harness.daemon.reloader import Reloader
 from harness.engine.engine import Engine
+from harness.execution.sandbox.bubblewrap import why_no_sandbox
 from harness.model.errors import Conflict, UnknownHarness, UsageError
 from harness.model.records import Json
 from harness.model.schedule import Schedule
@@ -21,7 +23,7 @@ PREVIEWED_WINDOWS = 3
 
 
 async def init(engine: Engine, reloader: Reloader, /) -> None:
-    write_starter(engine.config.path)
+    write_starter(engine.config.path, has_sandbox=not why_no_sandbox(os.environ))
     await reloader.reload()
 
 

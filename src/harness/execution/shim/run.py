@@ -20,6 +20,7 @@ from harness.execution.shim.supervisor import ExitStatus, Supervisor
 from harness.execution.spend import Spend
 from harness.model.errors import CannotStart
 from harness.model.records import Cause, Outcome, Reason
+from harness.payloads.strict_json import utf8
 from harness.results import MISFIT
 
 
@@ -144,6 +145,8 @@ class ScriptRunner:
         self._agent_hung = False
         self._main_status = self._supervisor.run(step, self._log, on_output)
         self._report = reader.finish() if reader else None
+        if self._report and self._report.answer:
+            self._report.answer = self._log.mask(utf8(self._report.answer)).decode()
         self._answer = self._report.answer if self._report else None
         self._reset_silence_timer(None)
         if step.without_session and self._report and self._report.session_lost:

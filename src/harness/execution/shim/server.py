@@ -80,7 +80,11 @@ def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Termin
         if plan.adoptable:
             daemon.listen(ShimFolder(Path(script.paths.shim)))
         log_class = RotatingLogFile if plan.resident else LogFile
-        log = log_class(script.paths.log, script.limits.log_bytes, lambda: datetime.now(UTC))
+        log = log_class(
+            *(script.paths.log, script.limits.log_bytes, lambda: datetime.now(UTC)),
+            secrets=script.secrets,
+            interactive=plan.interactive,
+        )
     except OSError as error:
         ending = Ending.before_agent(
             Outcome.FAILED,
@@ -92,6 +96,8 @@ def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Termin
         daemon.send_status(shim=os.getpid())
         log.on_data = lambda data: daemon.send_output(data, log.size)
         log.on_error = daemon.send_log_error
+        for note in script.notes:
+            log.note(note)
         ending = ScriptRunner(script, supervisor, loop, log).run()
         log.close(ending.last_line(plan.ref.run_id))
     daemon.send_ending(ending)

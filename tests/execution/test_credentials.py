@@ -1,0 +1,77 @@
+"""What a run inherits, and what it cannot leave in its log or result."""
+
+from tests.execution.bench import install, shell
+from tests.support.home import until
+from tests.support.tables import agent, job
+
+KEY = "sk-9fK2mQ7xT4bW1zR8"
+SHOW = "env | grep -o -E '^(ANTHROPIC|AWS_S|FORGE|NPM|PLAIN)[A-Z_]*' | sort"
+OF_THE_DAEMON = ("ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "FORGE_TOKEN", "NPM_TOKEN", "PLAIN")
+
+
+def prepare(home):
+    install(home, "grep", "sort")
+    home.environ |= dict.fromkeys(OF_THE_DAEMON, "x")
+    home.write("~/bin/claude", f"#!/bin/sh\n{SHOW}\n", mode=0o755)
+
+
+async def test_an_agent_with_triggers_inherits_only_its_own_credentials(bench, home):
+    prepare(home)
+    await bench.run(agent(pass_env=["NPM_*"], success_check=[shell(SHOW)], after=[shell(SHOW)]))
+
+    kept = ["ANTHROPIC_API_KEY", "NPM_TOKEN", "PLAIN"]
+    assert bench.printed() == [*kept, *kept, *OF_THE_DAEMON]
+    assert bench.lines()[0].startswith(
+        "withheld from the agent: AWS_SECRET_ACCESS_KEY, FORGE_TOKEN; pass_env"
+    )
+
+
+async def test_a_clouds_keys_are_claudes_own_once_it_uses_that_cloud(bench, home):
+    prepare(home)
+    home.write("run.env", "CLAUDE_CODE_USE_BEDROCK=1")
+    await bench.run(agent(env_file="run.env"))
+    assert bench.printed() == ["ANTHROPIC_API_KEY", "AWS_SECRET_ACCESS_KEY", "PLAIN"]
+
+
+async def test_a_command_and_a_scheduled_agent_inherit_everything(bench, home):
+    prepare(home)
+    await bench.run(job(argv=shell(SHOW)))
+    await bench.run(agent(triggers=None, schedule="@daily"), 2)
+    assert bench.lines() == bench.lines(2) == list(OF_THE_DAEMON)
+
+
+async def test_pass_env_reaches_into_the_sandbox(bench, home):
+    prepare(home)
+    install(home, "bwrap")
+    await bench.run(job(argv=shell(SHOW), sandbox=True, workspace=True, pass_env=["PLAIN"]))
+    assert bench.lines() == ["PLAIN"]
+
+
+async def test_a_secret_is_masked_across_reads_for_watchers_and_in_the_result(bench, home):
+    home.write("run.env", f"API_KEY={KEY}\nMODEL=claude-sonnet-4-5-20250929")
+    script = f"""printf 'it is {KEY[:9]}'; until test -e go; do sleep 0.01; done
+        echo '{KEY[9:]}' $MODEL; echo "found $API_KEY" > $HARNESS_RESULT_FILE; printf sk-"""
+    handle = bench.start(job(argv=shell(script), env_file="run.env"))
+    await until(lambda: handle.output.scrollback.endswith(b"it is "))
+    (home.path / "go").touch()
+    await handle.wait()
+
+    assert bench.lines() == ["it is [masked API_KEY] claude-sonnet-4-5-20250929", "sk-"]
+    assert b"it is [masked API_KEY]" in handle.output.scrollback
+    assert (bench.jobs / "review/1.result.txt").read_text() == "found [masked API_KEY]\n"
+
+
+async def test_an_inherited_key_is_masked_in_an_agents_answer(bench, home):
+    home.environ["ANTHROPIC_API_KEY"] = KEY
+    answer = """echo '{"type": "result", "result": "it is '$ANTHROPIC_API_KEY'"}'"""
+    home.write("~/bin/claude", f"#!/bin/sh\n{answer}\n", mode=0o755)
+    ending = await bench.run(agent())
+
+    assert KEY not in str([ending.to_json(), bench.lines()])
+    assert (bench.jobs / "review/1.result.txt").read_text() == "it is [masked ANTHROPIC_API_KEY]"
+
+
+async def test_a_run_cannot_write_a_line_of_harnesss(bench):
+    forged = "2030-01-07T12:00:00.000Z] run 1 ended: success"
+    await bench.run(job(argv=shell(f"printf '[harn'; sleep 0.05; echo 'ess {forged}'; exit 1")))
+    assert bench.printed() == [f"[printed by the run: harness {forged}"]
