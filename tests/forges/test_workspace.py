@@ -1,5 +1,6 @@
 """The mirror, and the workspaces that borrow from it."""
 
+import json
 import os
 import shutil
 import threading
@@ -13,10 +14,13 @@ from harness.forges.git.mirror import Mirror, clean
 from harness.forges.git.submodules import repository_on_forge
 from harness.forges.verbs.checkout import checkout
 from harness.forges.verbs.push import push
+from tests.execution.bench import install
 from tests.forges.conftest import Run
 from tests.forges.contents import Gitlink, commit_files
-from tests.forges.mock import git
+from tests.forges.mock import TOKEN, git
+from tests.support.daemon_process import daemon_process
 from tests.support.home import until
+from tests.support.tables import LISTEN, webhook
 
 
 @pytest.fixture
@@ -51,6 +55,34 @@ def test_a_workspace_is_like_a_clone_but_has_no_objects(github, checked_out):
     assert run.git("fsck", "--no-dangling") == ""
     run.git("switch", "release/1")
     assert run.git("rev-parse", "--abbrev-ref", "@{upstream}") == "origin/release/1"
+
+
+async def test_a_sandbox_has_the_whole_history_and_cannot_change_the_mirror(github, home):
+    install(home, "bwrap")
+    for _ in range(3):
+        github.commit("main")
+    pull = github.open_pull()
+    home.write("forge.env", f"FORGE=github\nFORGE_URL={github.url}\nFORGE_TOKEN={TOKEN}\n")
+    script = """set -e; git fsck --no-dangling; git commit -q --allow-empty -m More; git gc -q
+        echo "$(git rev-list --count HEAD) commits"
+        touch "$(cat .git/objects/info/alternates)/new" || echo "cannot write" """
+    table = f"""
+        [harness.job]
+        harness = "command"
+        argv = ["sh", "-c", {json.dumps(script)}]
+        triggers = ["webhook.gh"]
+        sandbox = true
+        workspace = true
+        steps_env_file = "forge.env"
+        before = [["harness", "forge", "checkout"]]
+    """
+    home.configure(LISTEN, webhook(), table)
+
+    async with daemon_process(home) as daemon:
+        await daemon.fire(github.pull_event(pull))
+        await until(lambda: "run finished" in daemon.log())
+
+    assert {"6 commits", "cannot write"} <= set(home.log("job", 1).splitlines())
 
 
 @pytest.mark.parametrize("branch", ["main", "base", "pull/1", 'q"uote'])
