@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
+from harness.forges.api.access import GiteaAccess, User, github_user, gitlab_project, gitlab_user
 from harness.forges.api.client import MAX_PAGES, Resource
 from harness.forges.api.comments import Comment, github_comment, gitlab_comment
+from harness.forges.api.history import GiteaHistory
+from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError
 from harness.forges.markdown import has_marker
 from harness.forges.targets import PullRequestTarget
@@ -110,7 +112,7 @@ class GitHubReviews(Resource):
         """What to call a code block so that it can be applied to these lines, if it can."""
         return "suggestion"
 
-    def last_push(self, target: PullRequestTarget) -> datetime | None:
+    def last_push(self, target: PullRequest) -> datetime | None:
         """A time, by the forge's clock, since which the head has not changed."""
         repository = self._api.get(self._path(target))["head"]["repo"]
         return datetime.fromisoformat(repository["pushed_at"]) if repository else None
@@ -153,6 +155,17 @@ class GiteaReviews(GitHubReviews):
                 threads += self._threads_of(target, review["id"])
         return threads
 
+    def post(
+        self, target: PullRequestTarget, commit: str, text: str, threads: Sequence[NewThread]
+    ) -> None:
+        """Gitea would submit the account's pending review along with this one."""
+        if (pending := self._own_pending_review(target)) is not None:
+            drafts = self._threads_of(target, pending)
+            if not all(has_marker(thread.comments[0].text) for thread in drafts):
+                return  # a person's own, so this is refused as on GitHub
+            self._api.send("DELETE", f"{self._path(target)}/reviews/{pending}")  # a post cut short
+        super().post(target, commit, text, threads)
+
     def resolve(self, target: PullRequestTarget, thread: Thread) -> None:
         try:
             self._api.send("POST", f"repos/{target.repo}/pulls/comments/{thread.id}/resolve")
@@ -163,15 +176,16 @@ class GiteaReviews(GitHubReviews):
     def suggestion_label(self, anchor: Anchor) -> str | None:
         return None
 
-    def last_push(self, target: PullRequestTarget) -> datetime | None:
-        path = f"repos/{target.repo}/issues/{target.number}/timeline"
-        times: list[str] = []
-        # This listing's total is only that of its page.
-        for page in range(1, MAX_PAGES + 1):
-            if not (entries := self._api.get(f"{path}?limit=50&page={page}")):
-                return max(map(datetime.fromisoformat, times), default=None)
-            times += [entry["created_at"] for entry in entries if entry["type"] == "pull_push"]
-        raise ForgeError(f"{target} has over {MAX_PAGES} pages of history")
+    def last_push(self, target: PullRequest) -> datetime | None:
+        push = GiteaHistory(self._api).push(target)
+        return push.at if push else None
+
+    def _own_pending_review(self, target: PullRequestTarget) -> int | None:
+        owner = GiteaAccess(self._api).token_owner()
+        for review in self._api.paginate(f"{self._path(target)}/reviews"):
+            if review["state"] == "PENDING" and github_user(review["user"]) == owner:
+                return int(review["id"])
+        return None
 
     def _threads_of(self, target: PullRequestTarget, review_id: int) -> Iterator[Thread]:
         """A reply belongs to the same review and line as the comment that it answers."""
@@ -254,7 +268,7 @@ class GitLabReviews(Resource):
         below = anchor.end_line - anchor.line
         return f"suggestion:-0+{below}" if below <= self.MAX_SUGGESTION_LINES else None
 
-    def last_push(self, target: PullRequestTarget) -> datetime | None:
+    def last_push(self, target: PullRequest) -> datetime | None:
         versions = self._api.paginate(f"{self._path(target)}/versions")
         return max((datetime.fromisoformat(v["created_at"]) for v in versions), default=None)
 
