@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +31,7 @@ class Run:
             "HARNESS_RUN_ID": str(run_id),
             "HARNESS_JOB_DIR": str(job),
             "HARNESS_EVENT_FILE": str(job / f"{run_id}.event.json"),
+            "HARNESS_FACTS_FILE": str(job / f"{run_id}.facts.json"),
             "HARNESS_WORKSPACE": str(self.workspace),
             "HARNESS_STEPS_ENV_FILES": str(job / "agent.env"),
         }
@@ -45,6 +47,10 @@ class Run:
         if result is not None:
             self.result.write_text(result)
         return self
+
+    @property
+    def facts(self):
+        return json.loads(Path(self.environ["HARNESS_FACTS_FILE"]).read_bytes())
 
     def git(self, *args):
         return git(self.workspace, *args)

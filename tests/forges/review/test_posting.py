@@ -1,4 +1,3 @@
-import json
 import random
 import unicodedata
 from contextlib import nullcontext
@@ -7,6 +6,7 @@ import pytest
 
 from harness.forges.errors import ForgeError
 from harness.forges.review.state import ReviewState
+from harness.forges.verbs.refresh import refresh
 from tests.forges.conftest import AGENT_KEY
 from tests.forges.mock import Fault
 from tests.forges.review.conftest import answer, finding, numbered
@@ -251,13 +251,18 @@ def test_two_reviewers_share_one_series_of_ids(github_bot):
     assert last == {"harness/review": "failure", "harness/audit": "success"}
 
 
-def test_a_run_leaves_its_findings_in_a_file(github_bot):
-    github_bot.review(finding())
-    head = github_bot.push()
+def test_a_run_leaves_its_link_and_findings_as_facts(bot):
+    bot.review(finding(), finding(11, title="Gone"))
+    bot.push()
 
-    run = github_bot.review(finding(30, "minor", "New"), finding(title="Again"))
+    run = bot.review(finding(30, "minor", "New"), finding(title="Again"), F2="fixed")
+    bot.finish(run)
+    run.do(refresh)
 
-    saved = json.loads((run.result.parent / "2.findings.json").read_text())
-    assert (saved["repo"], saved["number"], saved["commit"]) == ("team/app", 1, head)
-    found = [(f["id"], f["is_new"], f["line"]) for f in saved["findings"]]
-    assert found == [("F1", False, 10), ("F2", True, 30)]
+    assert run.facts["repository"] == "team/app"
+    assert run.facts["link"].endswith("/1")
+    assert [(f["id"], f["state"], f["is_new"], f["line"]) for f in run.facts["findings"]] == [
+        ("F1", "open", False, 10),
+        ("F2", "fixed", False, 11),
+        ("F3", "open", True, 30),
+    ]

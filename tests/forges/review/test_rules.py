@@ -28,14 +28,13 @@ REVIEWED = Change("commit", "main", "diff")
 def test_whether_a_reported_finding_is_new(state, changes, is_posted):
     merged = merge([replace(F1, state=state)], {}, [replace(F1, number=0, **changes)], 2)
 
-    assert [f.id for f in merged.findings] == (["F1", "F2"] if is_posted else ["F1"])
-    assert [f.id for f in merged.reported] == (["F2"] if is_posted else ["F1"])
+    assert [f.id for f in merged] == (["F1", "F2"] if is_posted else ["F1"])
 
 
 def test_findings_with_no_code_under_them_are_not_alike_for_that():
     earlier = replace(F1, fingerprint=fingerprint(" \n"))
 
-    assert len(merge([earlier], {}, [replace(earlier, title="Other")], 2).findings) == 2
+    assert len(merge([earlier], {}, [replace(earlier, title="Other")], 2)) == 2
 
 
 @pytest.mark.parametrize(
@@ -53,13 +52,13 @@ def test_findings_with_no_code_under_them_are_not_alike_for_that():
 def test_what_a_review_may_say_of_an_earlier_finding(before, said, after):
     states = {"F9": "fixed"} | ({"F1": said} if said else {})
 
-    assert merge([replace(F1, state=before)], states, [], 2).findings[0].state == after
+    assert merge([replace(F1, state=before)], states, [], 2)[0].state == after
 
 
 def test_the_most_severe_get_the_first_numbers_and_may_share_a_line():
     reported = [replace(F1, severity=severity) for severity in ("minor", "blocker", "major")]
 
-    numbered = [(f.id, f.severity) for f in merge([], {}, reported, 4).findings]
+    numbered = [(f.id, f.severity) for f in merge([], {}, reported, 4)]
 
     assert numbered == [("F4", "blocker"), ("F5", "major"), ("F6", "minor")]
 

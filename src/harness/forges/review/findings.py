@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+from harness.model.facts import FindingState
 
 Severity = Literal["blocker", "major", "minor"]
-FindingState = Literal["open", "fixed", "withdrawn", "dismissed"]
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """The most severe first."""
@@ -40,13 +41,6 @@ class Finding:
         return SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
 
 
-class Merged(NamedTuple):
-    findings: list[Finding]
-    """All that the pull request now has."""
-    reported: list[Finding]
-    """Those of this review, each with its new number or that of the earlier one that it repeats."""
-
-
 def fingerprint(code: str) -> str | None:
     """Whitespace is left out, since code that moves is often indented anew."""
     text = "".join(code.split())
@@ -65,19 +59,13 @@ def merge(
     states: Mapping[str, FindingState],
     reported: Iterable[Finding],
     next_number: int,
-) -> Merged:
+) -> list[Finding]:
     """Apply one review: the `states` that it gives earlier findings, by ID, and what it reports."""
     findings = [close(finding, states.get(finding.id, "open")) for finding in earlier]
     standing = [finding for finding in findings if finding.state in ("open", "dismissed")]
-    numbered = []
-    for finding in most_severe_first(reported):
-        if repeated := next((other for other in standing if is_same(finding, other)), None):
-            numbered.append(replace(finding, number=repeated.number, state=repeated.state))
-        else:
-            numbered.append(replace(finding, number=next_number))
-            findings.append(numbered[-1])
-            next_number += 1
-    return Merged(findings, numbered)
+    new = [f for f in reported if not any(is_same(f, other) for other in standing)]
+    numbered = enumerate(most_severe_first(new), next_number)
+    return findings + [replace(finding, number=number) for number, finding in numbered]
 
 
 def close(finding: Finding, state: FindingState, dismissed_by: str | None = None) -> Finding:

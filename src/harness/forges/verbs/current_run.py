@@ -3,10 +3,12 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from harness.config.files import write_atomically
 from harness.forges.api.events import ForgeEvent, PullRequestEvent
@@ -19,10 +21,10 @@ from harness.forges.git.mirror import Mirror
 from harness.forges.secrets import Secrets
 from harness.forges.targets import PullRequestTarget, Target, is_commit_id
 from harness.model.errors import UsageError
-from harness.model.records import Cause, Outcome
+from harness.model.records import Cause, Json, Outcome
 from harness.model.units import MIB
 from harness.payloads.envelope import Event
-from harness.store.folder import read_untrusted
+from harness.store.folder import read_untrusted, write_private
 
 MAX_RESULT = 4 * MIB
 
@@ -80,6 +82,19 @@ class CurrentRun:
         self.state = replace(self.state, **changes)
         write_atomically(self._state_file, json.dumps(asdict(self.state)).encode())
 
+    @property
+    def facts(self) -> Json:
+        """What this run's steps have said of it so far. See `model/facts.py`."""
+        with suppress(KeyError, FileNotFoundError, ValueError, TypeError):
+            return dict(json.loads(Path(self._environ["HARNESS_FACTS_FILE"]).read_bytes()))
+        return {}
+
+    def leave_facts(self, *, link: str | None = None, **facts: object) -> None:
+        if link:
+            facts["link"] = quote(link, safe=":/?#&=%[]@+,;")
+        if file := self._environ.get("HARNESS_FACTS_FILE"):
+            write_private(Path(file), json.dumps(self.facts | facts).encode())
+
     @cached_property
     def envelope(self) -> Event:
         if not (file := self._environ.get("HARNESS_EVENT_FILE")):
@@ -108,6 +123,7 @@ class CurrentRun:
         if pull_request is None:
             self.forge.access.repository(target.repo)  # raises if the token cannot see it
             raise NothingToDo(f"{target} is not a pull request")
+        self.leave_facts(link=pull_request.url)
         return pull_request
 
     def commit(self, event: PullRequestEvent) -> str:

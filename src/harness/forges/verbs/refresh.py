@@ -2,13 +2,14 @@
 
 import fcntl
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from harness.forges.api.events import PullRequestEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import NothingToDo
 from harness.forges.review.conversation import Conversation
+from harness.forges.review.findings import Finding
 from harness.forges.review.publisher import Publisher
 from harness.forges.review.state import ReviewState, Verdict, passed
 from harness.forges.targets import PullRequestTarget
@@ -29,8 +30,21 @@ def refresh(run: CurrentRun, event: PullRequestEvent) -> str:
         for harness in {*states, run.harness}:
             _unless_reviewed(conversation, pull_request, harness, states.get(harness))
     findings = [finding for state in states.values() for finding in state.findings]
+    leave_findings(run, findings)
     count = sum(finding.state == "open" for finding in findings)
     return f"{event.target} has {plural(count, 'open finding')}"
+
+
+def leave_findings(
+    run: CurrentRun, findings: Iterable[Finding], new_ids: Collection[str] = ()
+) -> None:
+    """Add them to the run's facts. `new_ids` are those that this run has posted."""
+    by_id = {fact["id"]: fact for fact in run.facts.get("findings", [])}
+    for finding in findings:
+        is_new = finding.id in new_ids or by_id.get(finding.id, {}).get("is_new", False)
+        fields = ("id", "state", "severity", "path", "line", "end_line", "title")
+        by_id[finding.id] = {name: getattr(finding, name) for name in fields} | {"is_new": is_new}
+    run.leave_facts(findings=list(by_id.values()))
 
 
 @contextmanager

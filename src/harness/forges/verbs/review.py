@@ -1,14 +1,12 @@
 """`harness forge review`."""
 
-import json
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
 
-from harness.config.files import write_atomically
 from harness.forges.api.events import PullRequestEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ForgeError, NothingToDo
@@ -29,7 +27,7 @@ from harness.forges.review.text import failure_note
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
 from harness.forges.verbs.current_run import CurrentRun
-from harness.forges.verbs.refresh import reviews_of
+from harness.forges.verbs.refresh import leave_findings, reviews_of
 from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
 from harness.model.text import plural
@@ -140,6 +138,7 @@ class _ReviewStep:
             state = replace(self._with_answer(state, answer), review_id=review_id)
             # The IDs are saved first, so that a second try gives no finding another.
             self._publisher.write_summary(state)
+        leave_findings(run, state.findings, state.new_ids)
         self._publisher.post_new_findings(state, run.diff)
         self._publisher.publish(state)
         return f"posted {plural(len(state.new_ids), 'new finding')} on {self._event.target}"
@@ -148,11 +147,10 @@ class _ReviewStep:
         states = {earlier.id: earlier.state for earlier in answer.earlier}
         reported = self._located(answer.reported(self._run.diff.paths))
         merged = merge(state.findings, states, reported, self._conversation.next_number)
-        new_ids = [finding.id for finding in merged.findings[len(state.findings) :]]
-        self._save_findings(merged.reported, new_ids)
+        new_ids = [finding.id for finding in merged[len(state.findings) :]]
         return replace(
             state,
-            findings=merged.findings,
+            findings=merged,
             reviewed=self._change(),
             reviewed_at=time.time(),
             new_ids=new_ids,
@@ -172,16 +170,6 @@ class _ReviewStep:
             code = fingerprint("".join(lines[finding.line - 1 : finding.end_line]))
             located.append(replace(finding, commit=diff.head, fingerprint=code, posted_at=now))
         return located
-
-    def _save_findings(self, findings: list[Finding], new_ids: list[str]) -> None:
-        run, target = self._run, self._event.target
-        record = {
-            "repo": target.repo,
-            "number": target.number,
-            "commit": run.diff.head,
-            "findings": [{"id": f.id, "is_new": f.id in new_ids, **asdict(f)} for f in findings],
-        }
-        write_atomically(run.job_folder / f"{run.id}.findings.json", json.dumps(record).encode())
 
     def _change(self) -> Change:
         diff = self._run.diff
