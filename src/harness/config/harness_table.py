@@ -90,8 +90,9 @@ class HarnessTable(FilterKeys):
     one of those three."""
     operating_hours: HoursText | None = key(None, "Triggers", example="Mon-Fri 09:00-18:00")
     """[Weekly windows](hours.md) outside which it starts only by hand. Not with `schedule`."""
-    approval: bool = key(False, "Triggers", only=TRIGGERED)
-    """Hold each firing until someone approves it."""
+    approval: bool | Literal["result"] = key(False, "Triggers", only=TRIGGERED)
+    """`true` holds each firing until someone approves it. `"result"` holds a successful run's
+    [`after` steps](results.md#approving-a-result) instead."""
 
     concurrency: Annotated[int, Field(ge=1, le=1000)] = key(1, "Queue", only=TRIGGERED)
     """How many runs it may have at once, up to 1,000."""
@@ -289,7 +290,7 @@ class HarnessTable(FilterKeys):
             limit=limit,
             keep_all=self.queue_keep == "all",
             supersede=self.supersede_on_update,
-            approval=self.approval,
+            approval=self.approval is True,
             debounce=self.debounce,
             debounce_max=self.debounce_max or 10 * self.debounce,
         )

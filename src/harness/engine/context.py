@@ -100,6 +100,13 @@ class Context:
         is_bound = self.binds(firing.harness, firing.source)
         return self.find_triggered(firing.harness) if is_bound else None
 
+    def is_key_busy(self, name: str, key: bytes | None) -> bool:
+        """Whether a run with that key is in flight or unpublished."""
+        if key is None:
+            return False
+        in_flight = any(run.firing.key == key for run in self.in_flight.of(name))
+        return in_flight or self.store.publications.holds_key(name, key)
+
     def free_slots(self, pool: str) -> dict[str, int]:
         """The number of free slots of each worker in the pool that is taking runs."""
         taken = Counter(run.record.worker for run in self.in_flight)

@@ -116,7 +116,7 @@ class Dispatcher:
             self._context.announce(HarnessChanged(name))
         if len(running) >= harness.table.concurrency:
             return False
-        firing = self._next_firing(harness, running)
+        firing = self._next_firing(harness)
         if firing is None:
             return False
         gates = self._gates.decide(harness, manual=firing.is_manual, retried=firing.retried)
@@ -132,10 +132,10 @@ class Dispatcher:
                 self._start(harness, firing)
         return True
 
-    def _next_firing(self, harness: TriggeredHarness, running: list[Run]) -> Firing | None:
+    def _next_firing(self, harness: TriggeredHarness) -> Firing | None:
         context, pool = self._context, harness.table.runs_on
-        busy_keys = {run.firing.key for run in running if run.firing.key}
-        firings = (firing for firing in self._ready(harness) if firing.key not in busy_keys)
+        is_busy = partial(context.is_key_busy, harness.name)
+        firings = (firing for firing in self._ready(harness) if not is_busy(firing.key))
         if pool and harness.table.resume and any(context.free_slots(pool).values()):
             # A firing that waits for the worker with its session must not hold up the others.
             first = islice(firings, MAX_LOOKAHEAD)

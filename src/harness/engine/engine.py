@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
@@ -21,6 +21,7 @@ from harness.engine.gate_watcher import GateWatcher
 from harness.engine.gates import Gates
 from harness.engine.history import BUSY_REASONS, History
 from harness.engine.intake import Intake
+from harness.engine.publisher import Publisher
 from harness.engine.queue import Queue, Waiting
 from harness.engine.queue_updates import QueueUpdates
 from harness.engine.recovery import Recovery
@@ -94,6 +95,7 @@ class Engine:
         self._intake = Intake(context, gates, history, self._dispatcher)
         self._finisher = Finisher(context, gates, history, self._intake)
         self._supervisor: Supervisor = Supervisor(context, self._dispatcher, self._finisher)
+        self._publisher = Publisher(context, history, self._finisher, self._dispatcher)
         self._gate_watcher = GateWatcher(context, gates, history, self._intake)
         self._clock_jumps = ClockJumps(context, gates, history.retention)
         self._residents = Residents(context)
@@ -117,7 +119,6 @@ class Engine:
         self.skip_count = history.skip_count
         self.dropped_events = history.retention.dropped_events
         self.removed_harnesses = self._removed.deadlines
-        self.waiting = self._queue.waiting
         self.detachable_runs = self._supervisor.detachable
         self.next_run_at = self._scheduler.next_run_at
         self.active_profile = self._residents.active_profile
@@ -130,7 +131,8 @@ class Engine:
         Recovery(self._context, self._history).run()
         self._apply_workers()
         lost = self._supervisor.adopt()
-        await self._executor.stop_orphans([RunRef(run.name, run.record.run_id) for run in lost])
+        refs = [RunRef(run.name, run.record.run_id) for run in lost]
+        await self._executor.stop_orphans([*refs, *self._publisher.adopt()])
         for run in lost:
             log.warning("a run was cut by a crash", harness=run.name, run_id=run.record.run_id)
             ending = self._executor.take_back(RunRef(run.name, run.record.run_id))
@@ -162,6 +164,7 @@ class Engine:
         self.sources.tick()
         self._residents.tick()
         self._supervisor.tick()
+        self._publisher.tick()
         with suppress(Unavailable):  # the next tick tries again
             for name in self._removed.take_overdue():
                 self._queue.mark_for_cancel(name)
@@ -185,6 +188,7 @@ class Engine:
         """With `everything`, also end the runs that could go on without a daemon."""
         self._residents.shut_down()
         self._gates.draining = True
+        self._publisher.close(everything=everything)
         await self._supervisor.shut_down(everything=everything)
         # If the disk refuses this, the next daemon finds the same rows and does it instead.
         with log.catch("cannot record what the shutdown cuts off"):
@@ -282,15 +286,22 @@ class Engine:
     # Operations on held firings
 
     def cancel(self, firing_id: int) -> tuple[Firing, RunRecord]:
+        if publication := self.store.publications.get(firing_id):
+            return self._publisher.cancel(publication)
         cancelled = self._queue.cancel(firing_id)
         self._dispatcher.dispatch()
         return cancelled
 
     def approve(self, firing_id: int, who: str) -> Waiting:
+        if publication := self.store.publications.get(firing_id):
+            return self._publisher.approve(publication, who)
         approved = self._queue.approve(firing_id, who)
         self._dispatcher.wake()
         self._dispatcher.dispatch()
         return approved
+
+    def publish(self, name: str, run_id: int) -> RunRecord:
+        return self._publisher.publish(self.triggered(name), run_id)
 
     # Operations on kept events
 
@@ -323,6 +334,15 @@ class Engine:
     @property
     def draining(self) -> bool:
         return self._gates.draining
+
+    def waiting(
+        self, name: str | None, words: Sequence[str], limit: int, offset: int
+    ) -> Iterator[Waiting]:
+        """The unpublished runs, and then the held firings."""
+        unpublished = list(self._publisher.waiting(name, words))
+        yield from (page := unpublished[offset : offset + limit])
+        offset = max(0, offset - len(unpublished))
+        yield from self._queue.waiting(name, words, limit - len(page), offset)
 
     def tables(self) -> dict[str, HarnessTable]:
         """Every harness's table: the config's, and then those of the projects that are up."""

@@ -12,8 +12,11 @@ from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.intake import Intake
+from harness.engine.launch import steps_digest
+from harness.execution.ending import Publishing
 from harness.execution.executor import Ending, RunRef
 from harness.model.changes import ApprovalWanted
+from harness.model.deferral import next_try
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome, Reason, RunRecord, omit_none
@@ -22,6 +25,7 @@ from harness.model.units import KIB
 from harness.payloads.envelope import Event, new_event_id
 from harness.payloads.strict_json import compact
 from harness.store.folder import read_untrusted
+from harness.store.publications import Publication, Stage
 from harness.store.sessions import Session
 
 MAX_CHAINED_RESULT = 256 * KIB
@@ -38,34 +42,96 @@ class Finisher:
     def finish(self, run: Run, ending: Ending | None) -> None:
         """No ending means that the daemon crashed. Raises Unavailable, having changed nothing."""
         context, db = self._context, self._store.db
-        harness = context.harness_of(run.firing)
         with db.transaction():
             record = self._final_record(run, ending)
-            retry = self._decide_retry(harness, run, record, ending) if harness else None
             context.in_flight.remove(run)
             db.on_rollback(partial(context.in_flight.add, run))
             if run.handle:
                 db.on_commit(run.handle.forget)
-            if harness and retry and not self._is_superseded(harness, retry):
-                self._store.firings.update(replace(retry, run_id=None, reserved_usd=None))
-                if retry.state is FiringState.UNAPPROVED:  # approval was turned on during its run
-                    context.announce(ApprovalWanted(retry))
+            if ending and ending.is_held:
+                self._hold(run, record, ending)
             else:
-                self._store.firings.remove(run.firing)
-            if record.reason is Reason.NOTHING_TO_DO:
-                self._restore_session(run)
-            self._history.finish(run.firing, record)
-            if record.outcome is Outcome.SUCCESS:
-                self._fire_downstream(run.name, record)
+                self._conclude(run, record, ending)
+
+    def finish_publishing(
+        self, publication: Publication, firing: Firing, ending: Ending
+    ) -> RunRecord:
+        """End an unpublished run, whose work is charged already. Belongs in a transaction."""
+        stored = self._store.runs.get(publication.harness, publication.run_id)
+        assert stored
+        name, kind, held = stored
+        record = replace(
+            held, outcome=ending.outcome, error=ending.error, cause=ending.failure_cause
+        )
+        self._store.publications.remove(firing.id)
+        if not publication.repeats:
+            self._conclude(Run(firing, held, kind or "command"), record, ending)
+            return record
+        if publication.repeats is Outcome.SUCCESS:  # it has been published, whatever fails now
+            record.outcome, record.cause = Outcome.SUCCESS, None
+        self._store.firings.remove(firing)
+        self._note_key(firing, record, ending)
+        self._history.correct(name, held, record)
+        if record.outcome is Outcome.SUCCESS and publication.repeats is not Outcome.SUCCESS:
+            self._store.runs.recover(name, record.run_id)
+            self._fire_downstream(name, record)
+        return record
 
     def correct(self, ref: RunRef, ending: Ending) -> None:
         """Record the real ending of a run that was presumed lost. It is not retried or chained."""
-        if stored := self._store.runs.get(*ref):
+        if ending.is_held:
+            ending = ending.failed_to_publish("it is not published; `harness publish` does that")
+        if (stored := self._store.runs.get(*ref)) and stored.record.outcome.is_final:
             old = stored.record
             firing = Firing(ref.harness, old.trigger, old.started_at, reserved_usd=old.cost_usd)
             run = Run(firing, replace(old, agent=None, cost_unknown=None), stored.kind or "command")
             with self._store.db.transaction():
                 self._history.correct(ref.harness, old, self._final_record(run, ending))
+
+    def _hold(self, run: Run, record: RunRecord, ending: Ending) -> None:
+        now, harness = self._context.clock.now(), self._context.find_triggered(run.name)
+        if run.stopped_as in (Outcome.CANCELLED, Outcome.REPLACED):
+            ending = replace(ending, retryable=False)
+        publication = Publication(
+            run.firing.id,
+            run.name,
+            record.run_id,
+            Stage.UNAPPROVED,
+            ending.without_answer().to_json(),
+            steps_digest(harness) if harness else None,
+        )
+        self._history.hold(run.name, record)
+        if ending.publishing is Publishing.UNAPPROVED:
+            self._context.announce(ApprovalWanted(run.firing))
+        else:
+            due = next_try(now, now, ending.retry_after)
+            publication = publication._replace(
+                stage=Stage.WAITING, not_before=due, deferred_since=now
+            )
+        self._store.publications.save(publication)
+
+    def _conclude(self, run: Run, record: RunRecord, ending: Ending | None) -> None:
+        harness = self._context.harness_of(run.firing)
+        retry = self._decide_retry(harness, run, record, ending) if harness else None
+        self._note_key(run.firing, record, ending)
+        if harness and retry and not self._is_superseded(harness, retry):
+            self._store.firings.update(replace(retry, run_id=None, reserved_usd=None))
+            if retry.state is FiringState.UNAPPROVED:  # approval was turned on during its run
+                self._context.announce(ApprovalWanted(retry))
+        else:
+            self._store.firings.remove(run.firing)
+        if record.reason in (Reason.NOTHING_TO_DO, Reason.TRY_LATER):
+            self._restore_session(run)
+        self._history.finish(run.firing, record)
+        if record.outcome is Outcome.SUCCESS:
+            self._fire_downstream(run.name, record)
+
+    def _note_key(self, firing: Firing, record: RunRecord, ending: Ending | None) -> None:
+        if firing.key:
+            passed = bool(ending and ending.publishing is Publishing.PASSED)
+            self._store.publications.note_ending(
+                firing.harness, record.run_id, firing.key, published=passed
+            )
 
     def _final_record(self, run: Run, ending: Ending | None) -> RunRecord:
         record = replace(run.record, outcome=Outcome.INTERRUPTED)
@@ -91,6 +157,7 @@ class Finisher:
             retryable=ending is None or ending.retryable,
             usage_limited=bool(report and report.limited),
             stopped_as=run.stopped_as,
+            retry_after=ending.retry_after if ending else None,
         )
         decision = harness.retry_policy.decide(run.firing, attempt, self._context.clock.now())
         record.error = decision.error or record.error

@@ -14,6 +14,7 @@ from harness.model.changes import (
     HarnessChanged,
     RunFinished,
     RunStarted,
+    RunUnpublished,
     SkipCounted,
 )
 from harness.model.firing import Firing
@@ -76,6 +77,16 @@ class History:
         self._restore_event_file(firing, record.run_id)
         self.keeper.ended(firing, record, self._store.firings.event_file(firing))
         self._ended(name, record, closing=BUSY_REASONS)
+
+    def hold(self, name: str, record: RunRecord) -> None:
+        """Record a run as unpublished. Its cost counts from now, and its outcome when it ends."""
+        record = replace(record, outcome=Outcome.UNPUBLISHED, cause=None)
+        self._store.runs.update(name, record)
+        self._store.spending.settle(name, record)
+        fields = {"harness": name, "run_id": record.run_id}
+        self._store.db.on_commit(partial(log.info, "run unpublished", **fields))
+        self._store.db.on_commit(partial(self.close_skips, name, *BUSY_REASONS))
+        self._context.announce(RunUnpublished(name, record), HarnessChanged(name))
 
     def correct(self, name: str, old: RunRecord, record: RunRecord) -> None:
         """Replace a presumed ending with the real one."""

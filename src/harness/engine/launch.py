@@ -1,13 +1,15 @@
 """Handing a run whose record is committed to its executor."""
 
+import hashlib
 from pathlib import Path
 
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.gates import budget_left
 from harness.engine.in_flight import Run
-from harness.execution.executor import Handle, RunRef
+from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.planner import RunFacts, plan_run
-from harness.model.records import Trigger
+from harness.model.deferral import may_defer
+from harness.model.records import RunRecord, Trigger
 from harness.model.retry import usage_wait_expired
 
 _SECRET_FILE_KEYS = ("env_file", "steps_env_file", "webhook_tls_key_file", "metrics_token_file")
@@ -25,7 +27,8 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
         source=firing.source,
         has_event=bool(firing.event_id),
         limit_is_final=usage_wait_expired(firing, run.record.started_at),
-        config_folder=context.config.origins.get(f"harness.{name}", context.config.path).parent,
+        may_defer=may_defer(firing.deferred_since, run.record.started_at),
+        config_folder=_config_folder(context, name),
         private=_private_files(context, worker) if table.sandbox else [],
         notes=[firing.note] if firing.note else [],
         resume_session=session.session_id if session and session.worker == worker else None,
@@ -39,6 +42,32 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
     if worker and context.workers:
         return context.workers.start(plan, worker, ready)
     return context.executor.start(plan, ready)
+
+
+def launch_publishing(
+    context: Context, harness: TriggeredHarness, record: RunRecord, ending: Ending, can_wait: bool
+) -> Handle:
+    """Start the rest of a run's `after` steps, as the config has them now, where the run was."""
+    facts = RunFacts(
+        ref=RunRef(harness.name, record.run_id),
+        trigger=record.trigger,
+        source=record.source,
+        has_event=bool(record.event_id),
+        may_defer=can_wait,
+        config_folder=_config_folder(context, harness.name),
+    )
+    plan = plan_run(harness.table, facts).publishing(ending)
+    if record.worker and context.workers:
+        return context.workers.start(plan, record.worker, None)
+    return context.executor.start(plan)
+
+
+def steps_digest(harness: TriggeredHarness) -> bytes:
+    return hashlib.sha256(repr(harness.table.after).encode()).digest()
+
+
+def _config_folder(context: Context, name: str) -> Path:
+    return context.config.origins.get(f"harness.{name}", context.config.path).parent
 
 
 def _private_files(context: Context, worker: str | None) -> list[Path]:

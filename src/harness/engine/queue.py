@@ -116,17 +116,16 @@ class Queue:
         return None, None
 
     def _explain(self, firing: Firing, gate: Wait | None, opens_at: datetime | None) -> Waiting:
-        running = self._context.in_flight.of(firing.harness)
         harness = self._context.find_triggered(firing.harness)
         if harness is None:
             wait = Wait.HARNESS
         elif firing.state is FiringState.UNAPPROVED:
             wait = Wait.APPROVAL
         elif firing.state is FiringState.DELAYED:
-            wait = Wait.RETRY if firing.attempt > 1 else Wait.DEBOUNCE
+            wait = Wait.RETRY if firing.attempt > 1 or firing.deferred_since else Wait.DEBOUNCE
         elif gate:
             wait = gate
-        elif firing.behind or (firing.key and any(r.firing.key == firing.key for r in running)):
+        elif firing.behind or self._context.is_key_busy(firing.harness, firing.key):
             wait = Wait.KEY
         elif harness.table.runs_on and not self._context.worker_for(harness, firing):
             wait = Wait.WORKER

@@ -72,7 +72,8 @@ class Retention:
                 self._prune_workspaces(harness, just_ended)
         runs = self._store.runs
         unfinished = {run.record.run_id for run in self._context.in_flight.of(name)}
-        unfinished.update(runs.counted_among(name, self._open_records(name)))
+        unpublished = self._store.publications.run_ids(name)
+        unfinished.update(runs.counted_among(name, [*self._open_records(name), *unpublished]))
         excess = runs.totals(name).records - len(unfinished) - harness.table.keep_runs
         if excess > 0:
             with log.catch("cannot prune old runs", harness=name):

@@ -70,6 +70,7 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         and not table.sandbox,
         pass_env=table.pass_env,
         may_defer=facts.may_defer,
+        needs_approval=table.approval == "result",
         durable=table.durable,
         requeued_on_limit=table.durable and not facts.limit_is_final,
         notes=list(facts.notes),

@@ -104,7 +104,7 @@ class Resolver:
             cache=f"{folder.path.parent}/{CACHE}",
             mounts=f"{shim_folder(folder, run_id)}/mounts",
             commit=f"{folder.path}/{run_id}.commit.txt",
-            context=f"{folder.path}/{run_id}.context.txt" if plan.has_context else None,
+            context=str(folder.context(run_id)) if plan.has_context else None,
             schema=f"{shim_folder(folder, run_id)}/schema.json" if has_schema else None,
             retry_after=f"{folder.path}/{run_id}.retry-after.txt",
         )

@@ -21,6 +21,11 @@ class RunFinished(NamedTuple):
     """The record is of a held firing that never started."""
 
 
+class RunUnpublished(NamedTuple):
+    name: str
+    record: RunRecord
+
+
 class SkipCounted(NamedTuple):
     name: str
     record: RunRecord

@@ -17,6 +17,7 @@ class Wait(StrEnum):
     DEBOUNCE = "debounce"
     RETRY = "retry"
     APPROVAL = "approval"
+    PUBLISH = "publish"
     PAUSE = "pause"
     HOURS = "hours"
     BUDGET = "budget"
@@ -65,6 +66,8 @@ class Firing:
     """When the first firing of its debounced burst arrived."""
     limited_since: datetime | None = None
     """When it first met its agent's usage limit."""
+    deferred_since: datetime | None = None
+    """When a `before` step first asked to be tried later, if its last try did."""
     approved_by: str | None = None
     run_id: int | None = None
     reserved_usd: float | None = None

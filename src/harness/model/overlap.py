@@ -203,4 +203,4 @@ def _all_stopping(running: Sequence[Slot]) -> bool:
 def _is_debouncing(firing: Firing, now: datetime) -> bool:
     # An unapproved firing is never in the delayed state, so its time has to be checked too.
     waits = firing.state is FiringState.DELAYED or (firing.not_before or now) > now
-    return waits and firing.attempt == 1
+    return waits and firing.attempt == 1 and not firing.deferred_since

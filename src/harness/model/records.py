@@ -55,6 +55,8 @@ class Trigger(StrEnum):
 
 class Outcome(StrEnum):
     RUNNING = "running"
+    UNPUBLISHED = "unpublished"
+    """Its work is done, and its `after` steps are held."""
     SUCCESS = "success"
     FAILED = "failed"
     TIMED_OUT = "timed_out"
@@ -63,6 +65,10 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"
     INTERRUPTED = "interrupted"
     MISSED = "missed"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (Outcome.RUNNING, Outcome.UNPUBLISHED)
 
 
 class Reason(StrEnum):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from harness.model.deferral import next_try
 from harness.model.firing import Firing, FiringState
 from harness.model.pacing import MAX_TRIES, restart_backoff
 from harness.model.records import Outcome, Reason
@@ -27,6 +28,7 @@ class Attempt(NamedTuple):
     usage_limited: bool = False
     stopped_as: Outcome | None = None
     """The stop that was asked for, even if it came too late to change the outcome."""
+    retry_after: int | None = None
 
     @property
     def is_withdrawn(self) -> bool:
@@ -63,6 +65,9 @@ class RetryPolicy:
             return RetryDecision()
         if attempt.never_began:
             return RetryDecision(replace(firing, state=FiringState.READY))
+        if attempt.reason is Reason.TRY_LATER:
+            return RetryDecision(_deferred(firing, attempt, now))
+        firing = replace(firing, deferred_since=None)
         if self.durable and attempt.usage_limited:
             return _after_usage_limit(firing, attempt, now)
         if self._retries(attempt.outcome) and attempt.retryable and firing.attempt < MAX_TRIES:
@@ -81,6 +86,15 @@ class RetryPolicy:
         if outcome is Outcome.INTERRUPTED:
             return self.durable and (self.on_failure or self.on_interruption)
         return self.on_failure and outcome is Outcome.FAILED
+
+
+def _deferred(firing: Firing, attempt: Attempt, now: datetime) -> Firing:
+    """Exit 75 does not use up one of the firing's tries."""
+    since = firing.deferred_since or now
+    due = next_try(since, now, attempt.retry_after)
+    return replace(
+        firing, state=FiringState.DELAYED, not_before=due, burst_since=None, deferred_since=since
+    )
 
 
 def _after_usage_limit(firing: Firing, attempt: Attempt, now: datetime) -> RetryDecision:

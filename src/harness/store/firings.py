@@ -16,13 +16,14 @@ from harness.store.event_files import EventFiles
 from harness.store.transactions import Database, Values
 
 _COLUMNS = [field.name for field in fields(Firing)]
-_TIMES = ("held_at", "not_before", "burst_since", "limited_since", "received_at")
+_TIMES = ("held_at", "not_before", "burst_since", "limited_since", "deferred_since", "received_at")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM firings"
 _INSERT = f"INSERT INTO firings ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})"
 _UPDATE = (
     "UPDATE firings SET state = :state, attempt = :attempt, not_before = :not_before,"
     " limited_since = :limited_since, approved_by = :approved_by, run_id = :run_id,"
     " reserved_usd = :reserved_usd, key = :key, note = :note, burst_since = :burst_since,"
+    " deferred_since = :deferred_since,"
     " received_at = :received_at WHERE id = :id"
 )
 _HELD = "state != 'running'"

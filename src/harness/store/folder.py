@@ -35,6 +35,9 @@ class JobFolder:
     def prompt(self, run_id: int) -> Path:
         return self.path / f"{run_id}.prompt.txt"
 
+    def context(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.context.txt"
+
     def workspace(self, run_id: int) -> Path:
         return self.path / f"{run_id}.workspace"
 

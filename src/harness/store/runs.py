@@ -132,6 +132,14 @@ class Runs:
             statement = "UPDATE totals SET cost_usd = coalesce(cost_usd, 0) + ? WHERE harness = ?"
             self._db.write(statement, (difference, harness))
 
+    def recover(self, harness: str, run_id: int) -> None:
+        """A failed run has become a success. That counts only if it is the latest."""
+        self._db.write(
+            "UPDATE totals SET failing = 0, consecutive_failures = 0"
+            " WHERE harness = ? AND last_run_id = ?",
+            (harness, run_id),
+        )
+
     def clear_failing(self, harness: str) -> None:
         self._db.write("UPDATE totals SET failing = 0 WHERE harness = ? AND failing", (harness,))
 

@@ -191,5 +191,26 @@ MIGRATIONS = (
     -- Earlier failures' events are in files, which engine/recovery.py reads at the next start.
     INSERT INTO notes SELECT 'upgrade', 'kept_events', 'true'
     WHERE EXISTS (SELECT 1 FROM runs) OR EXISTS (SELECT 1 FROM firings);
+
+    ALTER TABLE firings ADD COLUMN deferred_since REAL;
+    -- The queue key of a finished run, and the first later run with that key to have published.
+    ALTER TABLE runs ADD COLUMN key BLOB;
+    ALTER TABLE runs ADD COLUMN outdated_by INTEGER;
+    CREATE INDEX runs_by_key ON runs (harness, key) WHERE key IS NOT NULL AND outdated_by IS NULL;
+
+    -- One row for each unpublished run. See store/publications.py.
+    CREATE TABLE publications (
+        firing_id INTEGER PRIMARY KEY,
+        harness TEXT NOT NULL,
+        run_id INTEGER NOT NULL,
+        stage TEXT NOT NULL,
+        ending TEXT NOT NULL,
+        steps BLOB,
+        not_before REAL,
+        deferred_since REAL,
+        repeats TEXT,
+        UNIQUE (harness, run_id)
+    );
+    CREATE INDEX publications_due ON publications (stage, not_before);
     """,
 )

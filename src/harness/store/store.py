@@ -12,6 +12,7 @@ from harness.store.firings import Firings
 from harness.store.folder import JobFolder
 from harness.store.kept import KeptEvents
 from harness.store.notes import Notes
+from harness.store.publications import Publications
 from harness.store.runs import Runs
 from harness.store.seen import Seen
 from harness.store.sessions import Sessions
@@ -32,6 +33,7 @@ class Store:
         self.runs = Runs(db)
         self.firings = Firings(db, state / "queue")
         self.kept = KeptEvents(db, state / "kept")
+        self.publications = Publications(db)
         self.spending = Spending(db)
         self.seen = Seen(db)
         self.sessions = Sessions(db)

@@ -21,6 +21,8 @@ class Assignment:
     durable: bool
     deadline: float | None
     """In Unix seconds."""
+    publishes: bool = False
+    """It is the publish phase alone, which is simply tried again if the worker is lost."""
     stop: Outcome | None = None
     given_up_at: int | None = None
     """The log offset at which the daemon gave up on the worker, if it has."""

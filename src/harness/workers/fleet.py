@@ -10,9 +10,11 @@ from harness.config.workers_table import WorkersTable
 from harness.engine.engine import Engine
 from harness.execution.executor import Ending, Handle, HandleState, RunRef
 from harness.execution.plan import Plan
+from harness.execution.resolve import PUBLISH_SECONDS
 from harness.model.changes import WorkersChanged
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
+from harness.store.publications import Stage
 from harness.tasks import Tasks
 from harness.workers.assignment import Assignment
 from harness.workers.batcher import Batcher
@@ -70,6 +72,8 @@ class Fleet:
         assignment = Assignment(
             plan.ref, secrets.token_hex(16), worker, chosen.hello.identity, plan.durable, deadline
         )
+        if plan.work_ending:
+            assignment.publishes, assignment.deadline = True, now.timestamp() + PUBLISH_SECONDS
         handle = RemoteHandle(assignment, self._store, self._engine.clock)
         try:
             assignment.save(self._store.notes)
@@ -107,6 +111,9 @@ class Fleet:
     def _adopt(self, assignment: Assignment) -> None:
         stored = self._store.runs.get(*assignment.ref)
         is_running = stored and stored.record.outcome is Outcome.RUNNING
+        if assignment.publishes:
+            publication = self._store.publications.of_run(*assignment.ref)
+            is_running = publication and publication.stage is Stage.STARTED
         if not is_running and assignment.given_up_at is None:
             with suppress(Unavailable):
                 assignment.delete(self._store.notes)
@@ -134,7 +141,7 @@ class Fleet:
             await handle.recorded.wait()
             # If this fails, the worker keeps the run for the next daemon.
             with self._store.db.transaction():
-                if late:
+                if late and not assignment.publishes:
                     self._engine.correct_ending(assignment.ref, late)
                 assignment.delete(self._store.notes)
             del self._runs[assignment.token]
@@ -174,7 +181,7 @@ class Fleet:
     def _check(self, handle: RemoteHandle, task: asyncio.Task[None]) -> None:
         assignment = handle.assignment
         handle.give_up_if_overdue(self.registry.silence(assignment.identity))
-        if handle.given_up and not self._store.runs.get(*assignment.ref):  # its record is pruned
+        if handle.given_up and (assignment.publishes or not self._store.runs.get(*assignment.ref)):
             assignment.delete(self._store.notes)
             del self._runs[assignment.token]
             task.cancel()

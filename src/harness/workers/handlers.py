@@ -75,7 +75,7 @@ class WorkerHandlers:
                 reason = getattr(error, "strerror", None) or str(error)
                 refusals[start.token] = Progress(missing=True, refusal=reason)
                 log.error("a start failed", **start.plan.ref._asdict(), error=error)
-            queries.append(Query(start.token, len(start.first_line.encode()), HandleState.STARTING))
+            queries.append(Query(start.token, start.log_size, HandleState.STARTING))
         for query in queries:
             run = self._runs.by_token.get(query.token)
             if run is None:  # it will be reported as missing, so it must never start
@@ -91,6 +91,9 @@ class WorkerHandlers:
         self._used_tokens[start.token] = self._clock.monotonic()
         self._store_piece(start)
         plan, event = self._unpack(start.plan), self._incoming / start.token
+        if plan.work_ending:
+            self._runs.publish(start.token, plan, start.log_size)
+            return
         if plan.has_event and event.stat().st_size != start.offset + len(start.data):
             raise Refused("its event did not reach the worker whole")
         self._runs.start(start.token, plan, start.first_line, event)

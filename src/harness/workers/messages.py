@@ -19,7 +19,7 @@ CHUNK = MIB
 DAEMON_QUEUE = "harness-daemon"
 
 Reply = TypeVar("Reply")
-RunFile = Literal["prompt", "result"]
+RunFile = Literal["prompt", "context", "result"]
 
 
 class Call(Generic[Reply]):
@@ -115,6 +115,8 @@ class Start:
     plan: Plan
     first_line: str
     """The first line of the run's log, so that both copies match from the first byte."""
+    log_size: int
+    """Where the daemon's copy of the log ends. A publish phase goes on from there."""
     offset: int = 0
     data: Base64Bytes = b""
 

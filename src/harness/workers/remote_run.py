@@ -110,6 +110,9 @@ class RemoteRun:
     async def _send_event(self, plan: Plan) -> Start:
         """Upload a large event in pieces. Returns the start, which carries the last small piece."""
         token, offset, piece = self._assignment.token, 0, b""
+        log_size = self.handle.log.offset
+        if plan.work_ending:  # the worker has the run's files
+            return Start(token, self._current_lease(), plan, "", log_size)
         if plan.has_event:
             with self.handle.folder.event(plan.ref.run_id).open("rb") as event:
                 while len(piece := event.read(CHUNK)) > SMALL_EVENT:
@@ -119,7 +122,7 @@ class RemoteRun:
                     )
                     offset += len(piece)
         first_line = self.handle.output.path.read_bytes().decode()
-        return Start(token, self._current_lease(), plan, first_line, offset, piece)
+        return Start(token, self._current_lease(), plan, first_line, log_size, offset, piece)
 
     async def _query(self) -> None:
         assignment = self._assignment
@@ -153,7 +156,8 @@ class RemoteRun:
 
     async def _fetch(self, file: RunFile, size: int, lease: Lease) -> None:
         folder, run_id = self.handle.folder, self._assignment.ref.run_id
-        path = folder.prompt(run_id) if file == "prompt" else folder.result(run_id)
+        paths = {"prompt": folder.prompt, "context": folder.context, "result": folder.result}
+        path = paths[file](run_id)
         try:
             with open(path, "wb", opener=private_opener) as copy:
                 for offset in range(0, size, CHUNK):

@@ -77,6 +77,7 @@ class Reporter:
         folder, run_id = self._store.folder(run.ref.harness), run.ref.run_id
         paths: dict[RunFile, Path] = {
             "prompt": folder.prompt(run_id),
+            "context": folder.context(run_id),
             "result": folder.result(run_id),
         }
         return {

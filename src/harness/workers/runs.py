@@ -1,10 +1,11 @@
 """A worker's runs, from their start until they are pruned, across its restarts."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from harness.tasks import Tasks
 from harness.workers.cipher import Refused
 
 KEPT_RUNS = 20
-"""For each harness, not counting runs that the daemon has yet to record."""
+"""For each harness, not counting runs that are unpublished or that the daemon has yet to record."""
 KEPT_FOR = timedelta(days=7)
 HOMES_KEPT_FOR = timedelta(days=30)
 _TOPIC = "held"
@@ -111,6 +112,23 @@ class WorkerRuns:
         log.info("run started", **plan.ref._asdict())
         self._watch(run, self._executor.start(plan))
 
+    def publish(self, token: str, plan: Plan, log_size: int) -> None:
+        """Start the publish phase of a run that ended here. Raises HarnessError or OSError."""
+        earlier = next((run for run in self.by_token.values() if run.ref == plan.ref), None)
+        if earlier is None:
+            raise Refused("its worker no longer has the run's files")
+        if not earlier.ending:
+            raise Refused("its worker is still busy with it")
+        os.truncate(self._store.folder(plan.ref.harness).log(plan.ref.run_id), log_size)
+        with self._store.db.transaction():
+            self._store.notes.set_note(_TOPIC, earlier.token, None)
+            self._save(run := WorkerRun(token, plan.ref))
+        del self.by_token[earlier.token]
+        self.by_token[token] = run
+        if earlier.handle:
+            earlier.handle.forget()
+        self._watch(run, self._executor.start(plan))
+
     def release(self, tokens: Iterable[str]) -> None:
         """The daemon has recorded these, so they may be pruned."""
         for run in filter(None, map(self.by_token.get, tokens)):
@@ -135,8 +153,7 @@ class WorkerRuns:
         self._tasks.spawn(f"run {run.ref.harness}", await_exit())
 
     def _end(self, run: WorkerRun, ending: Ending) -> None:
-        # The answer may be large, and is in the result file.
-        run.ending = replace(ending, report=ending.report and replace(ending.report, answer=None))
+        run.ending = ending.without_answer()
         with suppress(Unavailable):  # its shim has stored it too
             self._save(run)
         log.info("run finished", **run.ref._asdict(), outcome=ending.outcome, error=ending.error)
@@ -149,7 +166,11 @@ class WorkerRuns:
 
     def _prune(self) -> None:
         now, newer = self._clock.now(), Counter[str]()
-        recorded = [(h.ending.at, h) for h in self.by_token.values() if h.ending and h.recorded]
+        recorded = [
+            (run.ending.at, run)
+            for run in self.by_token.values()
+            if run.ending and run.recorded and not run.ending.is_held
+        ]
         for ended_at, run in sorted(recorded, key=lambda pair: pair[0], reverse=True):
             newer[run.ref.harness] += 1
             if newer[run.ref.harness] > KEPT_RUNS or now - ended_at > KEPT_FOR:
