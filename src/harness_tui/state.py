@@ -77,7 +77,7 @@ class State:
                 self._update_source(event)
             case "workers_updated":
                 self.workers = event["workers"]
-            case "job_run_started" | "job_run_finished":
+            case "job_run_started" | "job_run_unpublished" | "job_run_finished":
                 self.runs.pop(run_key(event), None)
                 _put_bounded(self.runs, run_key(event), event, MAX_RUNS)
                 self.runs_revision += 1

@@ -21,7 +21,7 @@ _MODULES = {
     "tui": ("tui",),
     "listings": ("list", "jobs", "describe", "triggers", "deliveries", "runs"),
     "watching": ("logs", "attach", "events"),
-    "firing": ("trigger", "replay", "start", "stop", "restart"),
+    "firing": ("trigger", "replay", "publish", "start", "stop", "restart"),
     "retry": ("retry", "set-aside"),
     "queue": ("queue", "cancel", "approve", "pause", "resume"),
     "webhook": ("webhook",),

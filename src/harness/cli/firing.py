@@ -46,6 +46,24 @@ def replay(options: Options, name: str, run_id: int, wait: bool) -> None:
     _fire(options, name, wait, lambda daemon: daemon.replay(name=name, run_id=run_id, wait=wait))
 
 
+@verb("publish")
+@harness_name
+@click.argument("run_id", type=ID)
+@click.option("--wait", is_flag=True, help="Wait for the steps, and exit as the run does.")
+def publish(options: Options, name: str, run_id: int, wait: bool) -> None:
+    """Run a finished run's after steps again, without its agent."""
+    if not wait:
+        result = call(options, lambda daemon: daemon.publish(name=name, run_id=run_id))
+        print_result(options, result, f"Publishing run {run_id} of {name}.")
+        return
+
+    async def publish_and_wait(client: Client) -> Record:
+        fired = await client.ops.publish(name=name, run_id=run_id, wait=True)
+        return await client.ops.await_firing(ticket=fired["ticket"], until="ended")
+
+    _exit_as(options, name, with_client(options, publish_and_wait))
+
+
 @verb("start")
 @harness_name
 @click.option(
@@ -121,17 +139,34 @@ def _fire(
         ending = asyncio.ensure_future(await_firing(until="ended"))
         try:
             await _stream(options, name, run_id)
+            if await _is_unpublished(options, name, run_id):
+                warn(
+                    f"run {run_id} of {name} is unpublished; `harness queue` says what it waits for"
+                )
             return await ending
         finally:
             ending.cancel()
 
-    record = with_client(options, fire_and_wait)
+    _exit_as(options, name, with_client(options, fire_and_wait))
+
+
+def _exit_as(options: Options, name: str, record: Record) -> None:
     if options.json:
         print_json(record)
-    elif phrases.outcome(record) != "success":
+    elif phrases.outcome(record) != "success" or "error" in record:
         ending = ", ".join(filter(None, (phrases.outcome(record), phrases.detail(record))))
         warn(f"run {record['run_id']} of {name}: {ending}")
+    if record["outcome"] == "success" and "error" in record:  # it was published again, in vain
+        sys.exit(1)
     sys.exit(_EXIT_STATUS.get(record["outcome"], record.get("exit_code") or 1))
+
+
+async def _is_unpublished(options: Options, name: str, run_id: int) -> bool:
+    with suppress(Refused, NoDaemon):
+        async with connect(options.paths.socket) as client:
+            first = await client.ops.queue(name=name, limit=1000)
+            return any(firing.get("run_id") == run_id for firing in first)
+    return False
 
 
 async def _stream(options: Options, name: str, run_id: int) -> None:

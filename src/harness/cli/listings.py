@@ -102,6 +102,8 @@ def _description(harness: Harness) -> Iterator[tuple[str, object]]:
         yield "next run", f"{next_run} ({relative_time(next_run)})"
     for run in harness.get("running", []):
         yield "running", f"{run['run_id']} {run.get('subject', '')}"
+    if unpublished := harness.get("unpublished"):
+        yield "unpublished", f"{plural(unpublished, 'run')}; see `harness queue`"
     for firing in harness.get("held", [])[:_MAX_HELD_SHOWN]:
         yield "held", " ".join(map(str, firing.values()))
     if (more := harness.get("held_count", 0) - _MAX_HELD_SHOWN) > 0:

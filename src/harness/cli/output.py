@@ -23,7 +23,15 @@ _COLOURS = {
     "green": ("running", "success", "connected", "listening", "fired", "armed"),
     "yellow": (
         *("starting", "restarting", "stopping", "degraded", "connecting", "backoff", "warning"),
-        *("skipped", "missed", "interrupted", "no_listener", "unbound", "rate_limited"),
+        *(
+            "unpublished",
+            "skipped",
+            "missed",
+            "interrupted",
+            "no_listener",
+            "unbound",
+            "rate_limited",
+        ),
     ),
     "red": ("failed", "timed_out", "error", "invalid", "too_large", "unavailable"),
 }

@@ -22,6 +22,7 @@ def _firing_row(firing: Queued) -> Row:
     return {
         "FIRING": firing["firing_id"],
         "HARNESS": firing["harness"],
+        "RUN": firing.get("run_id"),
         "SUBJECT": firing.get("subject"),
         "WAITING FOR": firing["waiting_for"],
         "NOT BEFORE": relative_time(firing.get("not_before")),
@@ -35,16 +36,20 @@ def _firing_row(firing: Queued) -> Row:
 @verb("cancel")
 @_firing_id
 def cancel(options: Options, firing_id: int) -> None:
-    """Drop one held firing. It leaves a record, which `replay` takes."""
+    """Drop one held firing or unpublished run. It leaves a record, which `replay` takes."""
     record = call(options, lambda daemon: daemon.cancel(firing_id=firing_id))
     message = f"Cancelled firing {firing_id}; it is record {record['run_id']} of {record['name']}."
+    if record["outcome"] == "unpublished":
+        message = (
+            f"Refused run {record['run_id']} of {record['name']}; its after steps are told so."
+        )
     print_result(options, record, message)
 
 
 @verb("approve")
 @_firing_id
 def approve(options: Options, firing_id: int) -> None:
-    """Let a firing that waits for approval go ahead."""
+    """Let a firing, or a run's result, that waits for approval go ahead."""
     firing = call(options, lambda daemon: daemon.approve(firing_id=firing_id))
     print_result(options, firing, f"Approved firing {firing_id} of {firing['harness']}.")
 

@@ -20,6 +20,7 @@ Subscriber = Callable[[Event], None]
 _EVENTS: tuple[type, ...] = (
     changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged,
     changes.SourceStateChanged, changes.ConfigReloaded, changes.ConfigRejected,
+    changes.RunUnpublished,
 )  # fmt: skip
 _PROGRESS: tuple[type, ...] = (
     changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged, changes.SourceChanged,
@@ -131,6 +132,8 @@ def _event(change: object) -> Event:
     match change:
         case changes.RunStarted(name, record):
             return {"type": "job_run_started", **views.named_record(name, record)}
+        case changes.RunUnpublished(name, record):
+            return {"type": "job_run_unpublished", **views.named_record(name, record)}
         case changes.RunFinished(name, record):
             named = views.named_record(name, record)
             finished = events.RunFinished(

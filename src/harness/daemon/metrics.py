@@ -25,7 +25,7 @@ from harness.sources.webhook.responses import NOT_FOUND, UNAUTHORIZED
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _DURATION_BUCKETS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200)
-_ENDINGS = [outcome for outcome in Outcome if outcome is not Outcome.RUNNING]
+_ENDINGS = [outcome for outcome in Outcome if outcome.is_final]
 
 
 class MetricsApp:
@@ -143,6 +143,7 @@ class _Collector(Collector):
         cost = _counter("cost_usd", "What the agent has reported spending.", "harness")
         spent = _gauge("over_budget", "1 while a budget holds firings back.", "harness")
         held = _gauge("held_firings", "Firings in the queue.", "harness")
+        unpublished = _gauge("unpublished_runs", "Runs whose after steps are held.", "harness")
         running = _gauge("runs_in_flight", "Runs that hold a slot.", "harness")
         paused = _gauge("paused", "1 while a pause holds firings back.", "harness")
         for name in engine.tables():
@@ -153,6 +154,7 @@ class _Collector(Collector):
                 failures.add_metric([name], harness.failed_tries)
                 continue
             held.add_metric([name], engine.store.firings.backlog(name).firings)
+            unpublished.add_metric([name], engine.store.publications.count(name))
             running.add_metric([name], len(engine.in_flight.of(name)))
             paused.add_metric([name], engine.is_paused(name))
             self._durations.labels(name)  # start at zero, or rate() would miss the first run
@@ -165,7 +167,18 @@ class _Collector(Collector):
                 cost.add_metric([name], totals.cost_usd)
             if window := engine.next_run_at(name):
                 upcoming.add_metric([name], window.timestamp())
-        yield from (states, runs, failures, upcoming, cost, spent, held, running, paused)
+        yield from (
+            states,
+            runs,
+            failures,
+            upcoming,
+            cost,
+            spent,
+            held,
+            unpublished,
+            running,
+            paused,
+        )
 
     def _workers(self) -> Iterator[Metric]:
         labels = ("worker", "pool")

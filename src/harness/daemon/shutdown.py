@@ -3,7 +3,7 @@
 import asyncio
 
 from harness.engine.engine import Engine
-from harness.model.changes import RunFinished
+from harness.model.changes import RunFinished, RunUnpublished
 
 
 class Shutdown:
@@ -13,6 +13,7 @@ class Shutdown:
         """Also end the runs that could go on without a daemon."""
         self._engine = engine
         engine.bus.on(RunFinished, lambda _: self._stop_if_drained())
+        engine.bus.on(RunUnpublished, lambda _: self._stop_if_drained())
 
     def request(self, *, drain: bool = False, everything: bool = False) -> None:
         self.everything |= everything

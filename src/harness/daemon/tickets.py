@@ -8,7 +8,7 @@ from harness.bus import Bus
 from harness.model.changes import FiringDequeued, RunFinished
 from harness.model.errors import Unavailable, UsageError
 from harness.model.firing import Decision
-from harness.model.records import Outcome, RunRecord
+from harness.model.records import RunRecord
 
 MAX_TICKETS = 1024
 
@@ -34,7 +34,7 @@ class Tickets:
     async def wait(self, number: int, until: Literal["recorded", "ended"]) -> RunRecord:
         while decision := self._decisions.get(number):
             record = decision.record
-            ended = record is not None and record.outcome is not Outcome.RUNNING
+            ended = record is not None and record.outcome.is_final
             if record and (ended or until == "recorded"):
                 if until == "ended":
                     self._update(number, None)

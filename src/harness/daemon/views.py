@@ -55,6 +55,8 @@ def queued(waiting: Waiting) -> m.Queued:
         view["not_before"] = rfc3339(not_before)
     if firing.attempt > 1:
         view["attempt"] = firing.attempt
+    if firing.run_id:
+        view["run_id"] = firing.run_id
     return view
 
 
@@ -129,8 +131,8 @@ def overview(engine: Engine) -> m.Overview:
     hours = store.spending.outcomes_by_hour(now)
     view = m.Overview(
         running=len(engine.in_flight),
-        held=sum(store.firings.backlogs().values()),
-        awaiting_approval=store.firings.unapproved(),
+        held=sum(store.firings.backlogs().values()) + store.publications.count(),
+        awaiting_approval=store.firings.unapproved() + store.publications.unapproved(),
         paused=engine.is_paused(),
         draining=engine.draining,
         outcomes_24h=dict(sum(hours, Counter[str]())),
@@ -178,6 +180,8 @@ def _add_work(view: m.Harness, engine: Engine, name: str, max_held: int) -> None
     view["running"] = [record(run.record) for run in engine.in_flight.live(name)]
     view["held"] = [_held(firing) for firing in store.firings.held(name, max_held)]
     view["held_count"] = store.firings.backlog(name).firings
+    if unpublished := store.publications.count(name):
+        view["unpublished"] = unpublished
     view["skipped"] = engine.skip_count(name, *BUSY_REASONS)
     view["recent"] = [_summary(run) for run in recent]
     view["consecutive_failures"] = store.runs.totals(name).consecutive_failures
@@ -191,7 +195,8 @@ def _add_spending(view: m.Harness, engine: Engine, harness: TriggeredHarness) ->
     spending, now = engine.store.spending, engine.clock.now()
     if (total := engine.store.runs.totals(name).cost_usd) is not None:
         view["total_cost_usd"] = round(total, 9)
-        view["cost_24h_usd"] = spending.cost(name, now)
+    if (cost := spending.cost(name, now)) or total is not None:
+        view["cost_24h_usd"] = cost
     if unknown := spending.unknown_costs(name, now):
         view["unknown_costs_24h"] = unknown
     if table.max_runs_per_day:

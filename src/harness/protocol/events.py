@@ -33,6 +33,10 @@ class RunStarted(m.NamedRecord):
     type: Literal["job_run_started"]
 
 
+class RunUnpublished(m.NamedRecord):
+    type: Literal["job_run_unpublished"]
+
+
 class RunFinished(m.NamedRecord):
     type: Literal["job_run_finished"]
     duration_ms: NotRequired[int]
@@ -104,6 +108,7 @@ Event = (
     Snapshot
     | StateChanged
     | RunStarted
+    | RunUnpublished
     | RunFinished
     | ScheduleChanged
     | SourceStateChanged

@@ -50,6 +50,8 @@ def detail(record: m.Record) -> str:
 def _ending(record: m.Record) -> str:
     if record.get("reason") == "usage_limit":
         return "met the agent's usage limit, and was put back"
+    if record.get("reason") == "try_later":
+        return "asked to try later, and was put back"
     if record.get("reason") == "nothing_to_do":
         return "nothing to do"
     if "reason" in record:

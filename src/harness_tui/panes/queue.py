@@ -47,6 +47,8 @@ class QueuePane(InFlightPane[Queued]):
     @row_action
     async def action_approve(self, firing: Queued) -> None:
         effect = f"{firing['harness']} starts on it as soon as it can."
+        if "run_id" in firing:
+            effect = f"The result of run {firing['run_id']} is published."
         if await self.confirm("Approve this firing?", *_about(firing), effect, yes="Approve"):
             await self.ops.approve(firing_id=firing["firing_id"])
             self.toast(f"Approved {describe.subject(firing).plain}.")
@@ -54,6 +56,8 @@ class QueuePane(InFlightPane[Queued]):
     @row_action
     async def action_cancel(self, firing: Queued) -> None:
         effect = "It leaves the queue. Its record can still be replayed."
+        if "run_id" in firing:
+            effect = f"The result of run {firing['run_id']} is not published."
         if await self.confirm("Cancel this firing?", *_about(firing), effect, yes="Cancel it"):
             await self.ops.cancel(firing_id=firing["firing_id"])
             self.toast(f"Cancelled {describe.subject(firing).plain}.")
@@ -72,7 +76,11 @@ class QueuePane(InFlightPane[Queued]):
         total = offset + len(firings)
         if len(firings) == limit:  # there may be more
             view = state.harnesses.get(self.scope or "")
-            held = view.get("held_count", 0) if view else state.overview["held"]
+            held = (
+                view.get("held_count", 0) + view.get("unpublished", 0)
+                if view
+                else state.overview["held"]
+            )
             total = max(total, total + 1 if words else held)
         return Page(firings, offset, total)
 

@@ -19,12 +19,13 @@ _WAIT_EXPLANATIONS = {
     "slot": "It starts when a run ends and leaves a slot free.",
     "key": "A run with the same queue_key is in flight, or is ahead of it.",
     "debounce": "It starts once no newer event has come for the debounce time.",
-    "retry": "Its last try failed, and it is tried again after a delay.",
+    "retry": "Its last try failed or was deferred, and it is tried again after a delay.",
     "pause": "The harness is paused, so nothing new starts.",
     "hours": "It came outside operating_hours.",
     "budget": "The budget for 24 hours is spent.",
     "usage_limit": "The agent reported that its usage limit was reached.",
     "approval": "It does not start until someone approves it.",
+    "publish": "Its work is done, and its after steps are tried again after a delay.",
     "worker": "No worker in its pool has a free slot.",
 }
 
@@ -55,6 +56,8 @@ def waiting_for(firing: Queued) -> Content:
 
 
 def why_waiting(firing: Queued) -> str:
+    if "run_id" in firing and firing["waiting_for"] == "approval":
+        return f"Run {firing['run_id']} is done, and is not published until someone approves it."
     return _WAIT_EXPLANATIONS.get(firing["waiting_for"], "")
 
 

@@ -35,6 +35,8 @@ def of_harness(view: Harness, now: datetime) -> Facts:
     if not running and (run := view.get("last_run")):
         ago = phrases.relative(run["started_at"], now)
         yield "last run", joined(symbols.outcome(run), phrases.detail(run), ago)
+    if unpublished := view.get("unpublished"):
+        yield "unpublished", text(f"{unpublished:,}", ACCENT)
     held = [text(f"◇ {describe.subject(firing).plain}", ACCENT) for firing in view.get("held", [])]
     yield from listed("held", held, limit=3, total=view.get("held_count"))
     if skipped := view.get("skipped"):

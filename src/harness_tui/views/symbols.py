@@ -30,7 +30,7 @@ SYMBOLS = (
     Symbol("●", LIVE, "Running", "running started"),
     Symbol("◐", LIVE, "Starting or stopping", "starting restarting stopping connecting draining"),
     Symbol("◆", GOOD, "Armed or listening", "armed listening connected ready"),
-    Symbol("◇", ACCENT, "Held in the queue", "queued"),
+    Symbol("◇", ACCENT, "Held in the queue", "queued unpublished"),
     Symbol("‖", WARN, "Paused", "paused"),
     Symbol("✓", GOOD, "Succeeded", "success reloaded"),
     Symbol(

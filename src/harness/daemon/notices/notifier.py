@@ -16,6 +16,8 @@ from harness.sources.source import Source, SourceState
 
 DOWN_AFTER = timedelta(minutes=5)
 
+UNPUBLISHED_FOR = timedelta(minutes=15)
+
 T = TypeVar("T")
 
 
@@ -59,6 +61,7 @@ class Notifier:
             if not engine.store.firings.backlog(name).firings:
                 problems.end("queue_full", name, f"the queue of {name} is empty", harness=name)
         self._watch_pools()
+        self._watch_unpublished()
         problems.flush(only_due=True)
 
     async def close(self) -> None:
@@ -150,6 +153,17 @@ class Notifier:
             message += f", and for {count - 1:,} more that `harness queue` lists"
         fields = {"harness": firing.harness, "firing_id": firing.id, "source": firing.source}
         self._problems.notify("approval_wanted", message, count=count, **fields)
+
+    def _watch_unpublished(self) -> None:
+        engine, problems = self._engine, self._problems
+        waiting = engine.store.publications.deferred(engine.clock.now() - UNPUBLISHED_FOR)
+        told = problems.subjects("unpublished")
+        for name in waiting.keys() - told:
+            runs = plural(waiting[name], "run")
+            message = f"{name} cannot publish {runs}; `harness queue {name}` lists what waits"
+            problems.begin("unpublished", name, message, harness=name)
+        for name in told - waiting.keys():
+            problems.end("unpublished", name, f"{name} no longer waits to publish", harness=name)
 
     def _queue_full(self, change: changes.QueueFull) -> None:
         message = f"the queue of {change.name} is full, so new firings are skipped"

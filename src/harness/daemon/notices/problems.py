@@ -22,6 +22,7 @@ RECOVERIES = {
     "reload_rejected": "reload_recovered",
     "queue_full": "queue_recovered",
     "usage_limit": "usage_recovered",
+    "unpublished": "publishing_recovered",
     "pool_empty": "pool_recovered",
 }
 

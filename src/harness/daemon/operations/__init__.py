@@ -37,6 +37,7 @@ COMMANDS = _by_name(
     daemon.reload, daemon.shutdown, session.resize,
     harnesses.start, harnesses.stop, harnesses.restart,
     harnesses.use_profile, harnesses.up, harnesses.down,
+    firings.publish,
     firings.trigger, firings.replay, firings.cancel, firings.approve, firings.pause, firings.resume,
     kept.retry, kept.move_firings, kept.set_aside,
     editing.init, editing.open_harness, editing.preview_harness, editing.save_harness,

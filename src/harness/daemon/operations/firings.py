@@ -10,6 +10,7 @@ from harness.daemon.operations.arguments import Limit, Number, Words
 from harness.engine.context import TriggeredHarness
 from harness.engine.engine import Engine
 from harness.model.errors import InvalidEvent, UnknownRun
+from harness.model.firing import Decision
 from harness.model.units import KIB, MIB
 from harness.payloads.envelope import MAX_NOTIFICATION, Event, largest_file
 from harness.payloads.seeds import declared_seeds
@@ -80,6 +81,18 @@ def cancel(engine: Engine, /, firing_id: Number) -> m.NamedRecord:
 
 def approve(engine: Engine, connection: Connection, /, firing_id: Number) -> m.Queued:
     return views.queued(engine.approve(firing_id, connection.who))
+
+
+def publish(
+    engine: Engine, connection: Connection, /, name: str, run_id: Number, wait: bool = False
+) -> m.Fired:
+    if wait:
+        connection.tickets.check_room()
+    fired = m.Fired(decision="queued", run_id=run_id)
+    record = engine.publish(name, run_id)
+    if wait:
+        fired["ticket"] = connection.tickets.issue(Decision(name, "queued", record=record))
+    return fired
 
 
 def pause(engine: Engine, /, name: str | None = None) -> m.Paused:
