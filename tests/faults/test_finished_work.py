@@ -1,0 +1,90 @@
+"""Whatever dies or fills up once the work is done, the agent does not run again."""
+
+import os
+import resource
+import signal
+
+import psutil
+import pytest
+
+from tests.support.daemon_process import daemon_process
+from tests.support.home import until
+from tests.support.processes import is_alive
+from tests.support.publishing import agent_runs, blocked, reaches, step, told
+from tests.support.tables import LISTEN, job, webhook
+
+STEPS = [step("a"), step("b"), step("c")]
+
+
+def configure(home, **keys):
+    home.configure(LISTEN, webhook(), job(restart="on-failure", **keys))
+
+
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize("killed", ["shim", "daemon", "daemon shim", "daemon shim step", "reboot"])
+async def test_a_death_during_after_repeats_at_most_that_step(home, durable, killed):
+    configure(home, durable=durable, after=STEPS)
+    block = home.write("~/block.b", "")
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        shim, step_pid = await blocked(home, 2)
+        pids = {"daemon": daemon.process.pid, "shim": shim, "step": step_pid}
+        if killed == "reboot":  # which first asks every process to end
+            for pid in (shim, step_pid):
+                os.kill(pid, signal.SIGTERM)
+        for name in pids.keys() & killed.split():
+            os.kill(pids[name], signal.SIGKILL)
+        if "daemon" not in killed:
+            await reaches(daemon.client, "unpublished")
+    async with daemon_process(home) as daemon:
+        if killed != "daemon":
+            await reaches(daemon.client, "unpublished")
+            await until(lambda: not is_alive(step_pid))
+            await daemon.client.call("publish", name="review", run_id=1)
+        block.unlink()
+        await reaches(daemon.client, "success")
+        assert not await daemon.client.call("queue")
+    assert "".join(line[0] for line in told(home)) == ("abc" if killed == "daemon" else "abbc")
+    assert agent_runs(home) == ["review.1"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+async def test_steps_that_were_held_go_on_through_a_restart(home, stop):
+    configure(home, approval="result", after=STEPS)
+    block = home.write("~/block.b", "")
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        await reaches(daemon.client, "unpublished")
+        await daemon.client.call("approve", firing_id=1)
+        await blocked(home, 2)
+        daemon.process.send_signal(stop)
+        await daemon.process.wait()
+    async with daemon_process(home) as daemon:
+        block.unlink()
+        await reaches(daemon.client, "success")
+    assert [line[0] for line in told(home)] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+async def test_a_success_on_a_full_disk_is_recorded_after_a_restart(home, stop):
+    configure(home, durable=True)
+    home.hold()
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        shim = psutil.Process((await home.seen("review", 1))["pid"]).ppid()
+        # This refuses even the space that the shim has set aside, as btrfs or ZFS can.
+        for pid in (shim, daemon.process.pid):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, 0))
+        home.release()
+
+        async def has_ended():
+            return not (await daemon.client.call("describe", name="review"))["running"]
+
+        await until(has_ended)
+        daemon.process.send_signal(stop)
+        await daemon.process.wait()
+    async with daemon_process(home) as daemon:
+        await reaches(daemon.client, "success")
+        assert not await daemon.client.call("queue")
+    await until(lambda: not is_alive(shim))
+    assert agent_runs(home) == ["review.1"]
