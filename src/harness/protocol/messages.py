@@ -88,6 +88,8 @@ class Queued(Held):
     waiting_for: str
     not_before: NotRequired[str]
     attempt: NotRequired[int]
+    run_id: NotRequired[int]
+    """The unpublished run, if its work is done."""
 
 
 class Binding(TypedDict):
@@ -145,6 +147,7 @@ class Harness(TypedDict):
     held: NotRequired[list[Held]]
     """The first in the queue; `held_count` counts them all."""
     held_count: NotRequired[int]
+    unpublished: NotRequired[int]
     skipped: NotRequired[int]
     last_run: NotRequired[Record]
     recent: NotRequired[list[RunSummary]]
