@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import click
 from click.shell_completion import get_completion_class
@@ -11,6 +12,7 @@ from harness.cli.output import print_json, print_lines, print_result, styled, wa
 from harness.cli.remote import call
 from harness.model.text import one_line, plural
 from harness.protocol.client import NoDaemon
+from harness.protocol.messages import Finding
 
 
 @verb("init")
@@ -72,12 +74,15 @@ def doctor(options: Options) -> None:
 
     Exits 1 if it finds an error; warnings alone leave it 0.
     """
+    config = options.paths.config
     try:
         findings = call(options, lambda daemon: daemon.doctor())
+        config = Path(call(options, lambda daemon: daemon.status())["config"])
     except NoDaemon:
         from harness.daemon.doctor.diagnose import diagnose_stopped
 
         findings = [finding.view() for finding in diagnose_stopped(options.settings())]
+    findings += _forge_findings(config)
     if options.json:
         print_json(findings)
     else:
@@ -89,6 +94,18 @@ def doctor(options: Options) -> None:
         to_fix = sum(finding["severity"] != "note" for finding in findings)
         print_lines(f"{plural(to_fix, 'finding')}." if to_fix else "Nothing to fix.")
     sys.exit(any(finding["severity"] == "error" for finding in findings))
+
+
+def _forge_findings(path: Path) -> list[Finding]:
+    from harness.config.loader import Loader
+    from harness.config.problems import ConfigError
+    from harness.recipes.doctor import check_forges
+
+    try:
+        config = Loader(path, required=False).load()
+    except ConfigError:  # which is a finding already
+        return []
+    return [finding.view() for finding in check_forges(config)]
 
 
 @click.command("completion")
