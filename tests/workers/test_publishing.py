@@ -64,3 +64,10 @@ async def test_approved_steps_go_on_while_the_daemon_restarts(site, rig):
     block.unlink()
     await reaches(rig, "success")
     assert told(site.a) == ["a 1 success"]
+
+
+async def test_a_steps_facts_come_back(site, rig):
+    before = [["sh", "-c", """echo '{"link": "https://x.example/1"}' > $HARNESS_FACTS_FILE"""]]
+    await site.start(workers="a", before=before)
+    await rig.fire()
+    assert (await rig.ended())["link"] == "https://x.example/1"

@@ -30,7 +30,7 @@ def record(run: RunRecord) -> m.Record:
     for key in (
         "ended_at", "exit_code", "signal", "error", "source", "event_id", "subject", "attempt",
         "reason", "coalesced", "first_window", "last_window", "windows", "agent", "cost_unknown",
-        "approved_by", "worker", "cause", "succeeded_in",
+        "approved_by", "worker", "cause", "succeeded_in", "repository", "link",
     ):  # fmt: skip
         if key in stored:
             view[key] = stored[key]

@@ -63,6 +63,7 @@ class Finisher:
         record = replace(
             held, outcome=ending.outcome, error=ending.error, cause=ending.failure_cause
         )
+        record.add_facts(ending.facts)
         self._store.publications.remove(firing.id)
         if not publication.repeats:
             self._conclude(Run(firing, held, kind or "command"), record, ending)
@@ -140,6 +141,7 @@ class Finisher:
             record.exit_code, record.signal = ending.code, ending.signal
             record.reason, record.cause = ending.reason, ending.failure_cause
             record.coalesced = 1 if ending.reason else None
+            record.add_facts(ending.facts)
             if ending.report and ending.report.session_id and run.firing.key:
                 session = Session(ending.report.session_id, record.worker)
                 self._store.sessions.update(run.name, record.run_id, session)

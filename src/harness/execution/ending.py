@@ -15,6 +15,7 @@ from harness.agents.base import (
     Report,
 )
 from harness.execution.spend import Spend
+from harness.model.facts import Facts
 from harness.model.records import Cause, Json, Outcome, Reason
 
 _REPORTED_CAUSES = {
@@ -72,6 +73,7 @@ class Ending:
     """Where a held publish phase goes on."""
     retry_after: int | None = None
     """The seconds that a step which exited 75 asked to wait."""
+    facts: Facts | None = None
 
     @classmethod
     def before_agent(cls, outcome: Outcome, at: datetime, error: str, *, goes_back: bool) -> Self:
@@ -127,7 +129,11 @@ class Ending:
         return replace(self, report=self.report and replace(self.report, answer=None))
 
     def to_json(self) -> Json:
-        return vars(self) | {"at": self.at.isoformat(), "report": self.report and vars(self.report)}
+        return vars(self) | {
+            "at": self.at.isoformat(),
+            "report": self.report and vars(self.report),
+            "facts": self.facts and self.facts.to_json(),
+        }
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
@@ -139,6 +145,7 @@ class Ending:
             "cause": data.get("cause") and Cause(data["cause"]),
             "publishing": data.get("publishing") and Publishing(data["publishing"]),
             "report": data["report"] and Report(**_known(Report, data["report"])),
+            "facts": data.get("facts") and Facts.from_json(data["facts"]),
         }
         return cls(**_known(cls, data | parsed))
 

@@ -56,7 +56,7 @@ RUN_VARIABLES = (
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
     *("HARNESS_RUN_OUTCOME", "HARNESS_RESULT_FILE", "HARNESS_STEPS_ENV_FILES"),
     *("HARNESS_RUN_CAUSE", "HARNESS_CONTEXT_FILE", "HARNESS_SCHEMA_FILE"),
-    "HARNESS_RETRY_AFTER_FILE",
+    *("HARNESS_RETRY_AFTER_FILE", "HARNESS_FACTS_FILE"),
 )
 # Output is a terminal, so a pager would start, and then wait for a key that never comes.
 _NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat")
@@ -107,6 +107,7 @@ class Resolver:
             context=str(folder.context(run_id)) if plan.has_context else None,
             schema=f"{shim_folder(folder, run_id)}/schema.json" if has_schema else None,
             retry_after=f"{folder.path}/{run_id}.retry-after.txt",
+            facts=f"{folder.path}/{run_id}.facts.json",
         )
         self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
         self._environment = Environment(plan, environ)
@@ -306,6 +307,7 @@ class Resolver:
         variables = {name: str(value) for name, value in values.items() if value}
         if step.place is Place.CONFIG_FOLDER:
             variables["HARNESS_STEPS_ENV_FILES"] = os.pathsep.join(map(str, step.env_paths))
+            variables["HARNESS_FACTS_FILE"] = paths.facts
             variables["HARNESS_CACHE_DIR"] = os.path.realpath(paths.cache)
             if step.phase is Phase.WORK:
                 variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull

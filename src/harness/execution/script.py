@@ -32,6 +32,7 @@ class RunFilePaths(NamedTuple):
     schema: str | None
     retry_after: str
     """Where a step that exits 75 may write how many seconds to wait."""
+    facts: str
 
 
 class Limits(NamedTuple):

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
+from harness.model.facts import Facts
 from harness.model.text import one_line
 from harness.model.units import rfc3339
 
@@ -135,6 +136,8 @@ class RunRecord:
     worker: str | None = None
     succeeded_in: int | None = None
     """The later run in which its event, or the last of its events, succeeded."""
+    repository: str | None = None
+    link: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -150,6 +153,10 @@ class RunRecord:
     def duration_ms(self) -> int:
         lasted = (self.ended_at or self.started_at) - self.started_at
         return max(0, round(lasted.total_seconds() * 1000))
+
+    def add_facts(self, facts: Facts | None) -> None:
+        if facts:
+            self.repository, self.link = facts.repository, facts.link
 
     def to_json(self) -> Json:
         return omit_none(**vars(self))

@@ -40,6 +40,8 @@ class Record(TypedDict):
     approved_by: NotRequired[str]
     worker: NotRequired[str]
     succeeded_in: NotRequired[int]
+    repository: NotRequired[str]
+    link: NotRequired[str]
 
 
 class NamedRecord(Record):

@@ -17,7 +17,7 @@ CACHE = ".cache"
 _RUN_ID = re.compile("[0-9]{1,18}")
 _RUN_FILES = (
     *("event.json", "context.txt", "prompt.txt", "result.txt", "commit.txt", "retry-after.txt"),
-    *("forge.json", "log"),
+    *("facts.json", "forge.json", "checkout.json", "log"),
 )
 
 
@@ -43,6 +43,9 @@ class JobFolder:
 
     def result(self, run_id: int) -> Path:
         return self.path / f"{run_id}.result.txt"
+
+    def facts(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.facts.json"
 
     def home(self, key: bytes) -> Path:
         """The private HOME that one queue key keeps."""

@@ -14,6 +14,7 @@ from harness.execution.logfile import LogFile
 from harness.execution.plan import RenderPrompt
 from harness.execution.script import MountSources, RunFilePaths
 from harness.model.errors import CannotStart, InvalidEvent
+from harness.model.facts import MAX_FACTS, Facts
 from harness.model.text import plural
 from harness.model.units import MIB
 from harness.paths import private_opener
@@ -96,6 +97,20 @@ def read_context(paths: RunFilePaths) -> str | None:
     if paths.context and os.path.getsize(paths.context) > MAX_CONTEXT:
         raise CannotStart(f"$HARNESS_CONTEXT_FILE is over the limit of {MAX_CONTEXT // MIB} MiB")
     return read_text(paths.context) if paths.context else None
+
+
+def read_facts(paths: RunFilePaths, log: LogFile) -> Facts | None:
+    """They only describe the run, so a mistake in them does not fail it."""
+    if not os.path.isfile(paths.facts):
+        return None
+    try:
+        with open(paths.facts, "rb") as file:
+            return Facts.parse(log.mask(file.read(MAX_FACTS + 1)))
+    except OSError as error:
+        log.note(f"$HARNESS_FACTS_FILE is ignored: {error.strerror}")
+    except ValueError as error:
+        log.note(f"$HARNESS_FACTS_FILE is ignored: {error}")
+    return None
 
 
 @_as_cannot_start()

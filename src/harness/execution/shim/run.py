@@ -38,6 +38,10 @@ class ScriptRunner:
         self._is_prepared = False
 
     def run(self) -> Ending:
+        ending = self._run_phases()
+        return replace(ending, facts=files.read_facts(self._script.paths, self._log))
+
+    def _run_phases(self) -> Ending:
         script, plan, supervisor = self._script, self._script.plan, self._supervisor
         ending = Ending.from_json(plan.work_ending) if plan.work_ending else self._work()
         supervisor.stoppable = False
