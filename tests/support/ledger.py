@@ -24,6 +24,8 @@ class Ledger:
         self.settled = {}
         """By event ID, why it needs no run any more."""
         self.noticed_drops = 0
+        self.ignores_keys = False
+        """Any later event may supersede, as under `debounce` or `replace` with no `queue_key`."""
         self._retriable = set()
         self._expired = set()
         self._person_is_cancelling = False
@@ -92,7 +94,7 @@ class Ledger:
     def _has_successor(self, event_id):
         ids = list(self.key_of)
         later = ids[ids.index(event_id) + 1 :] if event_id in self.key_of else []
-        return any(self.key_of[id] == self.key_of[event_id] for id in later)
+        return any(self.ignores_keys or self.key_of[id] == self.key_of[event_id] for id in later)
 
     def _run_finished(self, change):
         if change.name == self.name:
