@@ -170,6 +170,14 @@ class Firings:
         query = "SELECT harness, count(*), min(id) FROM firings WHERE state = 'unapproved'"
         return self._db.read(f"{query} GROUP BY harness").fetchall()
 
+    def retries_by_harness(self) -> list[tuple[str, int]]:
+        """How many of each harness's firings wait for another try, after a failure or exit 75."""
+        query = (
+            "SELECT harness, count(*) FROM firings WHERE state = 'delayed'"
+            " AND (attempt > 1 OR deferred_since IS NOT NULL) GROUP BY harness"
+        )
+        return self._db.read(query).fetchall()
+
     def with_events(self) -> list[Firing]:
         return list(self._all("WHERE event_id IS NOT NULL", ()))
 

@@ -225,6 +225,14 @@ class Runs:
         clause = "WHERE harness = ? AND outcome IN ('failed', 'timed_out') ORDER BY run_id DESC"
         return next((run.record for run in self._select(f"{clause} LIMIT 1", (harness,))), None)
 
+    def last_unsuccessful(self, harness: str) -> RunRecord | None:
+        """The last run that had a process, and ended in a way that can lead to another try."""
+        clause = (
+            "WHERE harness = ? AND kind IS NOT NULL AND (outcome IN ('failed', 'interrupted')"
+            " OR json_extract(record, '$.reason') = 'try_later') ORDER BY run_id DESC LIMIT 1"
+        )
+        return next((run.record for run in self._select(clause, (harness,))), None)
+
     def has_settled(self, event: EventRef) -> bool:
         """Whether a record shows that the event succeeded, or was withdrawn."""
         query = (

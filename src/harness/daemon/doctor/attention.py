@@ -1,5 +1,6 @@
 """Checks for work that has failed, has been dropped, or waits for a person."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.daemon.doctor.finding import Finding
@@ -8,6 +9,7 @@ from harness.model.records import Cause, Outcome, Reason, State
 from harness.model.text import plural
 from harness.model.units import rfc3339
 from harness.store.kept import CauseGroup
+from harness.store.publications import Publication, Stage
 
 _READ_LOG = "see why with `{logs}`"
 _CAUSES: dict[str, tuple[str, str]] = {
@@ -29,6 +31,7 @@ _CAUSES: dict[str, tuple[str, str]] = {
     Reason.STOPPING: ("a run was being stopped", ""),
     Reason.OUTSIDE_HOURS: ("it was outside operating_hours", ""),
     Reason.BUDGET: ("a budget was spent", ""),
+    Reason.TRY_LATER: ("a before step asked to be tried later", _READ_LOG),
     Outcome.INTERRUPTED: ("a stop, a crash or a lost database cut it off", ""),
     Outcome.CANCELLED: ("its harness or its source left the config", ""),
 }
@@ -40,8 +43,14 @@ def check_attention(engine: Engine) -> Iterator[Finding]:
         yield _kept_events(engine, group)
     reported = {(group.harness, group.cause) for group in groups}
     for name in engine.tables():
-        if engine.state_of(name) is State.FAILED or engine.store.runs.totals(name).failing:
+        state = engine.state_of(name)
+        if state is State.DEGRADED:
+            fix = f"see why with `harness logs {name}`"
+            yield Finding("warning", "failing", f"harness.{name}", "keeps crashing", fix)
+        elif state is State.FAILED or engine.store.runs.totals(name).failing:
             yield from _failing(engine, name, reported)
+    yield from _retrying(engine)
+    yield from _unpublished(engine)
     yield from _waiting_for_approval(engine)
     yield from _waiting_for_a_harness(engine)
     for name, count in engine.dropped_events().items():
@@ -83,6 +92,36 @@ def _failing(engine: Engine, name: str, reported: set[tuple[str, str]]) -> Itera
             yield Finding(
                 "warning", "failing", subject, message, f"{remedy}, then run `harness {again}`"
             )
+
+
+def _retrying(engine: Engine) -> Iterator[Finding]:
+    for name, count in engine.store.firings.retries_by_harness():
+        message, remedy = f"holds {plural(count, 'firing')} for another try", ""
+        if record := engine.store.runs.last_unsuccessful(name):
+            cause = record.cause or record.reason or record.outcome
+            why, remedy = _explain(name, cause, record.run_id)
+            message += f" ({cause}): {why}"
+        fix = f"{remedy or 'wait'}; `harness queue {name}` says when each is tried"
+        yield Finding("warning", "retrying", f"harness.{name}", message, fix)
+
+
+def _unpublished(engine: Engine) -> Iterator[Finding]:
+    groups = defaultdict[tuple[str, bool], list[Publication]](list)
+    for publication in engine.store.publications.listed():
+        is_unapproved = publication.stage is Stage.UNAPPROVED
+        if is_unapproved or publication.deferred_since:
+            groups[publication.harness, is_unapproved].append(publication)
+    for (name, is_unapproved), held in groups.items():
+        subject, results, first = f"harness.{name}", plural(len(held), "result"), held[0]
+        logs = f"harness logs {name} --run {first.run_id}"
+        if is_unapproved:
+            fix = f"read `{logs}`, then run `harness approve {first.firing_id}` or cancel it"
+            message = f"holds {results} for approval"
+            yield Finding("warning", "approval_wanted", subject, message, fix)
+        else:
+            message = f"cannot publish {results} yet, and goes on trying"
+            fix = f"see why with `{logs}`; `harness publish {name} {first.run_id}` tries at once"
+            yield Finding("warning", "unpublished", subject, message, fix)
 
 
 def _waiting_for_approval(engine: Engine) -> Iterator[Finding]:

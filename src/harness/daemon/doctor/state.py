@@ -54,6 +54,7 @@ async def check_leftovers(engine: Engine) -> list[Finding]:
     """The folders of harnesses that have left the config, and have no work left."""
     store = engine.store
     in_use = {*engine.tables(), *store.firings.backlogs(), *(run.name for run in engine.in_flight)}
+    in_use.update(publication.harness for publication in store.publications.listed())
     findings = []
     for folder in sorted(store.jobs_folder.glob("[!.]*/")):
         name = folder.name.replace("+", "/")
