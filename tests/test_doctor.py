@@ -172,7 +172,8 @@ async def test_a_running_daemon_adds_what_has_gone_wrong_since_it_started(rig, h
 
 def test_the_docs_list_every_check():
     package = Path(harness.__file__).parent
-    sources = (*package.glob("daemon/doctor/*.py"), *package.glob("agents/*.py"))
+    patterns = ("daemon/doctor/*.py", "recipes/doctor.py", "agents/*.py")
+    sources = [file for pattern in patterns for file in package.glob(pattern)]
     made = re.findall(
         r'(?:Finding\(\s*"\w+",|StartProblem\()\s*"(\w+)"', "".join(map(Path.read_text, sources))
     )
