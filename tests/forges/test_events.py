@@ -68,7 +68,7 @@ def test_another_senders_payload_is_no_event(kind, payload):
 
 @pytest.mark.parametrize("name", VERBS)
 def test_a_verb_calls_nothing_for_a_target_that_it_does_not_work_on(github, new_run, name):
-    with pytest.raises(NothingToDo, match="the event is not about a pull request"):
+    with pytest.raises(NothingToDo, match="the event is not about a"):
         new_run(github, GITHUB | {"zen": "ping"}).end().do(load_verb(name))
     assert github.requests == []
 
@@ -79,4 +79,4 @@ def test_an_issue_is_authorized_but_is_not_taken_for_a_pull_request(github, new_
 
     assert run.do(authorize) == "dev has write access to team/app"
     with pytest.raises(NothingToDo, match="not about a pull request"):
-        run.do(load_verb("checkout"))
+        run.do(load_verb("status"))

@@ -9,6 +9,7 @@ from harness.config import rules
 from harness.config.fields import NAME
 from harness.config.installer import Installer, Setting
 from harness.config.recipe import PROMPTS, Recipe, copied_recipe
+from harness.forges.api.registry import REPO
 from harness.model.errors import Conflict, UsageError
 from harness.model.records import Json, omit_none
 from harness.recipes import request as inputs
@@ -21,8 +22,6 @@ from harness.recipes.listener import add_sender
 from harness.recipes.request import MissingInput, RecipeRequest, inputs_of
 
 DEFAULT_AGENT = "claude-code"
-REPO = "FORGE_REPO"
-"""The variable that tells a scheduled run's steps which repository it is for."""
 
 _FILTERS = ("events", "match", "ignore", "queue_key")
 _COPIED = (*PROMPTS, "before", "after", "args", "resume")

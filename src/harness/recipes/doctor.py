@@ -12,10 +12,9 @@ from harness.config.program_table import PollTable
 from harness.config.recipe import copied_recipe
 from harness.daemon.doctor.finding import Finding
 from harness.forges.api.forge import Forge
-from harness.forges.api.registry import FORGES, KIND, open_forge, parse_repository_name
+from harness.forges.api.registry import FORGES, KIND, REPO, open_forge, parse_repository_name
 from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.model.errors import HarnessError
-from harness.recipes.add import REPO
 from harness.recipes.forge_source import HOOK_URL
 
 

@@ -69,6 +69,9 @@ class ApiClient:
     def send(self, method: str, path: str, body: Json | None = None, _: object = None) -> None:
         self._request(method, path, json=body)
 
+    def post(self, path: str, body: Json) -> Any:
+        return self._json(self._request("POST", path, json=body))
+
     def graphql(self, query: str, **variables: object) -> Any:
         """GitHub's. It answers 200 even to what it refuses."""
         path = "../graphql" if self.url.endswith("/v3") else "graphql"

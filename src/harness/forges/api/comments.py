@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
 from harness.forges.api.client import Resource
-from harness.forges.targets import PullRequestTarget
+from harness.forges.targets import IssueTarget, PullRequestTarget
 from harness.model.records import Json
 
 
@@ -23,33 +23,34 @@ class Comment(NamedTuple):
 
 
 class GitHubComments(Resource):
-    def oldest_first(self, target: PullRequestTarget) -> Iterator[Comment]:
+    def oldest_first(self, target: PullRequestTarget | IssueTarget) -> Iterator[Comment]:
         return map(github_comment, self._api.paginate(self._path(target)))
 
-    def add(self, target: PullRequestTarget, text: str) -> None:
+    def add(self, target: PullRequestTarget | IssueTarget, text: str) -> None:
         self._api.send("POST", self._path(target), {"body": text})
 
-    def edit(self, target: PullRequestTarget, comment_id: int, text: str) -> None:
+    def edit(self, target: PullRequestTarget | IssueTarget, comment_id: int, text: str) -> None:
         self._api.send("PATCH", f"repos/{target.repo}/issues/comments/{comment_id}", {"body": text})
 
-    def _path(self, target: PullRequestTarget) -> str:
+    def _path(self, target: PullRequestTarget | IssueTarget) -> str:
         return f"repos/{target.repo}/issues/{target.number}/comments"
 
 
 class GitLabComments(Resource):
-    def oldest_first(self, target: PullRequestTarget) -> Iterator[Comment]:
+    def oldest_first(self, target: PullRequestTarget | IssueTarget) -> Iterator[Comment]:
         for data in self._api.paginate(self._path(target), order_by="created_at", sort="asc"):
             if not data["system"]:
                 yield gitlab_comment(data)
 
-    def add(self, target: PullRequestTarget, text: str) -> None:
+    def add(self, target: PullRequestTarget | IssueTarget, text: str) -> None:
         self._api.send("POST", self._path(target), {"body": text})
 
-    def edit(self, target: PullRequestTarget, comment_id: int, text: str) -> None:
+    def edit(self, target: PullRequestTarget | IssueTarget, comment_id: int, text: str) -> None:
         self._api.send("PUT", f"{self._path(target)}/{comment_id}", {"body": text})
 
-    def _path(self, target: PullRequestTarget) -> str:
-        return f"{gitlab_project(target.repo)}/merge_requests/{target.number}/notes"
+    def _path(self, target: PullRequestTarget | IssueTarget) -> str:
+        kind = "issues" if isinstance(target, IssueTarget) else "merge_requests"
+        return f"{gitlab_project(target.repo)}/{kind}/{target.number}/notes"
 
 
 def github_comment(data: Json) -> Comment:

@@ -9,6 +9,7 @@ from harness.forges.api import (
     comments,
     history,
     posts,
+    proposals,
     pull_requests,
     reviews,
     statuses,
@@ -66,6 +67,7 @@ class Forge:
         self.comments = comments.BY_FORGE[kind.name](self.api)
         self.history = history.BY_FORGE[kind.name](self.api)
         self.posts = posts.BY_FORGE[kind.name](self.api)
+        self.proposals = proposals.BY_FORGE[kind.name](self.api)
         self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)
         self.reviews = reviews.BY_FORGE[kind.name](self.api)
         self.statuses = statuses.BY_FORGE[kind.name](self.api)

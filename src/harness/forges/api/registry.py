@@ -14,6 +14,8 @@ from harness.model.errors import UsageError
 FORGES = {"github": GITHUB, "gitea": GITEA, "forgejo": GITEA, "gitlab": GITLAB}
 KIND, URL, TOKEN = "FORGE", "FORGE_URL", "FORGE_TOKEN"
 TRUSTED = "FORGE_TRUSTED"
+REPO = "FORGE_REPO"
+"""The repository of a run that has no event."""
 
 _BASE_URL = re.compile(r"(?ai)https?://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w.~%/-]*)?")
 

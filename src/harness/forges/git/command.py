@@ -95,6 +95,9 @@ class Git:
     def resolve(self, ref: str) -> str:
         return self.run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
 
+    def tree(self, commit: str) -> str:
+        return self.run("rev-parse", "--verify", f"{commit}^{{tree}}").decode().strip()
+
     def is_ancestor(self, ancestor: str, commit: str) -> bool:
         try:
             self.run("merge-base", "--is-ancestor", ancestor, commit)

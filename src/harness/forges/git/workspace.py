@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from harness.forges.api.access import Author
-from harness.forges.git.command import Git
+from harness.forges.git.command import Git, GitError
 from harness.forges.git.mirror import Mirror, Snapshot
 from harness.forges.git.refs import BRANCHES, TAGS, format_refs
 
@@ -42,6 +42,14 @@ class Workspace:
         self.configure("branch", name, remote="origin", merge=upstream or BRANCHES + name)
         if upstream:
             self.configure("remote", "origin", fetch=f"+{upstream}:{_ORIGIN}{name}")
+
+    def merge(self, ref: str) -> None:
+        """Merge it into HEAD, unless that conflicts."""
+        try:
+            self.git.run("merge", "--quiet", "--no-edit", ref)
+        except GitError:
+            self.git.run("reset", "--quiet", "--hard")
+        self.commit = self.git.resolve("HEAD")
 
     def set_ref(self, name: str, value: str) -> None:
         """`name` must be one that git has accepted, as it becomes a path."""

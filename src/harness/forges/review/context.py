@@ -29,7 +29,7 @@ def describe(
 ) -> str:
     """Markdown. Other people's text is in code blocks, which it cannot end."""
     sections = {
-        "The project's instructions, from the base branch": _instructions(diff),
+        "The project's instructions, from the base branch": instructions(diff),
         "The pull request": _about(pull_request, conversation, diff, harness),
         "Earlier findings": _findings(conversation, harness),
         "Comments from people with write access": _replies(conversation),
@@ -40,7 +40,7 @@ def describe(
     return "".join(f"## {title}\n\n{text}\n\n" for title, text in texts.items() if text)
 
 
-def _instructions(diff: Diff) -> Iterator[str]:
+def instructions(diff: Diff) -> Iterator[str]:
     """Those at the top, then those of each folder that holds a changed file."""
     folders = {folder for path in diff.paths for folder in PurePosixPath(path).parents}
     ordered = sorted(folders | {PurePosixPath()}, key=lambda folder: (len(folder.parts), folder))

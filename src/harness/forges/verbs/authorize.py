@@ -9,7 +9,7 @@ from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
 from harness.forges.targets import IssueTarget, PullRequestTarget, Target
-from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.registry import verb
 from harness.model.records import Outcome
@@ -20,12 +20,15 @@ _ANY_UPDATE = click.Option(
 )
 
 
-@verb(PullRequestTarget, IssueTarget, options=[_ANY_UPDATE])
+@verb(PullRequestTarget, IssueTarget, ScheduledTarget, options=[_ANY_UPDATE])
 def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False) -> str:
     """Exit 78 unless the event's sender has write access."""
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.
     run.save(authorized=False)
     repo, sender = event.target.repo, event.sender
+    if isinstance(event.target, ScheduledTarget):
+        run.save(authorized=True)
+        return f"the harness's own schedule is for {repo}"
     if event.comment and has_marker(event.comment):
         raise NothingToDo("the comment is one of Harness's own")
     if event.is_empty_update and not any_update:

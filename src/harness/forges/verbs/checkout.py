@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from time import sleep
 
-from harness.forges.api.events import PullRequestEvent
+from harness.forges.api.events import ForgeEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.git.command import GitError
@@ -11,8 +11,9 @@ from harness.forges.git.mirror import Mirror, Snapshot
 from harness.forges.git.refs import BRANCHES
 from harness.forges.git.submodules import Skipped, add_submodules
 from harness.forges.git.workspace import Workspace
-from harness.forges.targets import PullRequestTarget
-from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.proposing import Subject
 from harness.forges.verbs.registry import verb
 from harness.model.errors import UsageError
 
@@ -20,29 +21,60 @@ FETCH_DELAYS = (0, 0.5, 1, 2, 4)
 """A forge may announce a commit a moment before it serves it."""
 
 
-@verb(PullRequestTarget)
-def checkout(run: CurrentRun, event: PullRequestEvent) -> str:
-    """Fill the workspace with the pull request's head."""
+@verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget)
+def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
+    """Fill the workspace with the pull request's head, the commit, or the default branch."""
     if run.outcome or any(run.workspace.iterdir()):
         raise UsageError("checkout belongs in `before`, and needs the workspace to be empty")
     run.save()  # the mirror keeps commits only for a run that has this file
     mirror = Mirror(run.job_folder, run.forge, event.target.repo)
-    pull_request, snapshot = _fetch(run, event, mirror)
+    if isinstance(event.target, PullRequestTarget):
+        return _pull_request(run, event.target, event.head, mirror)
+    return _repository(run, event.target, mirror)
+
+
+def _repository(run: CurrentRun, target: Target, mirror: Mirror) -> str:
+    """Work that this job has proposed for the target is carried on, so that none is overwritten."""
+    base_branch = run.forge.access.repository(target.repo).default_branch
+    wanted = target.commit if isinstance(target, CommitTarget) else BRANCHES + base_branch
+    snapshot, subject, branch = mirror.fetch(wanted, run.id), Subject(run, target), None
+    has_branch = any(subject.owns(ref.removeprefix(BRANCHES)) for ref in snapshot.refs)
+    if has_branch and (earlier := subject.pull_request()):
+        branch, base_branch = earlier.head_branch, earlier.base_branch
+        snapshot = mirror.fetch(BRANCHES + branch, run.id)
+    base = snapshot.refs[BRANCHES + base_branch]
+    workspace = Workspace(run.workspace, mirror, snapshot, run.forge.access.commit_author())
+    workspace.add_branch(base_branch, base)
+    workspace.set_ref("refs/base", base)
+    if branch:
+        workspace.add_branch(branch, snapshot.commit)
+        workspace.set_ref("HEAD", f"ref: {BRANCHES}{branch}")
+        workspace.merge(BRANCHES + base_branch)
+    elif snapshot.commit == base:
+        workspace.set_ref("HEAD", f"ref: {BRANCHES}{base_branch}")
+    notes, tree = _finish(run, workspace, base), workspace.git.tree("HEAD")
+    run.save(commit=snapshot.commit, base=base, branch=branch, base_branch=base_branch, tree=tree)
+    return "; ".join([f"checked out {branch or target.repo} at {snapshot.commit[:10]}", *notes])
+
+
+def _pull_request(
+    run: CurrentRun, target: PullRequestTarget, head: str | None, mirror: Mirror
+) -> str:
+    pull_request, snapshot = _fetch(run, target, head, mirror)
     base = snapshot.refs[BRANCHES + pull_request.base_branch]
     workspace = Workspace(run.workspace, mirror, snapshot, run.forge.access.commit_author())
     _add_branches(run, workspace, pull_request, snapshot)
     notes = _finish(run, workspace, base)
     branches = {"branch": pull_request.head_branch, "base_branch": pull_request.base_branch}
     run.save(commit=snapshot.commit, base=base, **branches)
-    done = f"checked out {event.target} at {snapshot.commit[:10]}"
+    done = f"checked out {target} at {snapshot.commit[:10]}"
     return "; ".join([done, "its changes are `git diff base...HEAD`", *notes])
 
 
 def _fetch(
-    run: CurrentRun, event: PullRequestEvent, mirror: Mirror
+    run: CurrentRun, target: PullRequestTarget, head: str | None, mirror: Mirror
 ) -> tuple[PullRequest, Snapshot]:
     """Returns the pull request, and a snapshot that has the event's commit and the base branch."""
-    target = event.target
     head_ref = run.forge.pull_requests.head_ref.format(target.number)
     for delay in FETCH_DELAYS:
         sleep(delay)
@@ -58,7 +90,7 @@ def _fetch(
             failure: ForgeError = error
             continue
         latest = pull_request.head
-        wanted = event.head or latest
+        wanted = head or latest
         if snapshot.commit == wanted and BRANCHES + pull_request.base_branch in snapshot.refs:
             return pull_request, snapshot
         # A force push looks the same as a forge that lags, until the last try.

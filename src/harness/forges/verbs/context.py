@@ -2,11 +2,12 @@
 
 import click
 
-from harness.forges.api.events import PullRequestEvent
+from harness.forges.api.events import ForgeEvent
 from harness.forges.review.context import describe
 from harness.forges.review.conversation import Conversation
-from harness.forges.targets import PullRequestTarget
-from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.targets import PullRequestTarget, Target
+from harness.forges.verbs.checked_out import describe_checkout
+from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.registry import verb
 from harness.forges.verbs.requests import describe_requests
 from harness.model.text import plural
@@ -14,9 +15,12 @@ from harness.model.text import plural
 _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
 
 
-@verb(PullRequestTarget, options=[_DIFF])
-def context(run: CurrentRun, event: PullRequestEvent, *, with_diff: bool = False) -> str:
-    """Tell the agent about the pull request, its findings and any request, as {{context}}."""
+@verb(PullRequestTarget, ScheduledTarget, options=[_DIFF])
+def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = False) -> str:
+    """Tell the agent what the run is about, and of any request, as {{context}}."""
+    if not isinstance(event.target, PullRequestTarget):
+        run.add_context(describe_checkout(run, event.target))
+        return f"described {event.target.repo}"
     pull_request = run.pull_request(event.target)
     conversation, diff = Conversation(run.forge, event.target), run.diff
     run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))

@@ -7,19 +7,20 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from harness.config.files import write_atomically
+from harness.forges.api.access import NOBODY
 from harness.forges.api.events import ForgeEvent, PullRequestEvent
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
-from harness.forges.api.registry import open_forge
+from harness.forges.api.registry import REPO, open_forge, parse_repository_name
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.git.diff import Diff
 from harness.forges.git.mirror import Mirror
 from harness.forges.secrets import Secrets
-from harness.forges.targets import PullRequestTarget, Target, is_commit_id
+from harness.forges.targets import PullRequestTarget, RepositoryTarget, Target, is_commit_id
 from harness.model.errors import UsageError
 from harness.model.records import Cause, Json, Outcome
 from harness.model.units import MIB
@@ -46,6 +47,13 @@ _CAUSES: dict[str, str] = {
 
 
 @dataclass(frozen=True)
+class ScheduledTarget(RepositoryTarget):
+    """The repository of a run that the clock or the operator started, with no event."""
+
+    noun: ClassVar[str] = "a scheduled run"
+
+
+@dataclass(frozen=True)
 class SavedState:
     """What a run's verbs pass to later ones. It is kept out of the agent's reach."""
 
@@ -57,9 +65,13 @@ class SavedState:
     base_branch: str | None = None
     branch: str | None = None
     """The pull request's branch, once it is checked out."""
+    tree: str | None = None
+    """The files that the agent was given, if the run is not about a pull request."""
     pushed: str | None = None
     pushed_branch: str | None = None
     """Where the commit went instead, if someone else had pushed to `branch` meanwhile."""
+    opened: str | None = None
+    """The address of the pull request or issue that the run opened or updated."""
     problem: str | None = None
     """Why a verb failed the run, in words that are safe to post."""
     request_ids: Sequence[int] = ()
@@ -104,6 +116,9 @@ class CurrentRun:
     @cached_property
     def event(self) -> ForgeEvent[Target] | None:
         """None if the run's event is not one of the forge's."""
+        if not self._environ.get("HARNESS_EVENT_FILE") and (repo := self._environ.get(REPO)):
+            target = ScheduledTarget(parse_repository_name(repo))
+            return ForgeEvent(target, NOBODY, None, None, is_empty_update=False)
         return self.forge.kind.read_event(self.envelope.payload)
 
     @property

@@ -26,7 +26,7 @@ ALLOW_PATH = click.Option(
     metavar="PATTERN",
     help="Let the commits change this protected file or folder. Repeat it for more.",
 )
-_NOT_PUSHED = "Its commits were not pushed"
+NOT_PUSHED = "Its commits were not pushed"
 
 
 @verb(PullRequestTarget, options=[ALLOW_PATH])
@@ -34,7 +34,7 @@ def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str
     """Push the agent's commits to the pull request's branch."""
     if run.state.pushed:
         return f"{run.state.pushed[:10]} is pushed already"
-    if (run.state.problem or "").startswith(_NOT_PUSHED):
+    if (run.state.problem or "").startswith(NOT_PUSHED):
         run.save(problem=None)  # this is a new try
     if (outcome := run.require_outcome()) != Outcome.SUCCESS:
         return f"pushed nothing, as the run's outcome is {outcome}"
@@ -54,7 +54,7 @@ def checked_work(
 
     The reason for a failure, here or in the caller's block, is saved for the reply.
     """
-    if not (start := run.state.commit) or not run.state.branch:
+    if not (start := run.state.commit) or not run.state.base:
         raise UsageError("this verb needs `harness forge checkout` among the `before` steps")
     try:
         if (head := run.checked_commit() or read_head(run.workspace)) == start:
@@ -64,7 +64,7 @@ def checked_work(
         mirror.create()
         with tempfile.TemporaryDirectory(prefix="harness-push-") as scratch:
             git = import_commit(run.workspace, head, mirror.objects, Path(scratch))
-            work = Work(git, start, head, run.state.base or start)
+            work = Work(git, start, head, run.state.base)
             work.check(run.secrets, allowed_paths)
             yield work
     except TryLater:
@@ -72,7 +72,7 @@ def checked_work(
     except ForgeError as error:
         # Git's own errors may hold paths of this machine, or names that the agent chose.
         reason = f": {error.reason}" if isinstance(error, PushRefused) else ""
-        run.save(problem=f"{_NOT_PUSHED}{reason}.")
+        run.save(problem=f"{NOT_PUSHED}{reason}.")
         raise
 
 
@@ -90,10 +90,16 @@ def _push(run: CurrentRun, target: PullRequestTarget, work: Work) -> str:
         raise PushRefused(f"the pull request's branch is the default branch of {repository.name}")
     # In the same repository: a fork's code on a branch of the base would get the base's CI secrets.
     spare = f"harness/pr-{target.number}-{work.head[:10]}"
+    return push_or_set_aside(run, work, repository.name, branch, spare)
+
+
+def push_or_set_aside(run: CurrentRun, work: Work, repo: str, branch: str | None, new: str) -> str:
+    """Push to `branch` if nobody else has, or else make the branch `new`. Returns which it was."""
     try:
-        for name, expected in ((branch, work.start), (spare, "")):
-            if push_branch(work, run.forge, repository.name, name, expected):
-                return name
+        if branch and push_branch(work, run.forge, repo, branch, work.start):
+            return branch
+        if push_branch(work, run.forge, repo, new):
+            return new
     except GitError as error:
         raise PushRefused("the forge refused them; the branch may be protected", error) from None
-    raise PushRefused(f"someone else pushed meanwhile, and `{spare}` is taken too")
+    raise PushRefused(f"someone else pushed meanwhile, and `{new}` is taken too")

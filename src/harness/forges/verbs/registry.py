@@ -21,6 +21,8 @@ VERBS = (
     "comment",
     "reply",
     "push",
+    "open-pr",
+    "open-issue",
 )
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from harness.forges.api.comments import Comment
-from harness.forges.api.events import PullRequestEvent
+from harness.forges.api.events import ForgeEvent, PullRequestEvent
 from harness.forges.api.posts import Post
 from harness.forges.api.reviews import Thread
 from harness.forges.git.diff import Diff, read_files
 from harness.forges.markdown import has_marker
 from harness.forges.review.conversation import Conversation
 from harness.forges.review.text import code_block
+from harness.forges.targets import Target
 from harness.forges.verbs.current_run import CurrentRun
 from harness.model.text import one_line
 from harness.payloads.filters import after_command
@@ -44,7 +45,9 @@ def find_requests(posts: Sequence[Post], event: PullRequestEvent, command: str) 
     ]
 
 
-def describe_requests(run: CurrentRun, event: PullRequestEvent, conversation: Conversation) -> str:
+def describe_requests(
+    run: CurrentRun, event: ForgeEvent[Target], conversation: Conversation
+) -> str:
     """Markdown about those that `reply` took on, if any."""
     if not run.state.request_ids:
         return ""
