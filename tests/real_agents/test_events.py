@@ -122,7 +122,11 @@ async def test_gemini_keeps_the_operators_own_policies(agents, home, model, fold
     assert "Linux" in model.tool_results[0]
 
 
-async def test_gemini_reads_its_event_with_auto_accept(agents, model):
-    run = await agents.run("gemini", READ_EVENT, event=EVENT, auto_accept=True, sandbox=True)
+@SANDBOXED_OR_NOT
+async def test_gemini_reads_its_event_with_its_check_of_folders_on(agents, home, model, sandbox):
+    settings = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+    home.write("~/.gemini/settings.json", json.dumps(settings))
+    keys = {"sandbox": sandbox, "workspace": True, "workspace_setup": None}
+    run = await agents.run("gemini", READ_EVENT, event=EVENT, **keys)
     assert run.denials == 0
     assert EVENT["title"] in model.tool_results[0]

@@ -169,8 +169,8 @@ class Agent(ABC):
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         """The hosts of its model's API when run with `env`, in the form of `sandbox_hosts`."""
 
-    def environment(self, options: Options) -> dict[str, str]:
-        """Variables for the options that it has no flag for."""
+    def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
+        """Variables for the options that it has no flag for, to add to `env`. Raises ValueError."""
         return {}
 
     def sandbox_setup(self, options: Options) -> list[str] | None:

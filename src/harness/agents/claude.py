@@ -111,7 +111,7 @@ class Claude(Agent):
             *([] if prompt is None else ["--", prompt]),
         ]
 
-    def environment(self, options: Options) -> dict[str, str]:
+    def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
         # An `@path` in the prompt would attach that file, whatever the permissions say.
         return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"} if options.access else {}
 

@@ -65,7 +65,7 @@ class Gemini(Agent):
             *([] if prompt is None else [f"--prompt={prompt}"]),
         ]
 
-    def environment(self, options: Options) -> dict[str, str]:
+    def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
         return {"GEMINI_RESTRICTED_MODE": "true"} if options.trust is False else {}
 
     def sandbox_setup(self, options: Options) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 from harness.agents.base import (
     FAILED,
@@ -32,6 +33,7 @@ _UNFINISHED = ("tool-calls", "unknown")
 _CATALOGUE = "models.opencode.ai"
 """It fetches its list of models and prices from there."""
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+_PLUGINS = Path(__file__).with_name("opencode_plugins")
 _IGNORE_WORKSPACE = ("OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_DISABLE_EXTERNAL_SKILLS")
 # Each provider's variable for another address, its API's version, and its variables for a key.
 _RELAYED: dict[Provider, tuple[str, str, list[str]]] = {
@@ -48,6 +50,7 @@ class Opencode(Agent):
     nesting_markers = ("OPENCODE", "OPENCODE_PID")
     asks_permission = False
     credential_prefixes = ("OPENCODE_", "ANTHROPIC_", "GOOGLE_GENERATIVE_AI_")
+    support_files = _PLUGINS
     reports_cost = True
     can_relay = True
     can_resume = True
@@ -62,8 +65,15 @@ class Opencode(Agent):
             *([] if prompt is None else ["--", prompt]),
         ]
 
-    def environment(self, options: Options) -> dict[str, str]:
-        return dict.fromkeys(_IGNORE_WORKSPACE, "1") if options.trust is False else {}
+    def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
+        if options.trust is not False:
+            return {}
+        try:
+            config = json.loads(env.get(_CONFIG) or "{}")
+            config.setdefault("plugin", []).append((_PLUGINS / "no_instructions.js").as_uri())
+        except (ValueError, AttributeError):
+            raise ValueError(f"{_CONFIG} must be plain JSON, or trust_workspace true") from None
+        return dict.fromkeys(_IGNORE_WORKSPACE, "1") | {_CONFIG: json.dumps(config)}
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         return [_CATALOGUE, *provider_hosts(env, base_url_suffix="_BASE_URL")]

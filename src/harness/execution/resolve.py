@@ -176,9 +176,7 @@ class Resolver:
         )
         if isinstance(self._routing, Routing):
             options = self._routing.agent_options(options)
-        return self._command_step(
-            step, agent.one_shot(options, prompt), **agent.environment(options)
-        )
+        return self._command_step(step, agent.one_shot(options, prompt))
 
     def _check_step(self, step: Step) -> CheckStep:
         assert self._schema
@@ -228,6 +226,11 @@ class Resolver:
         env |= {"PWD": cwd, **extra_env}
         if sandbox and isinstance(self._routing, Routing):
             env |= self._routing.env
+        if isinstance(step.action, CallAgent):
+            try:
+                env |= AGENTS[self._plan.kind].environment(step.action.options, env)
+            except ValueError as error:
+                raise CannotStart(str(error)) from None
         command = Command(
             resolve_harness(argv) if in_config_folder else argv,
             cwd,
