@@ -145,3 +145,43 @@ async def test_a_save_that_is_refused_writes_nothing(rig, home, request_changes,
 
     assert refusal.value.code == code
     assert home.config.read_bytes() == before
+
+
+COMMENTED = '[\n  # forges\n  "a",  # ours\n  "b",\n\n  # later\n  "c"  # last\n]'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "value", "after"),
+    [
+        (COMMENTED, [*"abcd"], COMMENTED.replace('"c"  # last', '"c",  # last\n  "d"')),
+        (COMMENTED, [*"abxc"], COMMENTED.replace('"b",', '"b",\n  "x",')),
+        (COMMENTED, [*"ac"], COMMENTED.replace('  "b",\n', "")),
+        (COMMENTED, [*"bc"], COMMENTED.replace('"a",  ', "")),
+        (COMMENTED, [*"xbc"], COMMENTED.replace('"a"', '"x"')),
+        ("[ 'a', 'b' ]", ["a"], "[ 'a' ]"),
+        ("['a', 'b']", [*"xab"], """["x", 'a', 'b']"""),
+        ("[\n [ 'a' ], # why\n]", [[*"ab"]], """[\n [ 'a', "b" ], # why\n]"""),
+        (
+            "{x='1', y = [ # why\n 2,\n]}",
+            {"x": "1", "y": [2, 3]},
+            "{x='1', y = [ # why\n 2,\n 3,\n]}",
+        ),
+    ],
+)
+def test_an_edit_within_a_list_or_an_inline_table_keeps_its_layout(before, value, after, newline):
+    old, new = (f"[harness.h]\nk = {v}  # end\n".replace("\n", newline) for v in (before, after))
+    assert with_table(old, "harness", "h", {"k": value}) == new
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 4), *[st.sampled_from(["", " ", "\n ", " #,]\n"])] * 2)),
+    st.booleans(),
+    st.lists(st.integers(0, 4)),
+)
+def test_no_comment_in_a_list_is_ever_lost(items, has_last_comma, new):
+    body = ",".join(f"{before}{item}{after}" for item, before, after in items)
+    text = f"[harness.h]\nk = [{body}{',' * (has_last_comma and bool(items))}]\n"
+    edited = with_table(text, "harness", "h", {"k": new})
+    assert tomllib.loads(edited)["harness"]["h"]["k"] == new
+    assert edited.count("#,]") == text.count("#,]")

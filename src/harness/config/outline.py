@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 KeyPath = tuple[str, ...]
 
 _TRIVIA = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\r?(?:\n|\Z))*")
-_STRING = r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*'"""
-_TOKEN = re.compile(rf"{_STRING}|#[^\n]*|[\[\]{{}}=\n]", re.DOTALL)
+STRING = r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*'"""
+_TOKEN = re.compile(rf"{STRING}|#[^\n]*|[\[\]{{}}=\n]", re.DOTALL)
 
 
 class Statement(NamedTuple):

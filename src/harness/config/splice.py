@@ -9,10 +9,13 @@ import re
 import textwrap
 import tomllib
 from collections.abc import Callable, Mapping, MutableMapping
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any
 
 import tomlkit
 
+from harness.config.array_edits import items_of, with_item, without_item
 from harness.config.outline import KeyPath, Statement, outline
 from harness.model.errors import Conflict
 from harness.model.records import Json
@@ -41,11 +44,7 @@ def with_table(
     elif old is None:
         text = _append_table(text, (section, name), table, comments)
     else:
-        for key, value in table.items():
-            if key not in old or not _same(old[key], value):
-                text = _assign(text, (section, name, key), value)
-        for key in old.keys() - table.keys():
-            text = _delete(text, (section, name, key), keep_comments)
+        text = _update_keys(text, (section, name), old, table, keep_comments)
     if table is not None:
         expected[section][name] = table
     return _verified(text, expected, (section, name))
@@ -72,9 +71,59 @@ def _verified(text: str, expected: Json, table: KeyPath) -> str:
     return text
 
 
-def _same(old: object, new: object) -> bool:
-    """In Python True == 1, but not in TOML."""
-    return old == new and isinstance(old, bool) == isinstance(new, bool)
+def _fingerprint(value: object) -> object:
+    """Equal for values that are the same in TOML, where true is not 1."""
+    if isinstance(value, list):
+        return tuple(map(_fingerprint, value))
+    if isinstance(value, dict):
+        return frozenset((key, _fingerprint(item)) for key, item in value.items())
+    return value, isinstance(value, bool)
+
+
+def _update_keys(text: str, path: KeyPath, old: Json, new: Json, keep_comments: bool = True) -> str:
+    for key, value in new.items():
+        if key in old:
+            text = _update(text, (*path, key), old[key], value)
+        else:
+            text = _assign(text, (*path, key), value)
+    for key in old.keys() - new.keys():
+        text = _delete(text, (*path, key), keep_comments)
+    return text
+
+
+def _update(text: str, path: KeyPath, old: object, new: object) -> str:
+    """Change only what differs within a table or an array, so that its layout stays."""
+    if _fingerprint(old) == _fingerprint(new):
+        return text
+    if isinstance(old, dict) and isinstance(new, dict) and old and new:
+        return _update_keys(text, path, old, new)
+    statement = _assignment_of(text, path)
+    if not (statement and isinstance(old, list) and isinstance(new, list)):
+        return _assign(text, path, new)
+
+    def change(parent: MutableMapping[str, Any]) -> None:
+        array = _update_items(parent[path[-1]].as_string(), old, new, _newline(text))
+        parent[path[-1]] = tomlkit.value(array)
+
+    return _rewrite(text, statement, path, change)
+
+
+def _update_items(array: str, old: list[Any], new: list[Any], newline: str) -> str:
+    matcher = SequenceMatcher(None, [*map(_fingerprint, old)], [*map(_fingerprint, new)])
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        index = new_start
+        for before, after in zip_longest(old[old_start:old_end], new[new_start:new_end]):
+            if after is None:
+                array = without_item(array, index)
+                continue
+            if before is None:
+                array = with_item(array, index, _item(after, newline).as_string(), newline)
+            elif _fingerprint(before) != _fingerprint(after):
+                start, end, _ = items_of(array)[index]
+                assignment = _update(f"item = {array[start:end]}", ("item",), before, after)
+                array = array[:start] + assignment.removeprefix("item = ") + array[end:]
+            index += 1
+    return array
 
 
 def _assign(text: str, path: KeyPath, value: object) -> str:
