@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, ClassVar
 
 from rich.text import Text
-from textual.app import App
 from textual.binding import Binding, BindingType
 
 from harness.clock import Clock
-from harness.config.keymap import keymap
+from harness.config.keymap import ACTIONS, keymap
 from harness.protocol.events import CockpitSettings, Event
 from harness_tui import theme
+from harness_tui.actions.base import Actions
 from harness_tui.background import spawn, spawn_action
 from harness_tui.connection import Connection
 from harness_tui.dialogs.questions import Confirm
@@ -22,13 +22,14 @@ from harness_tui.screens.base import CockpitScreen
 from harness_tui.screens.dashboard import Dashboard
 from harness_tui.screens.run import load_log_screen
 from harness_tui.session import Session
+from harness_tui.type_ahead import TypeAheadApp
 from harness_tui.views.quitting import quit_effects
 
 BATCH_DELAY = 0.005
 MIN_REDRAW_INTERVAL = 0.03
 
 
-class Cockpit(App[str], inherit_bindings=False):
+class Cockpit(TypeAheadApp, inherit_bindings=False):
     TITLE = "harness"
     CSS_PATH = "cockpit.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -58,8 +59,12 @@ class Cockpit(App[str], inherit_bindings=False):
         spawn(self, self._redraw_loop)
         self.set_interval(1, self.session.changed)  # keeps times such as "5s ago" current
 
-    async def run_action(self, *args: Any, **kwargs: Any) -> bool:
-        handled = await super().run_action(*args, **kwargs)
+    async def run_action(
+        self, action: Any, default_namespace: Any = None, *rest: Any, **more: Any
+    ) -> bool:
+        handled = await super().run_action(action, default_namespace, *rest, **more)
+        if not handled and isinstance(default_namespace, Actions) and action in ACTIONS:
+            handled = default_namespace.explain_refusal(action)
         self.session.changed()  # so that no action has to ask for its own redraw
         return handled
 

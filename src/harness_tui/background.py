@@ -10,11 +10,14 @@ from harness.model.text import one_line
 from harness_tui.text import short_paths
 
 MAX_ERROR_LINES = 6
+ACTION_GROUP = "actions"
 
 
-def spawn(owner: DOMNode, work: Callable[[], Any], *, replacing: str = "") -> None:
+def spawn(
+    owner: DOMNode, work: Callable[[], Any], *, replacing: str = "", group: str = "default"
+) -> None:
     """Takes a function, because a coroutine that is cancelled before it starts gives a warning."""
-    owner.run_worker(work, group=replacing or "default", exclusive=bool(replacing))
+    owner.run_worker(work, group=replacing or group, exclusive=bool(replacing))
 
 
 def spawn_action(owner: DOMNode, work: Callable[[], Awaitable[None]]) -> None:
@@ -28,4 +31,4 @@ def spawn_action(owner: DOMNode, work: Callable[[], Awaitable[None]]) -> None:
             message = "\n".join(one_line(line, 300) for line in lines)
             owner.app.notify(message, title="Not done", severity="error", markup=False, timeout=8)
 
-    spawn(owner, run)
+    spawn(owner, run, group=ACTION_GROUP)

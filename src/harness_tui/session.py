@@ -47,12 +47,20 @@ class Session:
 
     def is_allowed(self, name: str) -> bool:
         """Whether this login has the right to take the action."""
-        action = ACTIONS[name]
-        if action.changes and self.connection.read_only:
-            return False
-        return not (action.local and self.connection.remote)
+        return self._why_forbidden(name) is None
 
     def is_enabled(self, name: str) -> bool:
-        """Whether it is allowed, and the daemon is connected if it needs to be."""
-        connected = self.connection.status == "live"
-        return self.is_allowed(name) and (connected or not ACTIONS[name].changes)
+        return self.refusal(name) is None
+
+    def refusal(self, name: str) -> str | None:
+        """Why the action cannot be taken: it is forbidden, or needs a daemon that has gone."""
+        is_cut_off = ACTIONS[name].changes and self.connection.status != "live"
+        return self._why_forbidden(name) or ("There is no daemon." if is_cut_off else None)
+
+    def _why_forbidden(self, name: str) -> str | None:
+        action = ACTIONS[name]
+        if action.changes and self.connection.read_only:
+            return "This login's key is read-only."
+        if action.local and self.connection.remote:
+            return "It is not offered over SSH, as it handles a secret or starts a program."
+        return None

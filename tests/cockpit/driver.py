@@ -50,6 +50,11 @@ class Driver:
             self.app.post_message(
                 events.Key(_character_to_key(key) if character else key, character)
             )
+        await self._routed()
+
+    async def _routed(self):
+        await self.pilot.pause(0)
+        await self._until(lambda: self.app.typed.empty() or not self.app.is_running, "keys wait")
         await self.pilot.pause(0)
 
     async def field(self, key):
@@ -80,7 +85,7 @@ class Driver:
         self.app.screen.set_focus(field)
         field.clear()
         self.app.post_message(events.Paste(text))
-        await self.pilot.pause(0)
+        await self._routed()
 
     async def wait_for(self, *phrases):
         """Wait for a row that has every phrase, and return it."""

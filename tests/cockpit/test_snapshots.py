@@ -1,15 +1,10 @@
 """Every screen and dialog, drawn over a real daemon. `--snapshot-update` redraws `snapshots/`."""
 
-import asyncio
 import json
 import re
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
-from pytest_textual_snapshot import normalize_svg
 
-from harness.protocol import frames
 from harness_tui.navigation import OpenRun
 from tests.channels.scripted import response
 from tests.cockpit.busy_day import deliver, start_busy_day
@@ -17,63 +12,7 @@ from tests.cockpit.driver import SSH, open_cockpit
 from tests.support.home import until
 from tests.support.tables import LISTEN, agent, job, table, webhook
 
-ROOT = Path(__file__).parents[2]
-VARYING = {
-    rb"127\.0\.0\.1:\d+": b"127.0.0.1:8484",
-    rb'"pid": \d+': b'"pid": 4242',
-    rb'"host": "[^"]*"': b'"host": "build-1"',
-    rb'"approved_by": "[^"]*"': b'"approved_by": "operator"',
-    rb"evt_[0-9a-f]{24}": b"evt_" + b"0" * 24,
-}
 HOSTILE = "[bold red]x[/] [@click=app.quit]y \x1b]0;title\x07\x1b[2J 日本語 \u202e" + "long" * 200
-
-
-@pytest.fixture(params=[(80, 24), (200, 50)], ids=["80x24", "200x50"])
-def size(request):
-    return request.param
-
-
-@pytest.fixture
-def check_snapshot(request, size, monkeypatch, tmp_path):
-    monkeypatch.setenv("COLORTERM", "truecolor")
-    decode = frames.decode
-
-    def normalized(data):
-        if b'"op": ' not in data[:24]:  # the daemon's replies and events, not requests
-            for pattern, fixed in VARYING.items():
-                data = re.sub(pattern, fixed, data)
-        return decode(data)
-
-    monkeypatch.setattr(frames, "decode", normalized)
-
-    async def check_snapshot(cockpit, name, *phrases, path=None):
-        stored = ROOT / (path or f"snapshots/{name}-{size[0]}x{size[1]}.svg")
-
-        def drawn():
-            svg = normalize_svg(cockpit.app.export_screenshot(simplify=True))
-            # For viewers that ignore textLength: Fira Code then fills each cell exactly.
-            svg = svg.replace(
-                "font-size: 20px", "font-size: 19.825px; font-variant-ligatures: none"
-            )
-            return svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
-
-        await cockpit.wait_for(*phrases)
-        if request.config.option.update_snapshots:
-            earlier = None
-            while earlier != (earlier := drawn()):
-                await cockpit.pilot.pause(0.5)
-            stored.write_text(earlier, encoding="utf-8")
-            return
-        expected = stored.read_text(encoding="utf-8")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(30):
-                while drawn() != expected:
-                    await cockpit.pilot.pause(0.1)
-                return
-        (tmp_path / stored.name).write_text(drawn(), encoding="utf-8")
-        pytest.fail(f"{stored.name} differs from {tmp_path / stored.name}:\n{cockpit.text}")
-
-    return check_snapshot
 
 
 async def go_back(cockpit):

@@ -55,6 +55,8 @@ class Operations(Protocol):
         descending: bool = True,
         offset: int = 0,
         limit: int = 200,
+        cause: str | None = None,
+        since: str | None = None,
     ) -> m.RunPage:
         """Each of `words` must be in the harness's name, or the subject, outcome or run ID."""
 

@@ -21,6 +21,9 @@ _ORDERS = {
     "took": "took_ms",
     "cost": "cost_usd",
 }
+_CAUSE_OR_REASON = "coalesce(cause, json_extract(record, '$.reason'), outcome)"
+_STAND_IN = "iif(subject IS NULL, lower(json_extract(record, '$.source')) || ' ' || event_id, '')"
+"""What a list shows in place of a missing subject."""
 
 
 class Totals(NamedTuple):
@@ -48,17 +51,19 @@ class Search:
     words: Sequence[str] = ()
     """Each is part of the harness's name, the run ID, the subject or the outcome."""
     outcome: Outcome | None = None
-    cause: Cause | None = None
+    cause: str | None = None
+    """A Cause. For a record that has none, its reason, or else its outcome."""
     since: datetime | None = None
 
     def clause(self) -> tuple[str, dict[str, object]]:
         tests: list[str] = []
         values: dict[str, object] = {}
+        cause_column = "cause" if self.cause in list(Cause) else _CAUSE_OR_REASON
         for name, test, value in (
             ("harness", "harness = :harness", self.harness),
             ("text", "(instr(subject, :text) OR instr(event_id, :text))", _folded(self.text)),
             ("outcome", "outcome = :outcome", self.outcome),
-            ("cause", "cause = :cause", self.cause),
+            ("cause", f"{cause_column} = :cause", self.cause),
             ("since", "started_at >= :since", self.since and rfc3339(self.since)),
         ):
             if value is not None:
@@ -66,8 +71,10 @@ class Search:
                 values[name] = value
         for number, word in enumerate(self.words):
             values[f"word{number}"] = word.casefold()
-            columns = ("subject", "run_id", "outcome", "cause", "lower(harness)")
+            columns = ("subject", "run_id", "outcome", "cause", "lower(harness)", _STAND_IN)
             matches = " OR ".join(f"instr({column}, :word{number})" for column in columns)
+            if word.casefold() in ("fail", "failed"):  # a timeout is counted as one
+                matches += " OR outcome = 'timed_out'"
             tests.append(f"({matches})")
         return f"WHERE {' AND '.join(tests)}" if tests else "", values
 

@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.dom import DOMNode
 
 from harness.config.keymap import ACTIONS
+from harness.model.errors import HarnessError
 from harness.model.text import one_line, plural
 from harness.model.units import KIB
 from harness.protocol.operations import Operations
@@ -19,10 +20,12 @@ from harness_tui.background import spawn_action
 from harness_tui.dialogs.questions import Choice, Confirm, Picker, T
 from harness_tui.session import Session
 from harness_tui.state import State
-from harness_tui.text import MAX_TEXT
+from harness_tui.text import MAX_TEXT, text
+from harness_tui.theme import MUTED
 from harness_tui.views.column_layout import Row
 
 MAX_COPY = 64 * KIB
+MAX_NAMED = 8
 
 
 def bindings(*names: str) -> list[BindingType]:
@@ -48,6 +51,16 @@ class Actions(DOMNode):
         if action not in ACTIONS:  # one of Textual's own, such as scrolling
             return True
         return self.session.is_enabled(action) and self.applies(action)
+
+    def explain_refusal(self, action: str) -> bool:
+        """Say why an action that applies here was not taken. Returns whether there is a reason."""
+        if not (
+            self.is_running and (reason := self.session.refusal(action)) and self.applies(action)
+        ):
+            return False
+        title = f"Cannot {self.labels().get(action, ACTIONS[action].label)}"
+        self.app.notify(reason, title=title, severity="warning", markup=False, timeout=4)
+        return True
 
     def applies(self, action: str) -> bool:
         condition = getattr(self, f"can_{action}", None)
@@ -80,11 +93,24 @@ class RowActions(Generic[Row], Actions):  # Generic first, as in Screen, or the 
     def selected(self) -> Row | None:
         raise NotImplementedError
 
+    @property
+    def marked(self) -> list[Row]:
+        return []
+
+    def clear_marks(self) -> None:
+        """Only a pane has marks."""
+
+    def rows_for(self, action: str) -> list[Row]:
+        """The rows that a row action would work on."""
+        takes_marked = getattr(self, f"action_{action}").takes_marked
+        rows = (takes_marked and self.marked) or filter(None, [self.selected])
+        condition = getattr(self, f"can_{action}", None)
+        return [row for row in rows if condition is None or condition(row)]
+
     def applies(self, action: str) -> bool:
-        if not hasattr(getattr(self, f"action_{action}"), "takes_row"):
-            return super().applies(action)
-        condition, row = getattr(self, f"can_{action}", None), self.selected
-        return row is not None and (condition is None or condition(row))
+        if hasattr(getattr(self, f"action_{action}"), "takes_marked"):
+            return bool(self.rows_for(action))
+        return super().applies(action)
 
 
 Owner = TypeVar("Owner", bound=Actions)
@@ -110,5 +136,39 @@ def row_action(method: Callable[[RowOwner, Row], Awaitable[None]]) -> Callable[[
         if (row := owner.selected) is not None:
             spawn_action(owner.app, partial(method, owner, row))
 
-    vars(start)["takes_row"] = True
+    vars(start)["takes_marked"] = False
     return start
+
+
+def rows_action(
+    method: Callable[[RowOwner, list[Row]], Awaitable[None]],
+) -> Callable[[RowOwner], None]:
+    """Like `row_action`, for the marked rows that it applies to, if any rows are marked."""
+
+    def start(owner: RowOwner) -> None:
+        if rows := owner.rows_for(method.__name__.removeprefix("action_")):
+            spawn_action(owner.app, partial(method, owner, rows))
+
+    vars(start)["takes_marked"] = True
+    return start
+
+
+async def for_each(
+    owner: RowActions[Any], rows: Sequence[Row], work: Callable[[Row], Awaitable[object]]
+) -> None:
+    """Clear the marks, and work on each row. One that fails does not stop the others."""
+    owner.clear_marks()
+    errors = []
+    for row in rows:
+        try:
+            await work(row)
+        except HarnessError as error:
+            errors.append(str(error))
+    if errors:
+        tally = [f"{len(errors):,} of {len(rows):,} failed:"] if len(rows) > 1 else []
+        raise HarnessError("\n".join([*tally, *dict.fromkeys(errors)]))
+
+
+def first_few(rows: Sequence[Content]) -> list[Content]:
+    more = len(rows) - MAX_NAMED
+    return [*rows[:MAX_NAMED], text(f"and {more:,} more", MUTED)] if more > 1 else list(rows)

@@ -1,75 +1,88 @@
 """What can be done to a harness and to a run, from its row or from its own screen."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from textual.content import Content
 
 from harness.execution.terminal import STOP_GRACE
 from harness.model.errors import HarnessError
+from harness.model.kept import KEPT_FOR
 from harness.model.text import plural
 from harness.protocol import phrases
 from harness.protocol.attach import attach
-from harness.protocol.messages import Harness, NamedRecord, Record
-from harness_tui.actions.base import Actions, RowActions, row_action
+from harness.protocol.messages import Fired, Harness, NamedRecord, Record
+from harness_tui.actions.base import (
+    Actions,
+    RowActions,
+    first_few,
+    for_each,
+    row_action,
+    rows_action,
+)
 from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenEditor
-from harness_tui.state import has_process
+from harness_tui.state import has_process, named
 from harness_tui.suspend import suspended
 from harness_tui.text import diff, joined, short_paths, text
-from harness_tui.theme import MUTED
+from harness_tui.theme import MUTED, WARN
 from harness_tui.views import describe
 
 HARNESS_ACTIONS = ("run", "stop", "pause", "attach", "edit", "restart", "delete")
 RUN_ACTIONS = ("stop", "attach", "replay")
 
-MAX_NAMED = 5
 EVERY_RUN = 0
 
 
 class HarnessActions(RowActions[Harness]):
     def labels(self) -> dict[str, str]:
-        return super().labels() | pause_label(self.selected)
+        return super().labels() | pause_label(self.marked or [*filter(None, [self.selected])])
 
     def can_run(self, harness: Harness) -> bool:
         return harness["triggered"] or not has_process(harness)
 
-    @row_action
-    async def action_run(self, harness: Harness) -> None:
-        name, warnings = harness["name"], list(_run_warnings(harness))
-        if warnings and not await self.confirm(f"Run {name} now?", *warnings, yes="Run"):
+    @rows_action
+    async def action_run(self, harnesses: list[Harness]) -> None:
+        warnings = _effects(harnesses, _run_warnings)
+        if warnings and not await self.confirm(
+            f"Run {_named(harnesses)} now?", *warnings, yes="Run"
+        ):
             return
-        answer = await self.ops.start(name=name)
-        if "decision" in answer:
-            self.toast(f"{name} {phrases.decision(answer)}.")
-        else:
-            self.toast(f"{name} is {answer['state']}.")
+
+        async def run(harness: Harness) -> None:
+            name, answer = harness["name"], await self.ops.start(name=harness["name"])
+            did = phrases.decision(answer) if "decision" in answer else f"is {answer['state']}"
+            self.toast(f"{name} {did}.")
+
+        await for_each(self, harnesses, run)
 
     def can_stop(self, harness: Harness) -> bool:
         active = harness["state"] not in ("stopped", "failed")
         return active or bool(harness.get("enabled") or harness.get("held_count"))
 
-    @row_action
-    async def action_stop(self, harness: Harness) -> None:
-        name, running = harness["name"], harness.get("running", [])
-        if len(running) > 1:
+    @rows_action
+    async def action_stop(self, harnesses: list[Harness]) -> None:
+        name, running = _named(harnesses), harnesses[0].get("running", [])
+        if len(harnesses) == 1 and len(running) > 1:
             everything = Choice(text("Every run, and all that is held", "bold"), EVERY_RUN)
             choices = [*_run_choices(running), everything]
             chosen = await self.choose(f"Stop which run of {name}?", choices)
             if chosen is None:
                 return
             if chosen != EVERY_RUN:
-                await _stop_run(self, name, next(r for r in running if r["run_id"] == chosen))
+                await _stop_runs(self, [named(name, r) for r in running if r["run_id"] == chosen])
                 return
-        if await self.confirm(f"Stop {name}?", *_stop_effects(harness), yes="Stop"):
-            await self.ops.stop(name=name)
+        if await self.confirm(f"Stop {name}?", *_effects(harnesses, _stop_effects), yes="Stop"):
+            await for_each(self, harnesses, lambda harness: self.ops.stop(name=harness["name"]))
             self.toast(f"Stopped {name}.")
 
     def can_pause(self, harness: Harness) -> bool:
         return harness["triggered"]
 
-    @row_action
-    async def action_pause(self, harness: Harness) -> None:
-        await toggle_pause(self, harness)
+    @rows_action
+    async def action_pause(self, harnesses: list[Harness]) -> None:
+        await toggle_pause(self, harnesses)
 
     def can_attach(self, harness: Harness) -> bool:
         return has_process(harness)
@@ -92,12 +105,15 @@ class HarnessActions(RowActions[Harness]):
     def can_restart(self, harness: Harness) -> bool:
         return has_process(harness)
 
-    @row_action
-    async def action_restart(self, harness: Harness) -> None:
-        name, effects = harness["name"], _signal_effects(harness.get("running", []))
-        if await self.confirm(f"Restart {name}?", *effects, yes="Restart"):
-            restarted = await self.ops.restart(name=name)
-            self.toast(f"{name} is {restarted['state']}.")
+    @rows_action
+    async def action_restart(self, harnesses: list[Harness]) -> None:
+        async def restart(harness: Harness) -> None:
+            restarted = await self.ops.restart(name=harness["name"])
+            self.toast(f"{harness['name']} is {restarted['state']}.")
+
+        effects = _effects(harnesses, lambda harness: _signal_effects(harness.get("running", [])))
+        if await self.confirm(f"Restart {_named(harnesses)}?", *effects, yes="Restart"):
+            await for_each(self, harnesses, restart)
 
     def can_delete(self, harness: Harness) -> bool:
         return "file" in harness
@@ -112,7 +128,8 @@ class HarnessActions(RowActions[Harness]):
             reasons = (f"{error['table']}: {error['reason']}" for error in errors)
             raise HarnessError("\n".join([f"Without {name}, the config would not load:", *reasons]))
         about = f"These lines leave {short_paths(file)}:"
-        if await self.confirm(f"Delete {name}?", about, "", diff(preview["diff"]), yes="Delete"):
+        details = (*_delete_effects(harness), about, "", diff(preview["diff"]))
+        if await self.confirm(f"Delete {name}?", *details, yes="Delete"):
             await self.ops.save_harness(name=name, file=file, revision=revision, table=None)
             self.toast(f"Deleted {name}. Its history is kept.")
 
@@ -121,9 +138,9 @@ class RunActions(RowActions[NamedRecord]):
     def can_stop(self, run: NamedRecord) -> bool:
         return run["name"] in self.state.harnesses and run["outcome"] == "running"
 
-    @row_action
-    async def action_stop(self, run: NamedRecord) -> None:
-        await _stop_run(self, run["name"], run)
+    @rows_action
+    async def action_stop(self, runs: list[NamedRecord]) -> None:
+        await _stop_runs(self, runs)
 
     can_attach = can_stop
 
@@ -134,36 +151,64 @@ class RunActions(RowActions[NamedRecord]):
     def can_replay(self, run: NamedRecord) -> bool:
         return run["name"] in self.state.harnesses and "event_id" in run
 
-    @row_action
-    async def action_replay(self, run: NamedRecord) -> None:
-        name, run_id = run["name"], run["run_id"]
-        about = f"{name} gets this event again, and may repeat what it did."
-        if await self.confirm(
-            f"Replay run {run_id}?", describe.subject(run), "", about, yes="Replay"
-        ):
-            answer = await self.ops.replay(name=name, run_id=run_id)
-            self.toast(f"{name} {phrases.decision(answer)}.")
+    @rows_action
+    async def action_replay(self, runs: list[NamedRecord]) -> None:
+        answers: list[Fired] = []
+
+        async def replay(run: NamedRecord) -> None:
+            answers.append(await self.ops.replay(name=run["name"], run_id=run["run_id"]))
+
+        what = f"run {runs[0]['run_id']}" if len(runs) == 1 else plural(len(runs), "run")
+        subjects = first_few([describe.subject(run) for run in runs])
+        about = "The harness gets the event again, and may repeat what it did."
+        if await self.confirm(f"Replay {what}?", *subjects, "", about, yes="Replay"):
+            await for_each(self, sorted(runs, key=lambda run: run["run_id"]), replay)
+            if len(runs) == 1:
+                self.toast(f"{runs[0]['name']} {phrases.decision(answers[0])}.")
+            else:
+                tally = Counter(answer["decision"] for answer in answers)
+                self.toast(", ".join(f"{n:,} {decision}" for decision, n in tally.items()) + ".")
 
 
-def pause_label(harness: Harness | None) -> dict[str, str]:
-    return {"pause": "resume"} if harness and harness.get("paused") else {}
+def pause_label(harnesses: Sequence[Harness]) -> dict[str, str]:
+    return {"pause": "resume"} if _all_paused(harnesses) else {}
 
 
-async def toggle_pause(owner: Actions, harness: Harness) -> None:
-    name = harness["name"]
-    if harness.get("paused"):
-        await owner.ops.resume(name=name)
-        owner.toast(f"Resumed {name}.")
+async def toggle_pause(owner: RowActions[Any], harnesses: Sequence[Harness]) -> None:
+    if _all_paused(harnesses):
+        await for_each(owner, harnesses, lambda harness: owner.ops.resume(name=harness["name"]))
+        owner.toast(f"Resumed {_named(harnesses)}.")
     else:
-        await owner.ops.pause(name=name)
-        owner.toast(f"Paused {name}; runs in flight go on.")
+        await for_each(owner, harnesses, lambda harness: owner.ops.pause(name=harness["name"]))
+        owner.toast(f"Paused {_named(harnesses)}; runs in flight go on.")
 
 
-async def _stop_run(owner: Actions, name: str, run: Record) -> None:
-    run_id = run["run_id"]
-    if await owner.confirm(f"Stop {name} {run_id}?", *_signal_effects([run]), yes="Stop"):
-        await owner.ops.stop(name=name, run_id=run_id)
-        owner.toast(f"Stopped {name} {run_id}.")
+def _all_paused(harnesses: Sequence[Harness]) -> bool:
+    return all(harness.get("paused") for harness in harnesses if harness["triggered"])
+
+
+def _named(harnesses: Sequence[Harness]) -> str:
+    return harnesses[0]["name"] if len(harnesses) == 1 else plural(len(harnesses), "harness")
+
+
+def _effects(
+    harnesses: Sequence[Harness], of_one: Callable[[Harness], Iterable[Content | str]]
+) -> list[Content | str]:
+    """What an action does to each harness, under its name if there are several."""
+    listed: list[Content | str] = []
+    for harness in harnesses:
+        effects = list(of_one(harness))
+        if effects and len(harnesses) > 1:
+            listed.append(text(harness["name"], "bold"))
+        listed += effects
+    return listed
+
+
+async def _stop_runs(owner: RowActions[Any], runs: Sequence[NamedRecord]) -> None:
+    what = f"{runs[0]['name']} {runs[0]['run_id']}" if len(runs) == 1 else plural(len(runs), "run")
+    if await owner.confirm(f"Stop {what}?", *_signal_effects(runs), yes="Stop"):
+        await for_each(owner, runs, lambda r: owner.ops.stop(name=r["name"], run_id=r["run_id"]))
+        owner.toast(f"Stopped {what}.")
 
 
 async def _attach(owner: Actions, name: str, run_id: int | None) -> None:
@@ -196,7 +241,7 @@ def _run_line(run: Record) -> Content:
 def _signal_effects(running: Sequence[Record]) -> list[Content | str]:
     who = "Each gets" if len(running) > 1 else "It gets"
     signals = f"{who} SIGTERM, and SIGKILL {STOP_GRACE} s later."
-    return [*map(_run_line, running[:MAX_NAMED]), "", signals] if running else [signals]
+    return [*first_few([_run_line(run) for run in running]), "", signals] if running else [signals]
 
 
 def _stop_effects(harness: Harness) -> list[Content | str]:
@@ -206,3 +251,16 @@ def _stop_effects(harness: Harness) -> list[Content | str]:
     if harness["triggered"]:
         return [*effects, "The next firing starts it again. To prevent that, pause it."]
     return [*effects, "It stays stopped until it is started."]
+
+
+def _delete_effects(harness: Harness) -> list[Content | str]:
+    if not (held := harness.get("held_count")):
+        return []
+    firings = f"Its {plural(held, 'held firing')}"
+    effect = f"{firings} will be cancelled."
+    if harness.get("durable"):
+        effect = (
+            f"{firings} will wait {KEPT_FOR.days} days for it to return. "
+            f"`harness retry {harness['name']} --as NEW` moves them to another harness."
+        )
+    return [text(f"▲ {effect}", WARN), ""]

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from harness.protocol.messages import NamedRecord
-from harness_tui.actions.base import RowActions
+from harness_tui.actions.base import RowActions, async_action
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, lines, text
 from harness_tui.theme import MUTED
@@ -20,6 +20,8 @@ from harness_tui.widgets.run_log import PreviewGrid
 from harness_tui.widgets.table import Page, Table, single_page
 from harness_tui.widgets.titles import set_titles
 
+MAX_MARKED = 10_000
+MARK_ACTIONS = ("mark", "mark_all")
 FRAME_ROWS = 3
 """Taken by a table's two borders and its column titles."""
 
@@ -43,12 +45,41 @@ class Pane(Vertical, RowActions[Row]):
     def empty_message(self) -> Content:
         raise NotImplementedError
 
+    def no_match_message(self) -> Content:
+        return self.placeholder("Nothing matches the filter.", back="clears it")
+
     def show_details(self, row: Row) -> None:
         raise NotImplementedError
 
     @property
     def selected(self) -> Row | None:
         return self.table.selected if self.session.has_state else None
+
+    @property
+    def marked(self) -> list[Row]:
+        return list(self.table.marked.values())
+
+    def clear_marks(self) -> None:
+        self.table.marked.clear()
+        self.session.changed()
+
+    async def every_row(self) -> Sequence[Row]:
+        page = self.page()
+        return page.rows if page else []
+
+    def can_mark(self) -> bool:
+        return self.selected is not None
+
+    def action_mark(self) -> None:
+        self.table.toggle_mark()
+
+    can_mark_all = can_mark
+
+    @async_action
+    async def action_mark_all(self) -> None:
+        rows = await self.every_row()
+        self.table.mark(rows if len(self.marked) < len(rows) else [])
+        self.redraw()
 
     def compose(self) -> ComposeResult:
         yield self.table
@@ -58,6 +89,7 @@ class Pane(Vertical, RowActions[Row]):
         if (scope, words) != (self.scope, self.words):
             self.scope, self.words, self.table.words = scope, words, words.split()
             self.table.go_to_top()
+            self.clear_marks()
 
     def redraw(self) -> None:
         set_titles(self.table, joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
@@ -65,7 +97,7 @@ class Pane(Vertical, RowActions[Row]):
         if page is None:
             page, empty = single_page([]), Content()
         elif self.words:
-            empty = self.placeholder("Nothing matches the filter.", back="clears it")
+            empty = self.no_match_message()
         else:
             empty = self.empty_message()
         self.table.styles.height = page.total + FRAME_ROWS if page.total else "1fr"

@@ -8,7 +8,7 @@ from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import Pane
 from harness_tui.session import Session
 from harness_tui.text import joined, lines, text
-from harness_tui.views import columns, describe, facts, symbols
+from harness_tui.views import columns, describe, facts
 from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
@@ -18,7 +18,7 @@ class DeliveriesPane(Pane[Delivery]):
     BINDINGS = bindings("open")
 
     def __init__(self, session: Session) -> None:
-        table = Table(columns.deliveries(session), lambda d: d["sequence"], failed=was_refused)
+        table = Table(columns.deliveries(session), lambda d: d["sequence"])
         super().__init__(session, table)
         self._preview = LogPreview(session).add_class("related")
         self.details = [self.sheet, self._preview]
@@ -67,10 +67,6 @@ def _destination(delivery: Delivery) -> OpenRun | ShowPane | None:
         if "firing_id" in firing and "became" not in firing:
             return ShowPane("queue", firing["harness"], select=firing["firing_id"])
     return None
-
-
-def was_refused(delivery: Delivery) -> bool:
-    return symbols.is_failure(describe.delivery_state(delivery))
 
 
 def how_to_send(source: str) -> str:

@@ -10,23 +10,23 @@ from harness_tui.actions.runs import (
     HarnessActions,
 )
 from harness_tui.navigation import OpenRun, ShowPane
-from harness_tui.panes.base import Pane
+from harness_tui.panes.base import MARK_ACTIONS, Pane
 from harness_tui.session import Session
 from harness_tui.state import named
-from harness_tui.views import activity, columns, facts, symbols
+from harness_tui.views import activity, columns, facts
 from harness_tui.widgets.run_log import PreviewGrid
 from harness_tui.widgets.table import Page, Table, single_page
 
 
 class HarnessesPane(Pane[Harness], HarnessActions):
     TITLE = "Harnesses"
-    BINDINGS = bindings("open", "log", *HARNESS_ACTIONS)
+    BINDINGS = bindings("open", "log", *HARNESS_ACTIONS, *MARK_ACTIONS)
 
     def __init__(self, session: Session) -> None:
-        table = Table(columns.harnesses(session), lambda view: view["name"], failed=_is_failing)
+        table = Table(columns.harnesses(session), lambda view: view["name"])
         super().__init__(session, table)
         self._previews = PreviewGrid(session)
-        self._feed = Table(activity.columns(session), failed=lambda item: item.failed, titles=False)
+        self._feed = Table(activity.columns(session), titles=False)
         self._feed.border_title = "Activity"
         side = Container(self.sheet, self._feed, classes="side")
         self.details = [self._previews, side]
@@ -66,7 +66,3 @@ class HarnessesPane(Pane[Harness], HarnessActions):
     @row_action
     async def action_log(self, harness: Harness) -> None:
         self.post_message(OpenRun(harness["name"]))
-
-
-def _is_failing(view: Harness) -> bool:
-    return symbols.harness_status(view) == "failed"

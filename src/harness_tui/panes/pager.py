@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Generic, NamedTuple
 
 from harness.model.errors import HarnessError
+from harness.protocol.client import Refused
 from harness_tui.background import spawn
 from harness_tui.session import Session
 from harness_tui.views.column_layout import Row
-from harness_tui.widgets.table import Page, Table
+from harness_tui.widgets.table import Page, Table, single_page
 
 MARGIN = 50
 """Rows that are kept beyond each end of the view, so that scrolling does not wait."""
@@ -33,6 +34,8 @@ class Pager(Generic[Row]):
         self._wanted: _PageKey | None = None
         self._scope: str | None = None
         self._fetching = False
+        self.refusal: str | None = None
+        """Why the daemon refused the last query."""
 
     def page(self, scope: str | None, query: Hashable) -> Page[Row] | None:
         """The last page fetched. A change of `query` or of the scroll position fetches another.
@@ -55,7 +58,10 @@ class Pager(Generic[Row]):
         with suppress(HarnessError):  # the daemon has gone; reconnecting fetches again
             while self._wanted and self._wanted is not fetched:
                 fetched, began = self._wanted, time.monotonic()
-                page = await self._fetch(fetched.offset, fetched.limit)
+                try:
+                    page, self.refusal = await self._fetch(fetched.offset, fetched.limit), None
+                except Refused as error:
+                    page, self.refusal = single_page([]), str(error)
                 self._page = page if fetched.scope == self._scope else None
                 self._session.changed()
                 # Wait as long as the fetch took, to use at most half of the daemon's time.

@@ -1,14 +1,16 @@
 """The held firings in the order in which they would start, and the runs that they wait behind."""
 
+from collections.abc import Sequence
+
 from textual.content import Content
 
-from harness.protocol.messages import Queued
-from harness_tui.actions.base import bindings, row_action
+from harness.protocol.messages import Harness, Queued
+from harness_tui.actions.base import bindings, row_action, rows_action
 from harness_tui.actions.runs import (
     pause_label,
     toggle_pause,
 )
-from harness_tui.panes.base import InFlightPane
+from harness_tui.panes.base import MARK_ACTIONS, MAX_MARKED, InFlightPane
 from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.text import text
@@ -19,7 +21,7 @@ from harness_tui.widgets.table import Page, Table
 
 class QueuePane(InFlightPane[Queued]):
     TITLE = "Queue"
-    BINDINGS = bindings("approve", "cancel", "pause")
+    BINDINGS = bindings("approve", "cancel", "pause", *MARK_ACTIONS)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(columns.queue(session), lambda firing: firing["firing_id"]))
@@ -27,6 +29,9 @@ class QueuePane(InFlightPane[Queued]):
 
     def page(self) -> Page[Queued] | None:
         return self._pager.page(self.scope, (self.words, self.state.queue_revision))
+
+    async def every_row(self) -> Sequence[Queued]:
+        return (await self._fetch(0, MAX_MARKED)).rows
 
     def empty_message(self) -> Content:
         about = "A firing waits here when it cannot start at once: for a slot, say, or an approval."
@@ -38,8 +43,7 @@ class QueuePane(InFlightPane[Queued]):
         self.show_in_flight(self.state.in_flight())
 
     def labels(self) -> dict[str, str]:
-        firing = self.selected
-        return pause_label(self.state.harnesses.get(firing["harness"])) if firing else {}
+        return pause_label(self._harnesses_of(self.rows_for("pause")))
 
     def can_approve(self, firing: Queued) -> bool:
         return firing["waiting_for"] == "approval"
@@ -65,10 +69,13 @@ class QueuePane(InFlightPane[Queued]):
     def can_pause(self, firing: Queued) -> bool:
         return firing["harness"] in self.state.harnesses
 
-    @row_action
-    async def action_pause(self, firing: Queued) -> None:
-        if harness := self.state.harnesses.get(firing["harness"]):
-            await toggle_pause(self, harness)
+    @rows_action
+    async def action_pause(self, firings: list[Queued]) -> None:
+        await toggle_pause(self, self._harnesses_of(firings))
+
+    def _harnesses_of(self, firings: Sequence[Queued]) -> list[Harness]:
+        names = dict.fromkeys(firing["harness"] for firing in firings)
+        return [view for name in names if (view := self.state.harnesses.get(name))]
 
     async def _fetch(self, offset: int, limit: int) -> Page[Queued]:
         state, words = self.state, self.words.split()

@@ -1,17 +1,23 @@
 """All history, a page at a time."""
 
+from collections.abc import Sequence
+
 from textual.content import Content
 
+from harness.model.kept import KEPT_CAUSES
 from harness.protocol.messages import NamedRecord
 from harness.protocol.operations import RunOrder
-from harness_tui.actions.base import bindings, row_action
+from harness_tui.actions.base import async_action, bindings, row_action
 from harness_tui.actions.runs import RUN_ACTIONS, RunActions
+from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenRun
-from harness_tui.panes.base import Pane
+from harness_tui.panes.base import MARK_ACTIONS, MAX_MARKED, Pane
 from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.state import run_key
-from harness_tui.views import columns, facts, symbols
+from harness_tui.text import text
+from harness_tui.theme import MUTED
+from harness_tui.views import columns, facts
 from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table
 
@@ -26,14 +32,15 @@ _ORDERS: dict[str, RunOrder] = {
 }
 """By the column's title."""
 _ASCENDING_FIRST = ("HARNESS", "SUBJECT", "OUTCOME")
+_SPANS = {"hour": "1h", "12 hours": "12h", "24 hours": "24h", "week": "168h"}
 
 
 class RunsPane(Pane[NamedRecord], RunActions):
     TITLE = "Runs"
-    BINDINGS = bindings("open", *RUN_ACTIONS, "sort", "reverse")
+    BINDINGS = bindings("open", *RUN_ACTIONS, "narrow", *MARK_ACTIONS, "sort", "reverse")
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, Table(columns.runs(session), run_key, failed=symbols.failed))
+        super().__init__(session, Table(columns.runs(session), run_key))
         self._preview = LogPreview(session).add_class("related")
         self._pager = Pager(session, self.table, self._fetch)
         self._sort_column, self._descending = self.table.sorted_by = "STARTED", True
@@ -43,6 +50,16 @@ class RunsPane(Pane[NamedRecord], RunActions):
         revision = self.state.runs_revision
         return self._pager.page(
             self.scope, (self.words, self._sort_column, self._descending, revision)
+        )
+
+    async def every_row(self) -> Sequence[NamedRecord]:
+        return (await self._fetch(0, MAX_MARKED)).rows
+
+    def no_match_message(self) -> Content:
+        return (
+            self.placeholder(self._pager.refusal)
+            if self._pager.refusal
+            else super().no_match_message()
         )
 
     def empty_message(self) -> Content:
@@ -57,6 +74,15 @@ class RunsPane(Pane[NamedRecord], RunActions):
     @row_action
     async def action_open(self, run: NamedRecord) -> None:
         self.post_message(OpenRun(run["name"], run["run_id"]))
+
+    @async_action
+    async def action_narrow(self) -> None:
+        choices = [Choice(text(f"the last {span}"), f"since:{n}") for span, n in _SPANS.items()]
+        choices += [Choice(text("cause ", MUTED) + c, f"cause:{c}", c) for c in KEPT_CAUSES]
+        if term := await self.choose("Show only", choices):
+            prefix = term.partition(":")[0] + ":"
+            others = [word for word in self.words.split() if not word.startswith(prefix)]
+            self.set_filter(self.scope, " ".join([*others, term]))
 
     def action_sort(self) -> None:
         titles = list(_ORDERS)
@@ -78,12 +104,27 @@ class RunsPane(Pane[NamedRecord], RunActions):
         self.session.changed()
 
     async def _fetch(self, offset: int, limit: int) -> Page[NamedRecord]:
+        words, named = _parse_filter(self.words)
         found = await self.ops.run_page(
             name=self.scope,
-            words=self.words.split(),
+            words=words,
+            cause=named.get("cause"),
+            since=named.get("since"),
             order=_ORDERS[self._sort_column],
             descending=self._descending,
             offset=offset,
             limit=limit,
         )
         return Page(found["runs"], offset, found["total"])
+
+
+def _parse_filter(typed: str) -> tuple[list[str], dict[str, str]]:
+    """The plain words, and the values of `cause:` and `since:`."""
+    words, named = [], {}
+    for word in typed.split():
+        name, colon, value = word.partition(":")
+        if colon and name in ("cause", "since"):
+            named[name] = value
+        else:
+            words.append(word)
+    return words, named

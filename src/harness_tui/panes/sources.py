@@ -9,7 +9,7 @@ from harness.protocol.messages import Source
 from harness_tui.actions.base import bindings, row_action
 from harness_tui.navigation import ShowPane
 from harness_tui.panes.base import Pane
-from harness_tui.panes.deliveries import how_to_send, was_refused
+from harness_tui.panes.deliveries import how_to_send
 from harness_tui.session import Session
 from harness_tui.views import columns, facts
 from harness_tui.widgets.table import Page, Table, single_page
@@ -20,14 +20,10 @@ class SourcesPane(Pane[Source]):
     BINDINGS = bindings("open", "copy", "copy_secret", "send_test")
 
     def __init__(self, session: Session) -> None:
-        table = Table(
-            columns.sources(session),
-            lambda view: view["source"],
-            failed=lambda view: view["state"] == "error",
-        )
+        table = Table(columns.sources(session), lambda view: view["source"])
         super().__init__(session, table)
         shown = [column for column in columns.deliveries(session) if column.title != "SOURCE"]
-        self._deliveries = Table(shown, failed=was_refused).add_class("related")
+        self._deliveries = Table(shown).add_class("related")
         self._deliveries.border_title = "Its latest deliveries"
         self.details = [self.sheet, self._deliveries]
 

@@ -80,10 +80,12 @@ class Dashboard(CockpitScreen, DaemonActions):
         return (self.session.has_state or action in GENERAL_ACTIONS) and super().applies(action)
 
     def can_back(self) -> bool:
-        return bool(self._pane.words or self._pane.scope)
+        return bool(self._pane.words or self._pane.scope or self._pane.marked)
 
     def action_back(self) -> None:
-        if self._filter.display or self._pane.words:
+        if self._pane.marked and not self._filter.display:
+            self._pane.clear_marks()
+        elif self._filter.display or self._pane.words:
             self._filter.close()
             self._pane.set_filter(self._pane.scope)
         else:

@@ -23,7 +23,6 @@ class FeedItem(NamedTuple):
     status: Content
     about: Content
     detail: str = ""
-    failed: bool = False
 
 
 def columns(session: Session) -> list[Column[FeedItem]]:
@@ -59,7 +58,7 @@ def _of_run(run: NamedRecord) -> FeedItem:
     about, detail = describe.subject(run), phrases.detail(run) or phrases.cost(run)
     word = "started" if run["outcome"] == "running" else run["outcome"]
     status = joined(symbols.outcome_strip([run]), symbols.status(word)[2:], by=" ")
-    return FeedItem(_last_change(run), run["name"], status, about, detail, symbols.failed(run))
+    return FeedItem(_last_change(run), run["name"], status, about, detail)
 
 
 def _of_delivery(delivery: Delivery) -> FeedItem:

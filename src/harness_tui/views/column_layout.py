@@ -1,6 +1,6 @@
 """A table's columns, and how they share its width."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -29,7 +29,7 @@ class Column(Generic[Row]):
     right: bool = False
     """Whether it is aligned to the right."""
     searched: bool = False
-    """Whether filters match on it. Such a column must be permanent, so that matches show."""
+    """Whether filters match on it."""
 
     def cell(self, row: Row) -> Content:
         value = self.value(row)
@@ -37,11 +37,15 @@ class Column(Generic[Row]):
 
 
 def fit(
-    columns: Sequence[Column[Row]], wanted: Sequence[int], room: int
+    columns: Sequence[Column[Row]],
+    wanted: Sequence[int],
+    room: int,
+    keep: Container[Column[Row]] = (),
 ) -> tuple[dict[Column[Row], int], int]:
     """The width of each column that is shown, and the gap between them.
 
-    `wanted` is the width of each column's content. One that has no content is left out.
+    `wanted` is the width of each column's content. One that has no content is left out, and
+    one in `keep` never is.
     """
     full_widths = {c: max(n, len(c.title)) for c, n in zip(columns, wanted, strict=True) if n}
     widths = {
@@ -56,7 +60,8 @@ def fit(
         return room - sum(widths.values()) - GAP * (len(widths) - 1)
 
     for column in sorted(widths, key=lambda column: -column.drop):
-        if column.drop and left_over() < (shortfall if column.drop >= OPTIONAL else 0):
+        needed = shortfall if column.drop >= OPTIONAL else 0
+        if column.drop and column not in keep and left_over() < needed:
             del widths[column]
     while left_over() < 0 and (
         wide := [c for c in widths if c.min_width and widths[c] > NARROWEST]

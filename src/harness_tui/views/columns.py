@@ -28,10 +28,17 @@ def harnesses(session: Session) -> list[Column[Harness]]:
         Column("RECENT", lambda h: symbols.outcome_strip(h.get("recent", [])), drop=2),
         Column("LAST RUN", last_run, MUTED, right=True, drop=6),
         Column("NEXT", lambda h: session.relative(h.get("next_run_at")), right=True, drop=3),
-        Column("FIRED BY", _fired_by, min_width=20, drop=5),
+        Column("FIRED BY", _fired_by, min_width=20, drop=5, searched=True),
         Column("SPENT IN 24H", phrases.spend, right=True, drop=4),
-        Column("KIND", lambda h: h["kind"], MUTED, drop=8),
-        Column("DESCRIPTION", lambda h: h.get("description"), MUTED, min_width=24, drop=7),
+        Column("KIND", lambda h: h["kind"], MUTED, drop=8, searched=True),
+        Column(
+            "DESCRIPTION",
+            lambda h: h.get("description"),
+            MUTED,
+            min_width=24,
+            drop=7,
+            searched=True,
+        ),
     ]
 
 
@@ -52,15 +59,30 @@ def sources(session: Session) -> list[Column[Source]]:
         Column("DUPLICATE", total("duplicate"), right=True, drop=6),
         Column("REFUSED", total(*_REFUSED), BAD, right=True),
         Column("LAST 15M", activity, drop=1),
-        Column("FIRES", lambda s: ", ".join(s["harnesses"]), min_width=16, drop=2),
-        Column("LAST ERROR", lambda s: s.get("last_error"), BAD, min_width=24, drop=4),
-        Column("DESCRIPTION", lambda s: s.get("description"), MUTED, min_width=24, drop=7),
+        Column("FIRES", lambda s: ", ".join(s["harnesses"]), min_width=16, drop=2, searched=True),
+        Column(
+            "LAST ERROR", lambda s: s.get("last_error"), BAD, min_width=24, drop=4, searched=True
+        ),
+        Column(
+            "DESCRIPTION",
+            lambda s: s.get("description"),
+            MUTED,
+            min_width=24,
+            drop=7,
+            searched=True,
+        ),
     ]
 
 
 def runs(session: Session) -> list[Column[NamedRecord]]:
     def detail(run: NamedRecord) -> Content:
         return text(phrases.detail(run), WARN if "reason" in run else "")
+
+    def outcome(run: NamedRecord) -> Content:
+        count = run.get("coalesced", 1)
+        return joined(
+            symbols.outcome(run), text(f"x{count:,}", WARN) if count > 1 else None, by=" "
+        )
 
     def turns(run: NamedRecord) -> str:
         return _count(run["agent"].get("turns")) if "agent" in run else ""
@@ -70,7 +92,8 @@ def runs(session: Session) -> list[Column[NamedRecord]]:
         Column("HARNESS", lambda run: run["name"], min_width=12, searched=True),
         Column("RUN", lambda run: run["run_id"], right=True, searched=True),
         Column("SUBJECT", describe.subject, min_width=24, searched=True),
-        Column("OUTCOME", symbols.outcome, min_width=13, searched=True),
+        Column("OUTCOME", outcome, searched=True),
+        Column("CAUSE", lambda run: run.get("cause"), drop=2, searched=True),
         Column("TOOK", lambda run: describe.took(run, session.now()), right=True, drop=1),
         Column("COST", phrases.cost, right=True, drop=2),
         Column("TURNS", turns, MUTED, right=True, drop=6),
@@ -86,8 +109,8 @@ def deliveries(session: Session) -> list[Column[Delivery]]:
 
     return [
         Column("RECEIVED", lambda d: clock_time(d["received_at"], session.now()), MUTED),
-        Column("SOURCE", lambda d: d["source"], min_width=16, drop=1),
-        Column("EVENT", lambda d: d.get("event"), MUTED, min_width=16, drop=2),
+        Column("SOURCE", lambda d: d["source"], min_width=16, drop=1, searched=True),
+        Column("EVENT", lambda d: d.get("event"), MUTED, min_width=16, drop=2, searched=True),
         Column("SUBJECT", describe.delivery_subject, min_width=24, searched=True),
         Column("STATUS", describe.delivery_status, searched=True),
         Column("WHAT BECAME OF IT", outcome, min_width=28, searched=True),
@@ -104,7 +127,6 @@ def queue(session: Session) -> list[Column[Queued]]:
         Column("HELD", lambda f: since(f["held_at"], session.now()), right=True, drop=1),
         Column("TRY", lambda f: _count(f.get("attempt")), right=True, drop=3),
         Column("FIRED BY", describe.fired_by, MUTED, min_width=16, drop=4),
-        Column("EVENT ID", lambda f: f.get("event_id"), MUTED, min_width=16, drop=5),
     ]
 
 

@@ -12,45 +12,72 @@ from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, MUTED, WARN
 from harness_tui.views import describe, symbols
 
 METER_WIDTH = 12
+NEAR_BUDGET = 0.8
 
 
 class Gauge(NamedTuple):
     title: str
     reading: Content
+    drop: int = 0
+    """When the gauges do not fit, the highest number goes first. Trouble has 0."""
+
+    @property
+    def width(self) -> int:
+        return max(len(self.title), self.reading.cell_length)
 
 
 def in_two_lines(state: State, width: int) -> Content:
-    """Each gauge under its title. Those at the end are left out if there is no room."""
+    """Each gauge under its title."""
     overview = state.overview
     gauges = [
-        Gauge("SLOTS", joined(_slot_meter(overview), _slots(overview), by=" ")),
-        Gauge("QUEUE", joined(_held(overview), _to_approve(overview))),
-        Gauge("LAST 24 HOURS", _outcomes(overview, by="  ")),
-        Gauge("RUNS BY HOUR", symbols.sparkline(overview["runs_by_hour"])),
-        Gauge("SPEND IN 24 HOURS", joined(_spend_meter(overview), _spend(state), by=" ")),
+        Gauge("SLOTS", joined(_slot_meter(overview), _slots(overview), by=" "), drop=4),
+        Gauge("QUEUE", joined(_held(overview), _to_approve(overview)), drop=2),
+        Gauge("LAST 24 HOURS", _outcomes(overview, by="  "), drop=1),
+        Gauge("RUNS BY HOUR", symbols.sparkline(overview["runs_by_hour"]), drop=7),
+        Gauge(
+            "SPEND IN 24H",
+            joined(_spend_meter(overview), _spend(state), by=" "),
+            drop=0 if _is_near_budget(overview) else 3,
+        ),
     ]
     if state.sources:
-        gauges.append(Gauge("SOURCES", _sources(state)))
-    gauges += [Gauge("PROFILE", text(p["name"])) for p in state.profiles if p["active"]]
-    widths = [max(len(gauge.title), gauge.reading.cell_length) for gauge in gauges]
-    while len(gauges) > 1 and sum(widths) + 3 * (len(widths) - 1) > width:
-        del gauges[-1], widths[-1]
-    gap = " " * min(14, (width - sum(widths)) // max(1, len(widths) - 1))
-    sized = list(zip(gauges, widths, strict=True))
+        gauges.append(Gauge("SOURCES", _sources(state), drop=0 if _sources_down(state) else 5))
+    gauges += [Gauge("PROFILE", text(p["name"]), drop=6) for p in state.profiles if p["active"]]
+    gauges = _fitted(gauges, width, gap=3)
+    gap = " " * min(14, (width - sum(g.width for g in gauges)) // max(1, len(gauges) - 1))
     return lines(
-        joined(*(text(gauge.title.ljust(size), MUTED) for gauge, size in sized), by=gap),
-        joined(*(gauge.reading.truncate(size, pad=True) for gauge, size in sized), by=gap),
+        joined(*(text(gauge.title.ljust(gauge.width), MUTED) for gauge in gauges), by=gap),
+        joined(*(gauge.reading.truncate(gauge.width, pad=True) for gauge in gauges), by=gap),
     )
 
 
 def in_one_line(state: State, width: int) -> Content:
-    """The sparkline drops its oldest hours to leave room for the figures."""
+    """The sparkline gets the room that the figures leave, and drops its oldest hours."""
     overview = state.overview
-    before = (_slots(overview), _held(overview), _outcomes(overview, by=" "))
-    down = _sources(state) if _sources_down(state) else None
-    room = width - joined(*before, _spend(state), down, by="  ").cell_length - 2
+    gauges = [
+        Gauge("", _slots(overview), drop=3),
+        Gauge("", _held(overview), drop=2),
+        Gauge("", _outcomes(overview, by=" "), drop=1),
+        Gauge("", _spend(state), drop=0 if _is_near_budget(overview) else 4),
+    ]
+    if _sources_down(state):
+        gauges.append(Gauge("", _sources(state)))
+    figures = joined(*(gauge.reading for gauge in _fitted(gauges, width, gap=2)), by="  ")
+    room = width - figures.cell_length - 2
     hours = overview["runs_by_hour"][-room:] if room >= 4 else []
-    return joined(*before, symbols.sparkline(hours), _spend(state), down, by="  ")
+    return joined(figures, symbols.sparkline(hours), by="  ")
+
+
+def _fitted(gauges: list[Gauge], width: int, gap: int) -> list[Gauge]:
+    kept = list(gauges)
+    while len(kept) > 1 and sum(gauge.width + gap for gauge in kept) - gap > width:
+        kept.remove(max(kept, key=lambda gauge: gauge.drop))
+    return kept
+
+
+def _is_near_budget(overview: Overview) -> bool:
+    budget = overview.get("max_cost_per_day")
+    return bool(budget and overview["cost_24h_usd"] >= NEAR_BUDGET * budget)
 
 
 def _slots(overview: Overview) -> Content:
@@ -97,7 +124,7 @@ def _spend_meter(overview: Overview) -> Content | None:
         return None
     share = overview["cost_24h_usd"] / budget
     over = BAD if share >= 1 else WARN
-    return _meter(share, METER_WIDTH, "━", GOOD if share < 0.8 else over)
+    return _meter(share, METER_WIDTH, "━", GOOD if share < NEAR_BUDGET else over)
 
 
 def _meter(share: float, cells: int, glyph: str, style: str) -> Content:

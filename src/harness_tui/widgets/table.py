@@ -13,8 +13,8 @@ from textual.content import Content
 from textual.message import Message
 from textual.style import Style
 
-from harness_tui.text import lines, text
-from harness_tui.theme import LIVE, MATCH, MUTED
+from harness_tui.text import joined, lines, text
+from harness_tui.theme import KEY, LIVE, MATCH, MUTED
 from harness_tui.views.column_layout import Column, Row, fit
 from harness_tui.widgets.scroller import Scroller
 from harness_tui.widgets.titles import set_titles
@@ -54,7 +54,6 @@ class Table(Scroller, Generic[Row]):
         columns: Sequence[Column[Row]],
         key: Callable[[Row], Hashable] | None = None,
         *,
-        failed: Callable[[Row], bool] = lambda row: False,
         titles: bool = True,
     ) -> None:
         """With no `key`, rows cannot be selected."""
@@ -64,7 +63,8 @@ class Table(Scroller, Generic[Row]):
         self.words: Sequence[str] = ()
         self.sorted_by: tuple[str, bool] | None = None
         """A column's title, and whether the order is descending."""
-        self._all_columns, self._key, self._failed = columns, key, failed
+        self.marked: dict[Hashable, Row] = {}
+        self._all_columns, self._key = columns, key
         self._page: Page[Row] = single_page([])
         self._cursor = 0
         self._pending_key: Hashable = None
@@ -91,7 +91,18 @@ class Table(Scroller, Generic[Row]):
         if self._pending_key is not None and (index := self._index_of(self._pending_key, -1)) >= 0:
             self._cursor, self._pending_key = index, None
         self._empty_message = empty_message
+        self._update_marked()
         self._draw()
+
+    def toggle_mark(self) -> None:
+        if self._key and (row := self.selected):
+            if self.marked.pop(self._key(row), None) is None:
+                self.marked[self._key(row)] = row
+            self.action_move(1)
+
+    def mark(self, rows: Sequence[Row]) -> None:
+        assert self._key
+        self.marked = {self._key(row): row for row in rows}
 
     def select(self, key: Hashable) -> None:
         """Select this row at the next redraw, or as soon as it appears."""
@@ -136,6 +147,14 @@ class Table(Scroller, Generic[Row]):
         rows = enumerate(self._page.rows, self._page.offset)
         return next((index for index, row in rows if self._key(row) == key), default)
 
+    def _update_marked(self) -> None:
+        """A marked row that has left the list loses its mark."""
+        if self._key and self.marked:
+            listed = {self._key(row): row for row in self._page.rows}
+            is_whole = len(listed) == self._page.total
+            kept = (key for key in self.marked if key in listed or not is_whole)
+            self.marked = {key: listed.get(key, self.marked[key]) for key in kept}
+
     def _draw(self) -> None:
         total, in_view = self._page.total, self.rows_in_view
         self._cursor = max(0, min(self._cursor, total - 1))
@@ -143,7 +162,9 @@ class Table(Scroller, Generic[Row]):
         self.top = max(0, min(self.top, self._cursor, total - in_view))
         self.set_class(not total, "-empty")
         if self._key:
-            set_titles(self, subtitle=text(f"{self._cursor + 1:,} of {total:,}" if total else ""))
+            marks = text(f"{len(self.marked):,} marked", KEY) if self.marked else None
+            place = f"{self._cursor + 1:,} of {total:,}" if total else None
+            set_titles(self, subtitle=joined(marks, place))
         indexes = range(self.top, min(total, self.top + in_view))
         content = lines(*self._lay_out(indexes)) if total else self._empty_message
         if not content.is_same(self._content):
@@ -158,20 +179,21 @@ class Table(Scroller, Generic[Row]):
             max([widest, *(cell.cell_length for cell in column)])
             for widest, column in zip(self._widest, cells.values(), strict=True)
         ]
-        widths, gap = fit(self._all_columns, self._widest, self.size.width - 2)
+        with_a_match = [c for c in cells if c.searched and any(map(self._first_match, cells[c]))]
+        margin = 3 if self.marked else 1
+        room = self.size.width - margin - 1
+        widths, gap = fit(self._all_columns, self._widest, room, keep=with_a_match)
         if self._header_rows:
             titles = (self._title(column, width, gap) for column, width in widths.items())
-            yield Content.assemble(" ", *titles).stylize_before(MUTED)
+            yield Content.assemble(" " * margin, *titles).stylize_before(MUTED)
         for n, (index, row) in enumerate(zip(indexes, rows, strict=True)):
             selected = self._key and index == self._cursor
             fitted = (self._fitted(c, cells[c][n], w).pad_right(gap) for c, w in widths.items())
-            line = Content.assemble(text("▌" if selected else " ", LIVE), *fitted)
+            is_marked = self._key and row and self._key(row) in self.marked
+            mark = text("■ " if is_marked else " " * (margin - 1), KEY)
+            line = Content.assemble(text("▌" if selected else " ", LIVE), mark, *fitted)
             line = line.truncate(self.size.width, pad=True)
-            if selected:
-                line = line.stylize("on $selected")
-            elif row and self._failed(row):
-                line = line.stylize_before("on $removed")
-            yield line
+            yield line.stylize("on $selected") if selected else line
 
     def _title(self, column: Column[Row], width: int, gap: int) -> Content:
         title, descending = self.sorted_by or ("", False)
@@ -181,11 +203,13 @@ class Table(Scroller, Generic[Row]):
         clickable = Style.from_meta({"title": column.title})
         return Content((padded + arrow).ljust(width + gap)).stylize(clickable)
 
+    def _first_match(self, cell: Content) -> re.Match[str] | None:
+        pattern = "|".join(map(re.escape, self.words))
+        return re.search(pattern, cell.plain, re.IGNORECASE) if pattern else None
+
     def _fitted(self, column: Column[Row], cell: Content, width: int) -> Content:
-        if column.searched and self.words:
-            pattern = re.compile("|".join(map(re.escape, self.words)), re.IGNORECASE)
-            cell = cell.highlight_regex(pattern, style=MATCH)
-            match = pattern.search(cell.plain)
-            if match and match.end() >= width and cell.cell_length > width:
+        if column.searched and (match := self._first_match(cell)):
+            cell = cell.highlight_regex(match.re, style=MATCH)
+            if match.end() >= width and cell.cell_length > width:
                 cell = "…" + cell[min(match.start(), cell.cell_length - width + 1) :]
         return cell.right(width) if column.right else cell.truncate(width, ellipsis=True, pad=True)

@@ -9,6 +9,7 @@ from harness.daemon.operations.arguments import Limit, Number, Words
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
 from harness.model.errors import UnknownRun, UsageError
+from harness.model.kept import KEPT_CAUSES
 from harness.model.records import Cause, Outcome
 from harness.model.units import parse_duration
 from harness.protocol import messages as m
@@ -51,8 +52,12 @@ def run_page(
     descending: bool = True,
     offset: Number = 0,
     limit: Limit = 200,
+    cause: str | None = None,
+    since: str | None = None,
 ) -> m.RunPage:
-    stored, wanted = engine.store.runs, Search(name, words=words or ())
+    check_choice("cause", cause, KEPT_CAUSES)
+    earliest = None if since is None else parse_since(since, engine)
+    stored, wanted = engine.store.runs, Search(name, words=words or (), cause=cause, since=earliest)
     found = stored.find(wanted, limit, offset=offset, order=order, descending=descending)
     is_last = len(found) < limit and (found or not offset)
     return m.RunPage(
