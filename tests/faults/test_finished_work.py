@@ -66,8 +66,9 @@ async def test_steps_that_were_held_go_on_through_a_restart(home, stop):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-async def test_a_success_on_a_full_disk_is_recorded_after_a_restart(home, stop):
-    configure(home, durable=True)
+@pytest.mark.parametrize(("durable", "outcome"), [(False, "interrupted"), (True, "success")])
+async def test_a_success_on_a_full_disk_does_not_run_again(home, stop, durable, outcome):
+    configure(home, durable=durable)
     home.hold()
     async with daemon_process(home) as daemon:
         await daemon.fire()
@@ -84,7 +85,7 @@ async def test_a_success_on_a_full_disk_is_recorded_after_a_restart(home, stop):
         daemon.process.send_signal(stop)
         await daemon.process.wait()
     async with daemon_process(home) as daemon:
-        await reaches(daemon.client, "success")
+        await reaches(daemon.client, outcome)
         assert not await daemon.client.call("queue")
     await until(lambda: not is_alive(shim))
     assert agent_runs(home) == ["review.1"]

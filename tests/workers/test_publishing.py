@@ -1,5 +1,8 @@
 """Results and publishing, for a run on a worker."""
 
+import os
+import signal
+
 import pytest
 
 from harness.workers import runs as worker_runs
@@ -71,3 +74,31 @@ async def test_a_steps_facts_come_back(site, rig):
     await site.start(workers="a", before=before)
     await rig.fire()
     assert (await rig.ended())["link"] == "https://x.example/1"
+
+
+async def test_a_shim_that_is_killed_during_after_repeats_only_that_step(site, rig):
+    block = site.a.write("~/block.b", "")
+    await site.start(workers="a", restart="on-failure", after=[step("a"), step("b")])
+    await rig.fire()
+    shim, _ = await blocked(site.a, 2)
+    os.kill(shim, signal.SIGKILL)
+    await reaches(rig, "unpublished")
+    block.unlink()
+    await rig.clock.advance(10)
+    await reaches(rig, "success")
+    assert [line[0] for line in told(site.a)] == ["a", "b", "b"]
+    assert agent_runs(site.a) == ["review.1"]
+
+
+async def test_exit_75_before_puts_the_firing_back(site, rig):
+    exits(site.a, "a", 75, 40)
+    await site.start(workers="a", before=[step("a")])
+    await rig.fire()
+    assert (await reaches(rig, "skipped"))["reason"] == "try_later"
+    exits(site.a, "a", 0)
+    await rig.clock.advance(39)
+    assert [firing["waiting_for"] for firing in await rig.call("queue")] == ["retry"]
+    await site.reach(a="ready")
+    await rig.clock.advance(1)
+    await reaches(rig, "success", 2)
+    assert agent_runs(site.a) == ["review.2"]
