@@ -134,10 +134,13 @@ def test_each_built_in_recipe_loads_with_no_warning(home, name):
     keys = {
         "harness": None if "harness" in from_recipe.keys else "claude-code",
         "prompt": "Tidy up." if from_recipe.takes_task else None,
-        "queue_key": "{{trigger_event.payload.number}}",
     }
-    config = home.load(
-        webhook(), table("harness", "h", recipe=name, triggers=["webhook.gh"], **keys)
-    )
+    if from_recipe.needs.has_source:
+        keys |= {"triggers": ["webhook.gh"], "queue_key": "{{trigger_event.payload.number}}"}
+        config = home.load(webhook(), table("harness", "h", recipe=name, **keys))
+    else:
+        config = home.load(table("harness", "h", recipe=name, schedule="@daily", **keys))
     assert config.warnings == []
-    assert config.harnesses["h"].description
+    harness = config.harnesses["h"]
+    assert harness.description
+    assert (harness.durable, harness.restart) == (True, "on-interruption")

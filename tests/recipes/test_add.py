@@ -216,6 +216,14 @@ def test_a_request_that_cannot_work_is_refused_with_the_cause(home, github, role
         plan(home, github, **given)
 
 
+def test_a_token_that_cannot_tell_who_may_write_is_refused(home, forge):
+    path = "permission" if forge.kind == "github" else "members"
+    forge.faults = [Fault(403, headers={}, path=path)]
+
+    with pytest.raises(ForgeError, match="the token lacks a permission"):
+        plan(home, forge)
+
+
 def test_a_harness_of_the_same_name_is_not_taken_over(home, github):
     home.configure(webhook(), job("review"))
 
