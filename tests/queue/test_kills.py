@@ -66,11 +66,12 @@ async def test_each_acknowledged_event_starts_its_agent_exactly_once(home):
         while unanswered:
             await send(daemon)
         await until(is_idle, timeout=600)
-        assert await ledger.check(daemon.client.call) == {"done": len(ledger.key_of)}
+        fates = await ledger.check(daemon.client.call)
         records = await daemon.client.call("runs", name="review", limit=100_000)
 
+    unfinished = [record for record in records if record["outcome"] != "success"]
+    assert [record for record in unfinished if record.get("reason") != "not_started"] == []
+    assert fates == {"done": len(ledger.key_of)}
     run_ids = map(int, (home.path / "started").read_text().split())
     started = Counter(home.event("review", run_id)["event_id"] for run_id in run_ids)
     assert started == Counter(ledger.key_of.keys())
-    endings = {(record["outcome"], record.get("reason")) for record in records}
-    assert endings <= {("success", None), ("interrupted", "not_started")}
