@@ -25,6 +25,16 @@ async def waits(rig):
     return [firing["waiting_for"] for firing in await rig.call("queue")]
 
 
+async def test_the_daemons_copies_are_masked_with_the_workers_secrets(site, rig):
+    site.a.write("review.env", "API_KEY=sk-9fK2mQ7xT4bW1zR8\n")
+    script = 'echo $API_KEY; echo $API_KEY > "$HARNESS_RESULT_FILE"; echo $API_KEY > file'
+    await site.start(workers="a", argv=["sh", "-c", script], env_file="review.env", workspace=True)
+    await rig.fire()
+    await rig.ended()
+    for name in ("1.log", "1.result.txt", "1.changes.diff"):
+        assert "[masked API_KEY]\n" in rig.home.job_file("review", name).read_text()
+
+
 async def test_a_run_takes_the_workers_own_files_and_the_daemon_keeps_its_record(site, rig):
     rig.home.write("review.env", "TOKEN=the-daemons\n")
     rig.home.write("prompt.txt", "Look at {{trigger_event.payload.title}}")

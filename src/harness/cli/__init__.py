@@ -21,6 +21,7 @@ _MODULES = {
     "tui": ("tui",),
     "listings": ("list", "jobs", "describe", "triggers", "deliveries", "runs"),
     "watching": ("logs", "attach", "events"),
+    "diff": ("diff",),
     "firing": ("trigger", "replay", "publish", "start", "stop", "restart"),
     "retry": ("retry", "set-aside"),
     "queue": ("queue", "cancel", "approve", "pause", "resume"),

@@ -34,6 +34,7 @@ from harness.execution.relay.routing import Routing, route_calls
 from harness.execution.sandbox.bubblewrap import SCHEMA_FILE, Sandbox
 from harness.execution.script import (
     SESSION_ID,
+    ChangeSteps,
     CheckStep,
     CommandStep,
     Limits,
@@ -133,11 +134,27 @@ class Resolver:
             *(self._plan, self._paths, limits, work, publish, mount_sources, error, stopped_as),
             secrets=self._environment.secrets(),
             notes=notes,
+            changes=self._change_steps(),
         )
 
     def commands(self, phase: Phase) -> list[CommandStep]:
         """The steps of a phase that start a process. Raises CannotStart."""
         return [step for step in self._resolve_phase(phase) if isinstance(step, CommandStep)]
+
+    def _change_steps(self) -> ChangeSteps | None:
+        paths, main = self._paths, next((step for step in self._plan.steps if step.is_main), None)
+        if not (paths.workspace and main) or _only_reads(main):
+            return None
+        folder = f"{paths.shim}/changes"
+        env = {"PATH": self._environ.get("PATH", os.defpath)}
+
+        def step(moment: str) -> CommandStep:
+            argv = [*module_command("harness.changes.__main__"), moment, folder]
+            argv += [str(paths.workspace), paths.cache, paths.commit]
+            return CommandStep(Step("changes", RunProgram(argv)), argv, Command(argv, "/", env))
+
+        saved_as = str(self._folder.changes(self._plan.ref.run_id))
+        return ChangeSteps(step("before"), step("after"), f"{folder}.diff", saved_as)
 
     def _resolve_phase(self, phase: Phase) -> list[ScriptStep]:
         return [self._resolve(step) for step in self._plan.steps_in(phase)]
@@ -240,8 +257,7 @@ class Resolver:
         )
         command = command._replace(if_missing=_why_missing(command, step))
         if sandbox:
-            only_reads = isinstance(step.action, CallAgent) and step.action.options.access == "read"
-            confined = sandbox.confine(command, read_only=only_reads)
+            confined = sandbox.confine(command, read_only=_only_reads(step))
             return CommandStep(step, argv, confined, sandbox.network)
         return CommandStep(step, argv, command)
 
@@ -315,6 +331,10 @@ class Resolver:
             if step.phase is Phase.WORK:
                 variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull
         return variables
+
+
+def _only_reads(step: Step) -> bool:
+    return isinstance(step.action, CallAgent) and step.action.options.access == "read"
 
 
 def _why_missing(command: Command, step: Step) -> str | None:

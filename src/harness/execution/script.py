@@ -112,6 +112,16 @@ class CheckStep(NamedTuple):
     ask_in_session: CommandStep | None = None
 
 
+class ChangeSteps(NamedTuple):
+    """They record what the run changes in its workspace."""
+
+    before: CommandStep
+    after: CommandStep
+    output: str
+    """The patch that `after` writes, which is not yet masked."""
+    saved_as: str
+
+
 ScriptStep = CommandStep | CheckStep | RenderPrompt | SeedFiles
 
 
@@ -129,3 +139,4 @@ class Script(NamedTuple):
     secrets: Mapping[bytes, str] = {}
     """What to mask in its output, with the name of each one's variable."""
     notes: Sequence[str] = ()
+    changes: ChangeSteps | None = None

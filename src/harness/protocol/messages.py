@@ -338,6 +338,7 @@ class LogLocation(TypedDict):
     event_file: NotRequired[str]
     prompt_file: NotRequired[str]
     result_file: NotRequired[str]
+    changes_file: NotRequired[str]
     workspace: NotRequired[str]
 
 

@@ -17,7 +17,7 @@ CACHE = ".cache"
 _RUN_ID = re.compile("[0-9]{1,18}")
 _RUN_FILES = (
     *("event.json", "context.txt", "prompt.txt", "result.txt", "commit.txt", "retry-after.txt"),
-    *("facts.json", "forge.json", "checkout.json", "log"),
+    *("facts.json", "forge.json", "checkout.json", "changes.diff", "log"),
 )
 
 
@@ -46,6 +46,9 @@ class JobFolder:
 
     def facts(self, run_id: int) -> Path:
         return self.path / f"{run_id}.facts.json"
+
+    def changes(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.changes.diff"
 
     def home(self, key: bytes) -> Path:
         """The private HOME that one queue key keeps."""

@@ -19,7 +19,7 @@ CHUNK = MIB
 DAEMON_QUEUE = "harness-daemon"
 
 Reply = TypeVar("Reply")
-RunFile = Literal["prompt", "context", "result"]
+RunFile = Literal["prompt", "context", "result", "changes"]
 
 
 class Call(Generic[Reply]):

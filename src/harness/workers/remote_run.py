@@ -156,7 +156,12 @@ class RemoteRun:
 
     async def _fetch(self, file: RunFile, size: int, lease: Lease) -> None:
         folder, run_id = self.handle.folder, self._assignment.ref.run_id
-        paths = {"prompt": folder.prompt, "context": folder.context, "result": folder.result}
+        paths = {
+            "prompt": folder.prompt,
+            "context": folder.context,
+            "result": folder.result,
+            "changes": folder.changes,
+        }
         path = paths[file](run_id)
         try:
             with open(path, "wb", opener=private_opener) as copy:

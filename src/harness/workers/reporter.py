@@ -79,6 +79,7 @@ class Reporter:
             "prompt": folder.prompt(run_id),
             "context": folder.context(run_id),
             "result": folder.result(run_id),
+            "changes": folder.changes(run_id),
         }
         return {
             name: path for name, path in paths.items() if path.is_file() and not path.is_symlink()

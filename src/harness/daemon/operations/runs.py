@@ -98,6 +98,8 @@ def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLoc
         location["prompt_file"] = str(path)
     if (path := folder.result(number)).is_file() and not path.is_symlink():
         location["result_file"] = str(path)
+    if (path := folder.changes(number)).is_file():
+        location["changes_file"] = str(path)
     if (path := folder.workspace(number)).exists():
         location["workspace"] = str(path)
     return location

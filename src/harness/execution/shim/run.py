@@ -12,6 +12,7 @@ from harness.execution.loop import Loop, Timer
 from harness.execution.plan import RenderPrompt, SeedFiles
 from harness.execution.script import CheckStep, CommandStep, Script, ScriptStep
 from harness.execution.shim import files
+from harness.execution.shim.changes import save_changes
 from harness.execution.shim.commands import NOTHING_TO_DO, NothingToDo, TryLater, run_command
 from harness.execution.shim.folder import may_go_back
 from harness.execution.shim.publish import publish
@@ -36,6 +37,7 @@ class ScriptRunner:
         self._silence_timer: Timer | None = None
         self._agent_hung = False
         self._is_prepared = False
+        self._tracks_changes = False
 
     def run(self) -> Ending:
         ending = self._run_phases()
@@ -49,6 +51,8 @@ class ScriptRunner:
             return ending
         if script.error and plan.work_ending:
             return ending.failed_to_publish(script.error)
+        if script.changes and self._tracks_changes and not supervisor.interrupted:
+            save_changes(script.changes, supervisor, self._log)
 
         hit_limit = ending.outcome is Outcome.FAILED and self._report and self._report.limited
         steps = [] if hit_limit and plan.requeued_on_limit else script.publish
@@ -101,7 +105,11 @@ class ScriptRunner:
         elif isinstance(step, CheckStep):
             self._check_answer(step)
         elif step.step.is_main:
-            self._run_main(step)
+            if changes := self._script.changes:
+                status = self._supervisor.run(changes.before, self._log, self._log.write)
+                self._tracks_changes = status.code == 0
+            if self._supervisor.may_continue():
+                self._run_main(step)
         else:
             run_command(step, self._script, self._supervisor, self._log)
             if step.step.may_skip:

@@ -1,0 +1,47 @@
+"""`harness diff`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from harness.changes.summary import summarize
+from harness.cli.options import Options, verb
+from harness.cli.output import print_json, warn
+from harness.cli.remote import ID, call, harness_name
+from harness.model.errors import UnknownRun
+from harness.model.text import one_line
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan", "#": "yellow"}
+
+
+@verb("diff")
+@harness_name
+@click.argument("run_id", type=ID)
+def diff(options: Options, name: str, run_id: int) -> None:
+    """Print what a run changed in its workspace, as a patch."""
+    location = call(options, lambda daemon: daemon.logs(name=name, run_id=run_id))
+    if not (path := location.get("changes_file")):
+        why = "only an agent or command that may edit a workspace leaves them"
+        why = "they are saved when its work ends" if location["live"] else why
+        raise UnknownRun(f"run {run_id} of {name} has no saved changes; {why}")
+    if options.json:
+        patch = Path(path).read_bytes().decode(errors="replace")
+        print_json(summarize(path)._asdict() | {"patch": patch})
+    elif os.path.getsize(path):
+        print_changes(path)
+    else:
+        warn(f"run {run_id} of {name} changed nothing")
+
+
+def print_changes(path: str | Path) -> None:
+    """A pipe gets every byte. On a terminal, control characters are shown and not obeyed."""
+    patch = Path(path).read_bytes()
+    if not sys.stdout.isatty():
+        click.echo(patch, nl=False)
+        return
+    for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
+        shown = one_line(line.expandtabs(4))
+        styled = click.style(shown, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff "))
+        click.echo(shown if os.environ.get("NO_COLOR") else styled)
