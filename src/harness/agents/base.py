@@ -47,7 +47,7 @@ class Options(NamedTuple):
     sandboxed: bool = False
     trust: bool | None = None
     """Whether to obey its folder's settings and instructions. None leaves that to the agent."""
-    settings_folders: Sequence[str] = ()
+    settings_folders: tuple[str, ...] = ()
     """Its home and working folders, where they can be read before it starts."""
 
     @property

@@ -189,7 +189,7 @@ class Resolver:
             raise CannotStart(agent.cannot_ignore_workspace())
         home = [] if options.sandboxed else [self._environ.get("HOME", "/")]
         options = options._replace(
-            args=[*options.args, *self._schema_flags], settings_folders=[*home, self.workdir]
+            args=[*options.args, *self._schema_flags], settings_folders=(*home, self.workdir)
         )
         if isinstance(self._routing, Routing):
             options = self._routing.agent_options(options)
