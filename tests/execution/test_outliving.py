@@ -13,8 +13,9 @@ from harness.execution import fork_server, local
 from harness.execution.ending import Ending
 from harness.execution.executor import HandleState
 from harness.execution.plan import Plan
+from harness.execution.shim.folder import ShimFolder
 from harness.model.records import Outcome
-from tests.execution.bench import WAIT_FOR_GO, pid_in, shell, shim_of
+from tests.execution.bench import REF, WAIT_FOR_GO, pid_in, shell, shim_of
 from tests.support.home import until
 from tests.support.processes import is_alive
 from tests.support.tables import agent, job
@@ -89,6 +90,17 @@ async def test_a_run_whose_shim_died_meanwhile_is_an_orphan(bench, home):
     assert bench.reattach() is None
     await bench.executor.stop_orphans([handle.ref])
     assert not is_alive(pid)
+
+
+async def test_a_run_that_no_shim_answers_for_is_withdrawn_at_once_and_for_good(bench, home):
+    home.job_file("review", "").mkdir(parents=True)
+    bench.executor.mark_pending(REF)
+
+    assert bench.reattach() is None
+    assert not ShimFolder(home.job_file("review", "1.shim")).claim()  # as a slow shim would try
+    assert bench.executor.take_back(REF).reason == "not_started"
+    bench.restart()  # before the ending was recorded
+    assert bench.executor.take_back(REF).reason == "not_started"
 
 
 async def test_only_a_durable_run_can_be_reattached(bench, home):

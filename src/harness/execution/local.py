@@ -80,6 +80,39 @@ class LocalExecutor:
 
     def reattach(self, ref: RunRef) -> Handle | None:
         """A run that has outlived an earlier daemon, whether or not it has ended since."""
+        if handle := self._find(ref):
+            return handle
+        # A shim listens before it claims its run, so one that was slow to begin is found now.
+        return None if self._shim_folder(ref).withdraw() else self._find(ref)
+
+    def mark_pending(self, ref: RunRef) -> None:
+        """Raises OSError. See `take_back`."""
+        self._shim_folder(ref).mark_pending()
+
+    def take_back(self, ref: RunRef) -> Ending | None:
+        """An ending for a lost run whose agent has not started, and now never will."""
+        if not self._shim_folder(ref).withdraw():
+            return None
+        handle = self._handle(ref, durable=True)
+        error = "a crash cut it off before its agent started"
+        ending = Ending.before_agent(Outcome.INTERRUPTED, self._clock.now(), error, goes_back=True)
+        handle.note(ending.last_line(ref.run_id))
+        return ending
+
+    def saved_spend(self, ref: RunRef) -> Spend | None:
+        """What a run that has no ending had spent, if it was relayed."""
+        return saved_spend(self._shim_folder(ref).path)
+
+    async def stop_orphans(self, refs: Collection[RunRef]) -> None:
+        """Stop what a crashed daemon left: these runs, its residents and any leftovers."""
+        adopted = [handle.ref for handles in self._handles.values() for handle in handles]
+        await self._orphans.stop(refs, adopted)
+
+    async def close(self) -> None:
+        """Wait for the runs that are being stopped."""
+        await self._tasks.join()
+
+    def _find(self, ref: RunRef) -> Handle | None:
         folder = self._shim_folder(ref)
         if not folder.is_compatible():
             return None
@@ -96,34 +129,6 @@ class LocalExecutor:
         else:
             handle.end(ending)
         return handle
-
-    def mark_pending(self, ref: RunRef) -> None:
-        """Raises OSError. See `take_back`."""
-        self._shim_folder(ref).mark_pending()
-
-    def take_back(self, ref: RunRef) -> Ending | None:
-        """An ending for a lost run whose agent has not started, and now never will."""
-        if not self._shim_folder(ref).claim():
-            return None
-        handle = self._handle(ref, durable=True)
-        error = "a crash cut it off before its agent started"
-        ending = Ending.before_agent(Outcome.INTERRUPTED, self._clock.now(), error, goes_back=True)
-        handle.note(ending.last_line(ref.run_id))
-        handle.forget()
-        return ending
-
-    def saved_spend(self, ref: RunRef) -> Spend | None:
-        """What a run that has no ending had spent, if it was relayed."""
-        return saved_spend(self._shim_folder(ref).path)
-
-    async def stop_orphans(self, refs: Collection[RunRef]) -> None:
-        """Stop what a crashed daemon left: these runs, its residents and any leftovers."""
-        adopted = [handle.ref for handles in self._handles.values() for handle in handles]
-        await self._orphans.stop(refs, adopted)
-
-    async def close(self) -> None:
-        """Wait for the runs that are being stopped."""
-        await self._tasks.join()
 
     def _handle(self, ref: RunRef, *, durable: bool) -> LocalHandle:
         output = Output(JobFolder(self._jobs_folder, ref.harness).log(ref.run_id), self._clock)
@@ -200,7 +205,7 @@ class LocalExecutor:
             handle.end(replace(ending, at=self._clock.from_system(ending.at)))
             return
         handle.spend = self.saved_spend(handle.ref) or handle.spend
-        goes_back = self._shim_folder(handle.ref).claim()
+        goes_back = self._shim_folder(handle.ref).withdraw()
         started = not goes_back and handle.state is not HandleState.STARTING
         error = "the run's shim died"
         if not handle.shim_has_replied:

@@ -12,7 +12,7 @@ from harness.execution.ending import Ending
 from harness.execution.plan import Plan
 from harness.paths import private_opener
 
-_OWN_FILES = {"pending", "version", "control", "ending.json"}
+_OWN_FILES = {"pending", "withdrawn", "version", "control", "ending.json"}
 _ENDING_BYTES = 4096
 """Set aside at the start, so that a disk which fills up still takes the ending."""
 
@@ -35,17 +35,20 @@ class ShimFolder:
         self._write("pending", "")
 
     def claim(self) -> bool:
-        """Take that note. Only one caller can: the shim, to start the agent, or else a daemon, to
-        put the firing back. The removal is synced, so that no power cut lets both happen."""
+        """For the shim, to start the agent. Of this and `withdraw`, only one can succeed."""
         try:
             os.unlink(self.path / "pending")
-            folder = os.open(self.path, os.O_RDONLY)
         except OSError:
             return False
-        with suppress(OSError):  # some file systems cannot sync a folder
-            os.fsync(folder)
-        os.close(folder)
+        self._sync()
         return True
+
+    def withdraw(self) -> bool:
+        """For a daemon, to put the firing back. If it crashes first, the next one succeeds too."""
+        with suppress(OSError):
+            os.rename(self.path / "pending", self.path / "withdrawn")
+            self._sync()
+        return os.path.exists(self.path / "withdrawn")
 
     def listen(self) -> socket.socket:
         """For the shim. Raises OSError."""
@@ -101,6 +104,15 @@ class ShimFolder:
                 os.unlink(self.path / name)
             self.path.rmdir()
         return not self.path.exists()
+
+    def _sync(self) -> None:
+        """So that no power cut lets both the shim and a daemon have the run."""
+        with suppress(OSError):  # some file systems cannot sync a folder
+            folder = os.open(self.path, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def _write(self, name: str, text: str) -> None:
         with open(self.path / name, "wb", opener=private_opener) as file:
