@@ -67,7 +67,11 @@ async def test_after_prose_it_is_asked_in_the_same_session(agents, home, model, 
 
 async def test_an_answer_outside_the_schema_is_asked_again_too(agents, home, kind):
     run = await agents.run(kind, then=fits_once_asked_again(answer("maybe")), **KEYS)
-    assert (run.outcome, published(home)) == ("success", {"verdict": "ship"})
+    if kind == "claude-code":  # it checks and asks by itself, and then gives up
+        assert (run.outcome, run.record["cause"]) == ("failed", "bad_result")
+        assert run.log.count("does not match required schema") > 1
+    else:
+        assert (run.outcome, published(home)) == ("success", {"verdict": "ship"})
 
 
 async def test_two_misfits_fail_the_run(agents, model, kind):
