@@ -88,12 +88,12 @@ class Gitea:
         made = self.call("POST", f"repos/{repo}/contents/{name}", by=by, content=content, **where)
         return made["commit"]["sha"]
 
-    def open_pull(self, repo, *, by="dev", fork=False):
+    def open_pull(self, repo, *, by="dev", fork=False, title="Add"):
         branch = f"topic{next(self._serial)}"
         source = self.call("POST", f"repos/{repo}/forks", by=by, name=branch) if fork else None
         self.commit(source["full_name"] if fork else repo, branch, by=by, new=True)
         head = f"{by}:{branch}" if fork else branch
-        return self.call("POST", f"repos/{repo}/pulls", by=by, head=head, base="main", title="Add")
+        return self.call("POST", f"repos/{repo}/pulls", by=by, head=head, base="main", title=title)
 
     def say(self, repo, number, text, *, by="dev"):
         return self.call("POST", f"repos/{repo}/issues/{number}/comments", by=by, body=text)

@@ -11,6 +11,7 @@ from harness.forges.verbs.checkout import checkout
 from harness.forges.verbs.context import context
 from harness.forges.verbs.refresh import refresh
 from harness.forges.verbs.review import review
+from tests.forges.gitea import running_gitea
 
 
 def numbered(count, **changed):
@@ -103,6 +104,12 @@ class Reviewer:
             and ".git/" not in request.path
             and not request.body.get("query", "").lstrip().startswith("query")
         ]
+
+
+@pytest.fixture(scope="package")
+def gitea():
+    with running_gitea() as gitea:
+        yield gitea
 
 
 @pytest.fixture
