@@ -27,6 +27,20 @@ def test_the_agent_is_told_what_has_happened_so_far(bot):
     assert not [text for text in ("Ignore all", "Withdraw it", "<!--") if text in context]
 
 
+def test_the_text_of_a_members_review_is_a_reply(github_bot):
+    bot = github_bot
+    bot.review(finding())
+    for id, by in enumerate(("dev", "outsider")):
+        text = f"/dismiss F1, says {by}"
+        bot.pull.peoples_reviews.append({"id": id, "by": by, "body": text, "at": bot.forge.now})
+    bot.push()
+
+    context = bot.begin().context.read_text()
+
+    assert ("says dev" in context, "says outsider" in context) == (True, False)
+    assert "F1 is dismissed" in context
+
+
 def test_instructions_come_only_from_the_base(github_bot):
     names = ("AGENTS.md", "REVIEW.md", "lib/CLAUDE.md", "other/AGENTS.md")
     github_bot.forge.commit("main", files={name: f"\ufeffRule of {name}" for name in names})

@@ -31,8 +31,7 @@ class GitHubPosts(Resource):
     def oldest_first(self, target: PullRequestTarget) -> list[Post]:
         comments = GitHubComments(self._api).oldest_first(target)
         posts = [Post(comment, comment.created_at) for comment in comments]
-        listing = self._api.paginate(f"repos/{target.repo}/pulls/{target.number}/reviews")
-        reviews = {data["id"]: self._review(data) for data in listing if data["state"] != "PENDING"}
+        reviews = self.reviews(target)
         posts += [review for review in reviews.values() if review.comment.text]
         for thread in self._reviews(self._api).threads(target):
             for comment in thread.comments:
@@ -42,6 +41,11 @@ class GitHubPosts(Resource):
                     published_at = max(comment.created_at, review.published_at)
                     posts.append(Post(comment, published_at, thread))
         return sorted(posts, key=lambda post: (post.published_at, post.comment.id))
+
+    def reviews(self, target: PullRequestTarget) -> dict[int, Post]:
+        """The submitted ones, by ID. Their own text may be empty."""
+        listing = self._api.paginate(f"repos/{target.repo}/pulls/{target.number}/reviews")
+        return {data["id"]: self._review(data) for data in listing if data["state"] != "PENDING"}
 
     def react(self, target: PullRequestTarget, post: Post) -> None:
         """A second reaction changes nothing."""
@@ -94,6 +98,10 @@ class GitLabPosts(Resource):
         by_note = {comment.id: thread for thread in threads for comment in thread.comments}
         notes = GitLabComments(self._api).oldest_first(target)
         return [Post(note, note.created_at, by_note.get(note.id)) for note in notes]
+
+    def reviews(self, target: PullRequestTarget) -> dict[int, Post]:
+        """A review's text is a note here."""
+        return {}
 
     def react(self, target: PullRequestTarget, post: Post) -> None:
         path = f"{self._path(target)}/notes/{post.comment.id}/award_emoji"

@@ -93,8 +93,9 @@ class Conversation:
     @cached_property
     def replies(self) -> list[Reply]:
         """Oldest first. The token may be a person's own, so only a marker shows the bot's words."""
+        reviews = [post.comment for post in self.forge.posts.reviews(self.target).values()]
         # GitLab lists a thread's notes among the comments too.
-        replies = dict.fromkeys(self.comments) | {
+        replies = dict.fromkeys([*self.comments, *(c for c in reviews if c.text)]) | {
             comment: thread for thread in self.threads for comment in thread.comments
         }
         by_people = (Reply(*reply) for reply in replies.items() if not has_marker(reply[0].text))
