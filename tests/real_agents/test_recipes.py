@@ -2,7 +2,7 @@
 
 import json
 
-from tests.real_agents.model import READ_EVENT, Call, Say, shell
+from tests.real_agents.model import READ_EVENT, Call, shell
 
 WRITE = Call("Write", {"file_path": "/workspace/fix.txt", "content": "fixed\n"})
 
@@ -22,7 +22,8 @@ async def test_review_only_reads_and_fix_also_commits(agents, model, gitea):
 
     reads = shell("git diff base...HEAD"), shell("git log base..HEAD"), shell("git show HEAD")
     writes = WRITE, shell("git log --output=/workspace/log.txt")
-    model.script(*reads, *writes, Say("Nothing to change."))
+    answer = {"summary": "Nothing to change.", "findings": [], "earlier": []}
+    model.script(*reads, *writes, Call("StructuredOutput", answer))
     branch = gitea.open_pull(repo)["head"]["ref"]
     review = await agents.finished("review")
     assert (review.outcome, review.denials) == ("success", len(writes))
