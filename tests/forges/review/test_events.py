@@ -117,7 +117,7 @@ class GiteaSite:
 
 
 class Bot:
-    """Stands in for the daemon and the agent. It applies the config's filters, and runs its steps."""
+    """Stands in for the daemon and the agent, with the config's own filters and steps."""
 
     def __init__(self, home, site, way, hook_url):
         self.home, self.site, self.way = home, site, way
