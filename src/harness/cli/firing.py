@@ -31,7 +31,7 @@ _wait = click.option("--wait", is_flag=True, help="Stream the log, and exit as t
 @_wait
 def trigger(options: Options, name: str, event: str | None, wait: bool) -> None:
     """Fire a triggered harness now."""
-    envelope = None if event is None else _read_event(event)
+    envelope = None if event is None else read_event(event)
     _fire(
         options, name, wait, lambda daemon: daemon.trigger(name=name, envelope=envelope, wait=wait)
     )
@@ -107,7 +107,7 @@ def _report(options: Options, result: HarnessState) -> None:
     print_result(options, result, f"{result['name']} {summary}")
 
 
-def _read_event(path: str) -> bytes:
+def read_event(path: str) -> bytes:
     limit = largest_file(MAX_BODY)
     try:
         with click.open_file(path, "rb") as file:

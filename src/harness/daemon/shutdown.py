@@ -3,7 +3,7 @@
 import asyncio
 
 from harness.engine.engine import Engine
-from harness.model.changes import RunFinished, RunUnpublished
+from harness.model.changes import HarnessChanged
 
 
 class Shutdown:
@@ -12,8 +12,7 @@ class Shutdown:
         self.everything = False
         """Also end the runs that could go on without a daemon."""
         self._engine = engine
-        engine.bus.on(RunFinished, lambda _: self._stop_if_drained())
-        engine.bus.on(RunUnpublished, lambda _: self._stop_if_drained())
+        engine.bus.on(HarnessChanged, lambda _: self._stop_if_drained())
 
     def request(self, *, drain: bool = False, everything: bool = False) -> None:
         self.everything |= everything

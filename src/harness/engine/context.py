@@ -20,6 +20,7 @@ from harness.execution.local import LocalExecutor
 from harness.execution.plan import Plan
 from harness.model.firing import Firing
 from harness.model.retry import RetryPolicy
+from harness.model.trials import Trial, is_trial
 from harness.model.workers import WorkerStatus
 from harness.store.store import Store
 from harness.tasks import Tasks
@@ -39,6 +40,11 @@ class TriggeredHarness(NamedTuple):
             durable=self.table.durable,
             min_delay=self.table.restart_delay,
         )
+
+
+class TrialHarness(NamedTuple):
+    trial: Trial
+    table: HarnessTable
 
 
 class Workers(Protocol):
@@ -81,9 +87,11 @@ class Context:
     """By harness, the IDs of firings that are being cancelled. It starts nothing meanwhile."""
     updating: dict[str, list[int]] = field(default_factory=dict)
     """The same, for firings that are being brought in line with a changed config."""
+    trials: dict[str, TrialHarness] = field(default_factory=dict)
+    """By name. They are not stored, so a trial ends when the daemon stops."""
 
     def find_triggered(self, name: str) -> TriggeredHarness | None:
-        table = self.config.harnesses.get(name)
+        table = self.trials[name].table if name in self.trials else self.config.harnesses.get(name)
         return TriggeredHarness(name, table) if table and table.triggered else None
 
     def harnesses_with_backlog(self) -> list[TriggeredHarness]:
@@ -93,7 +101,7 @@ class Context:
     def binds(self, name: str, source: str | None) -> bool:
         """Whether the config in force still has that harness, bound to that source."""
         harness = self.find_triggered(name)
-        return harness is not None and source in (None, *harness.table.triggers)
+        return harness is not None and (is_trial(name) or source in (None, *harness.table.triggers))
 
     def harness_of(self, firing: Firing) -> TriggeredHarness | None:
         """The firing's harness, unless a reload has removed it or unbound its source."""
@@ -106,6 +114,13 @@ class Context:
             return False
         in_flight = any(run.firing.key == key for run in self.in_flight.of(name))
         return in_flight or self.store.publications.holds_key(name, key)
+
+    def has_slot(self, harness: TriggeredHarness) -> bool:
+        """Trials leave one of a harness's slots to live work, unless it has only one."""
+        runs, slots = self.in_flight.sharing(harness.name), harness.table.concurrency
+        if is_trial(harness.name) and sum(is_trial(run.name) for run in runs) >= max(1, slots - 1):
+            return False
+        return len(runs) < slots
 
     def free_slots(self, pool: str) -> dict[str, int]:
         """The number of free slots of each worker in the pool that is taking runs."""

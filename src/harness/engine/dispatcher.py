@@ -17,6 +17,7 @@ from harness.execution.executor import RunRef
 from harness.model.changes import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
+from harness.model.trials import is_trial
 from harness.store.folder import writing
 
 CHECKED_PER_WAKE = 100
@@ -100,9 +101,10 @@ class Dispatcher:
         with log.catch("cannot release a delayed firing yet"):
             self.wake()
 
-    def _priority(self, harness: TriggeredHarness) -> tuple[int, int]:
-        """The harness with the fewest runs goes first, and then the one that has waited longest."""
-        return len(self._context.in_flight.of(harness.name)), self._last_turn.get(harness.name, -1)
+    def _priority(self, harness: TriggeredHarness) -> tuple[bool, int, int]:
+        """Live work goes first: the harness with the fewest runs, and then the longest wait."""
+        name = harness.name
+        return is_trial(name), len(self._context.in_flight.of(name)), self._last_turn.get(name, -1)
 
     def _dispatch_one(self, harness: TriggeredHarness) -> bool:
         """Start or skip the harness's next firing. Returns False if all of them must wait."""
@@ -114,7 +116,7 @@ class Dispatcher:
         for run in self._runs_to_replace(harness, running):
             self._context.store.db.on_commit(partial(run.stop, Outcome.REPLACED))
             self._context.announce(HarnessChanged(name))
-        if len(running) >= harness.table.concurrency:
+        if not self._context.has_slot(harness):
             return False
         firing = self._next_firing(harness)
         if firing is None:

@@ -8,6 +8,7 @@ from harness.execution.executor import Ending, Handle, HandleState
 from harness.model.firing import Firing
 from harness.model.overlap import Slot
 from harness.model.records import Outcome, RunRecord, State
+from harness.model.trials import live_name
 
 
 @dataclass(eq=False)
@@ -54,6 +55,7 @@ class Run:
 class InFlight:
     def __init__(self) -> None:
         self._runs: dict[str, list[Run]] = {}
+        """By the name of the live harness."""
 
     def __iter__(self) -> Iterator[Run]:
         return iter([run for runs in self._runs.values() for run in runs])
@@ -63,7 +65,11 @@ class InFlight:
 
     def of(self, name: str) -> list[Run]:
         """Oldest first."""
-        return self._runs.get(name, [])
+        return [run for run in self.sharing(name) if run.name == name]
+
+    def sharing(self, name: str) -> list[Run]:
+        """The runs of a harness and of its trials, which share its slots and its budget."""
+        return self._runs.get(live_name(name), [])
 
     def live(self, name: str) -> list[Run]:
         """Those that have not ended."""
@@ -73,9 +79,11 @@ class InFlight:
         return [Slot(run.firing.key, run.stopping_as) for run in self.of(name)]
 
     def add(self, run: Run) -> None:
-        self._runs[run.name] = sorted([*self.of(run.name), run], key=lambda r: r.record.run_id)
+        runs = [*self.sharing(run.name), run]
+        self._runs[live_name(run.name)] = sorted(runs, key=lambda r: r.record.run_id)
 
     def remove(self, run: Run) -> None:
-        self._runs[run.name] = [other for other in self.of(run.name) if other is not run]
-        if not self._runs[run.name]:
-            del self._runs[run.name]
+        name = live_name(run.name)
+        self._runs[name] = [other for other in self.sharing(name) if other is not run]
+        if not self._runs[name]:
+            del self._runs[name]

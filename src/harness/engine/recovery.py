@@ -4,6 +4,7 @@ import secrets
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from harness import log
@@ -15,6 +16,7 @@ from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing
 from harness.model.kept import KEPT_OUTCOMES, KeptStatus
 from harness.model.records import Cause, Outcome, Trigger
+from harness.model.trials import is_trial
 from harness.payloads.envelope import Event
 from harness.store.event_files import harness_of
 from harness.store.runs import Search
@@ -65,7 +67,7 @@ class Recovery:
             bound = self._context.config.bindings.get(event.source, ())
             names = [harness_of(file)] if harness_of(file) else bound
             with self._store.db.transaction():
-                for name in names:
+                for name in filterfalse(is_trial, names):
                     if not self._is_accounted_for(firing := self._firing(name, event)):
                         self._history.recover(firing, event)
                         recovered[name] += 1

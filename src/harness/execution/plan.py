@@ -67,6 +67,12 @@ class RenderPrompt:
 
 
 @dataclass(frozen=True)
+class RestoreContext:
+    file: Path
+    type: Literal["context"] = "context"
+
+
+@dataclass(frozen=True)
 class SeedFiles:
     type: Literal["seed"] = "seed"
 
@@ -85,7 +91,14 @@ class CheckResult:
 
 
 Action = (
-    RunProgram | RunGitScript | CallAgent | CloneRepository | RenderPrompt | SeedFiles | CheckResult
+    RunProgram
+    | RunGitScript
+    | CallAgent
+    | CloneRepository
+    | RenderPrompt
+    | SeedFiles
+    | CheckResult
+    | RestoreContext
 )
 
 
@@ -161,6 +174,8 @@ class Plan:
     """If not, exit 75 is a failure: the run has been waited for as long as it may be."""
     needs_approval: bool = False
     """A success is held before its publish phase."""
+    original: RunRef | None = None
+    """In a trial, the run that this one repeats."""
     notes: list[str] = field(default_factory=list)
     """Lines for the top of the log."""
     work_ending: Json | None = None

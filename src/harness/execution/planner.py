@@ -18,6 +18,7 @@ from harness.execution.plan import (
     Plan,
     RelaySettings,
     RenderPrompt,
+    RestoreContext,
     RunGitScript,
     RunProgram,
     RunRef,
@@ -49,13 +50,15 @@ class RunFacts:
     budget_left: float | None = None
     """Of the daily budgets in dollars, if any applies to this run."""
     model_prices: Mapping[str, ModelPriceTable] = field(default_factory=dict)
+    original: RunRef | None = None
+    original_context: Path | None = None
 
 
 def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
     return Plan(
         ref=facts.ref,
         kind=table.harness,
-        steps=list(_steps(table, facts.resume_session)),
+        steps=list(_steps(table, facts)),
         workdir=table.workdir,
         config_folder=facts.config_folder,
         has_workspace=table.has_workspace,
@@ -64,7 +67,7 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         trigger=facts.trigger,
         source=facts.source,
         has_event=facts.has_event,
-        has_context=bool(table.before),
+        has_context=bool(table.before or facts.original_context),
         withholds_credentials=table.harness in AGENTS
         and bool(table.triggers)
         and not table.sandbox,
@@ -73,6 +76,7 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         needs_approval=table.approval == "result",
         durable=table.durable,
         requeued_on_limit=table.durable and not facts.limit_is_final,
+        original=facts.original,
         notes=list(facts.notes),
     )
 
@@ -87,7 +91,7 @@ def plan_resident(name: str, table: HarnessTable) -> Plan:
     )
 
 
-def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
+def _steps(table: HarnessTable, facts: RunFacts) -> Iterator[Step]:
     """Every step of a run, in order."""
     run_env = {"env_file": table.env_file}
     inner = partial(Step, env_files=run_env)
@@ -99,6 +103,8 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
     )
     for label, program in _numbered("before", table.before):
         yield outer(label, program, may_skip=True)
+    if facts.original_context:
+        yield Step("context", RestoreContext(facts.original_context), place=Place.WORKDIR)
     if table.prompt_template or table.prompt_template_file:
         render = RenderPrompt(table.prompt_template, table.prompt_template_file)
         yield Step("prompt_template", render, place=Place.WORKDIR)
@@ -113,7 +119,7 @@ def _steps(table: HarnessTable, session: str | None) -> Iterator[Step]:
     yield from setup
     if table.workspace_commit and (setup or table.workspace_files):
         yield inner("workspace_commit", RunGitScript("ignore"))
-    yield _main_step(table, session)
+    yield _main_step(table, facts.resume_session)
     if table.result_schema:
         check = CheckResult(None, table.result_schema)
         yield Step("result_schema", check, place=Place.CONFIG_FOLDER, cause=Cause.BAD_RESULT)

@@ -25,6 +25,7 @@ from harness.execution.plan import (
     Place,
     Plan,
     RenderPrompt,
+    RestoreContext,
     RunGitScript,
     RunProgram,
     SeedFiles,
@@ -46,12 +47,14 @@ from harness.execution.terminal import STOP_GRACE, Command
 from harness.installation import module_command, resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
+from harness.model.trials import is_trial, live_name
 from harness.payloads.template import Template
 from harness.store.folder import CACHE, JobFolder
 
 SILENCE_SECONDS = 60
 PUBLISH_SECONDS = 300
 RUN_VARIABLES = (
+    *("HARNESS_TRIAL", "HARNESS_ORIGINAL_RUN_ID", "HARNESS_ORIGINAL_JOB_DIR"),
     *("HARNESS_CACHE_DIR", "HARNESS_MOUNTS_FILE", "HARNESS_COMMIT_FILE"),
     *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
     *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
@@ -180,7 +183,7 @@ class Resolver:
                 return self._check_step(step)
             case RenderPrompt():
                 return replace(action, suffix=self._with_schema_request(""))
-            case SeedFiles():
+            case SeedFiles() | RestoreContext():
                 return action
 
     def _agent_step(self, step: Step, options: Options, prompt: str | None) -> CommandStep:
@@ -309,7 +312,8 @@ class Resolver:
         gets_result = writes_own_result or step.reads_result
         gets_commit = step.action == RunGitScript("commit") or step.phase is Phase.PUBLISH
         values = {
-            "HARNESS_NAME": plan.ref.harness,
+            "HARNESS_NAME": live_name(plan.ref.harness),
+            "HARNESS_TRIAL": int(is_trial(plan.ref.harness)),
             "HARNESS_JOB_DIR": self._folder.path,
             "HARNESS_RUN_ID": plan.ref.run_id,
             "HARNESS_RUN_TRIGGER": plan.trigger,
@@ -328,6 +332,10 @@ class Resolver:
             variables["HARNESS_STEPS_ENV_FILES"] = os.pathsep.join(map(str, step.env_paths))
             variables["HARNESS_FACTS_FILE"] = paths.facts
             variables["HARNESS_CACHE_DIR"] = os.path.realpath(paths.cache)
+            if plan.original:
+                folder = JobFolder(self._folder.path.parent, plan.original.harness)
+                variables["HARNESS_ORIGINAL_JOB_DIR"] = str(folder.path)
+                variables["HARNESS_ORIGINAL_RUN_ID"] = str(plan.original.run_id)
             if step.phase is Phase.WORK:
                 variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull
         return variables

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.agents.relaying import Provider
-from harness.execution.plan import Plan, RelaySettings, RenderPrompt, SeedFiles, Step
+from harness.execution.plan import (
+    Plan,
+    RelaySettings,
+    RenderPrompt,
+    RestoreContext,
+    SeedFiles,
+    Step,
+)
 from harness.execution.terminal import Command
 from harness.model.hosts import Host
 from harness.model.records import Outcome
@@ -122,7 +129,7 @@ class ChangeSteps(NamedTuple):
     saved_as: str
 
 
-ScriptStep = CommandStep | CheckStep | RenderPrompt | SeedFiles
+ScriptStep = CommandStep | CheckStep | RenderPrompt | RestoreContext | SeedFiles
 
 
 class Script(NamedTuple):

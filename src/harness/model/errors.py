@@ -21,6 +21,10 @@ class UnknownRun(HarnessError):
     code = "unknown_run"
 
 
+class UnknownTrial(HarnessError):
+    code = "unknown_trial"
+
+
 class UnknownFiring(HarnessError):
     code = "unknown_firing"
 

@@ -134,6 +134,8 @@ class RunRecord:
     cost_unknown: bool | None = None
     approved_by: str | None = None
     worker: str | None = None
+    original: int | None = None
+    """In a trial, the live run that it repeats."""
     succeeded_in: int | None = None
     """The later run in which its event, or the last of its events, succeeded."""
     repository: str | None = None

@@ -40,6 +40,7 @@ class Record(TypedDict):
     approved_by: NotRequired[str]
     worker: NotRequired[str]
     succeeded_in: NotRequired[int]
+    original: NotRequired[int]
     repository: NotRequired[str]
     link: NotRequired[str]
 

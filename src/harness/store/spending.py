@@ -10,9 +10,16 @@ from harness.store.transactions import Database
 DAY = timedelta(hours=24)
 
 _IN_DAY = "at > ? AND at <= ?"
+# The names of a harness's trials go on with "@", which sorts just before "A".
+_WITH_TRIALS = (
+    "harness IN (SELECT ?1 UNION SELECT harness FROM starts"
+    " WHERE harness > ?1 || '@' AND harness < ?1 || 'A')"
+)
 
 
 class Spending:
+    """A harness's figures include those of its trials."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -39,16 +46,16 @@ class Spending:
         )
 
     def runs(self, harness: str, now: datetime) -> int:
-        query = f"SELECT count(*) FROM starts WHERE harness = ? AND {_IN_DAY} AND counted"
+        query = f"SELECT count(*) FROM starts WHERE {_WITH_TRIALS} AND {_IN_DAY} AND counted"
         return int(self._db.scalar(query, (harness, *_day(now))))
 
     def unknown_costs(self, harness: str, now: datetime) -> int:
-        query = f"SELECT count(*) FROM starts WHERE harness = ? AND {_IN_DAY} AND cost_unknown"
+        query = f"SELECT count(*) FROM starts WHERE {_WITH_TRIALS} AND {_IN_DAY} AND cost_unknown"
         return int(self._db.scalar(query, (harness, *_day(now))))
 
     def cost(self, harness: str | None, now: datetime) -> float:
         """The last 24 hours' cost of one harness, or of all."""
-        condition, names = ("harness = ? AND", [harness]) if harness else ("", [])
+        condition, names = (f"{_WITH_TRIALS} AND", [harness]) if harness else ("", [])
         query = (
             "SELECT total(cost_usd) FROM starts INDEXED BY starts_with_cost"
             f" WHERE {condition} {_IN_DAY} AND cost_usd IS NOT NULL"

@@ -114,6 +114,14 @@ def read_facts(paths: RunFilePaths, log: LogFile) -> Facts | None:
 
 
 @_as_cannot_start()
+def restore_context(paths: RunFilePaths, original: Path) -> None:
+    """Whatever a trial's `before` steps have added may have been written since."""
+    assert paths.context
+    with open(original, "rb") as file:
+        _create(Path(paths.context), file.read(MAX_CONTEXT))
+
+
+@_as_cannot_start()
 def read_text(path: str) -> str:
     return Path(path).read_text("utf-8-sig", errors="replace")
 

@@ -9,7 +9,7 @@ from harness.agents.stream import ReportReader
 from harness.execution.ending import Ending, Publishing
 from harness.execution.logfile import LogFile
 from harness.execution.loop import Loop, Timer
-from harness.execution.plan import RenderPrompt, SeedFiles
+from harness.execution.plan import RenderPrompt, RestoreContext, SeedFiles
 from harness.execution.script import CheckStep, CommandStep, Script, ScriptStep
 from harness.execution.shim import files
 from harness.execution.shim.changes import save_changes
@@ -100,6 +100,8 @@ class ScriptRunner:
     def _run_step(self, step: ScriptStep) -> None:
         if isinstance(step, RenderPrompt):
             files.render_prompt(self._script.paths, step, self._log)
+        elif isinstance(step, RestoreContext):
+            files.restore_context(self._script.paths, step.file)
         elif isinstance(step, SeedFiles):
             files.seed_workspace(self._script.paths, self._log)
         elif isinstance(step, CheckStep):
