@@ -208,3 +208,73 @@ def test_stderr_that_ends_no_line_hides_nothing():
     reader.feed(stream.encode())
     assert reader.finish().failure == "the agent reported an error"
     assert read("claude-code", stream) == ["· Warning", "✘ the agent reported an error"]
+
+
+def calls(*names):
+    blocks = ({"type": "tool_use", "id": n, "name": "Bash", "input": {"command": n}} for n in names)
+    return {"type": "assistant", "message": {"content": list(blocks)}}
+
+
+def answers(name, text=None, **fields):
+    content = f"{name} says" if text is None else text
+    block = {"type": "tool_result", "tool_use_id": name, "content": content, **fields}
+    return {"type": "user", "message": {"content": [block]}}
+
+
+def codex_command(name, stage, code=None):
+    item = {"type": "command_execution", "id": name, "command": name, "exit_code": code}
+    return {"type": f"item.{stage}", "item": item | {"aggregated_output": f"{name} says"}}
+
+
+def gemini_call(name):
+    return {"type": "tool_use", "tool_id": name, "tool_name": "sh", "parameters": {"command": name}}
+
+
+REMARK = {"type": "assistant", "message": {"content": "Wait."}}
+AT_ONCE = [
+    (
+        "claude-code",
+        [calls("a"), calls("b"), answers("a", is_error=True), answers("b")],
+        ["Bash a", "a says", "Bash b", "b says"],
+    ),
+    (
+        "claude-code",
+        [calls("a", "b", "c"), answers("c"), answers("a", ""), answers("b")],
+        ["Bash c", "c says", "Bash a", "Bash b", "b says"],
+    ),
+    (
+        "claude-code",
+        [calls("a"), REMARK, calls("b"), answers("a"), answers("b"), calls("c")],
+        ["Bash a", "Wait.", "Bash a", "a says", "Bash b", "b says", "Bash c"],
+    ),
+    (
+        "claude-code",
+        [calls("b"), answers("a"), answers("b")],
+        ["(an earlier call)", "a says", "Bash b", "b says"],
+    ),
+    (
+        "codex",
+        [codex_command(name, "started") for name in "ab"]
+        + [codex_command("a", "completed", 1), codex_command("b", "completed", 0)],
+        ["a", "exit 1", "a says", "b", "b says"],
+    ),
+    (
+        "gemini",
+        [*map(gemini_call, "ab")]
+        + [{"type": "tool_result", "tool_id": name, "output": f"{name} says"} for name in "ab"],
+        ["sh a", "a says", "sh b", "b says"],
+    ),
+]
+
+
+@pytest.mark.parametrize(("kind", "messages", "expected"), AT_ONCE)
+def test_each_result_is_under_its_own_call(kind, messages, expected):
+    assert [row[2:] for row in read(kind, lines(*messages))] == expected
+
+
+def test_a_call_that_was_shown_while_it_ran_is_repeated_only_if_another_followed():
+    transcript, rows = Transcript("claude-code"), []
+    for message in (calls("a"), calls("b"), answers("b"), answers("a")):
+        rows += [*transcript.feed(lines(message).encode()), *transcript.flush_calls()]
+    shown = [click.unstyle(row)[2:] for row in rows]
+    assert shown == ["Bash a", "Bash b", "b says", "Bash a", "a says"]

@@ -1,8 +1,13 @@
 """An agent's log, as the run screen shows it."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
+import pytest
+
+from harness_tui.transcript.document import Document, Position
+from harness_tui.transcript.log_file import LogFile
 from tests.agents.streams import lines
+from tests.agents.test_transcripts import AT_ONCE
 from tests.cockpit.driver import open_cockpit
 from tests.support.tables import LISTEN, agent, webhook
 
@@ -76,3 +81,35 @@ async def test_keys_jump_to_an_error_a_turn_and_a_run(rig):
             await cockpit.wait_for(f"run {run_id} ended")
         await cockpit.press(">")
         await cockpit.wait_for_toast("review has no run 3")
+
+
+@pytest.mark.parametrize(("kind", "messages", "expected"), AT_ONCE)
+def test_each_result_is_under_its_own_call_from_either_end(tmp_path, kind, messages, expected):
+    (tmp_path / "log").write_text(lines(*messages))
+    with closing(LogFile(tmp_path / "log")) as file:
+        document = Document(file, kind)
+        down, up = list(document.after(Position(0))), list(document.before(Position(file.size)))
+    assert [row.body.plain for _, row in down if row.body] == expected
+    assert [place for place, _ in up][::-1] == [place for place, _ in down]
+
+
+async def test_output_wraps_between_words_and_a_forged_line_has_no_mark(rig):
+    words = [f"assertion{n}" for n in range(14)]
+    async with reading(rig, *runs("make", " ".join(words)), says("■ run 1 ended")) as cockpit:
+        await cockpit.wait_for("■ run 1 ended: success")
+        assert set(words) <= set(cockpit.text.split())
+        assert "● ■ run 1 ended" in cockpit.text
+
+
+async def test_attaching_to_an_agent_opens_its_transcript(rig, home):
+    home.write(
+        "~/bin/claude", f"#!/bin/sh\necho '{lines(says('Looking.'))}'; sleep 600", mode=0o755
+    )
+    await rig.start(LISTEN, webhook(), agent())
+    await rig.deliver()
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("a attach")
+        await cockpit.press("a")
+        await cockpit.wait_for("esc back")
+        await cockpit.wait_for("● Looking.")
+        assert "a attach" not in cockpit.text

@@ -63,6 +63,16 @@ class Entry(NamedTuple):
     text: str
     fragment: bool = False
     """Part of a streamed message. Consecutive fragments are joined without a separator."""
+    call: str | None = None
+    """The ID of the tool call that this is, or is the result of."""
+
+    @property
+    def is_call(self) -> bool:
+        return self.call is not None and self.role in ("tool", "diff")
+
+    @property
+    def is_result(self) -> bool:
+        return self.call is not None and not self.is_call
 
 
 @dataclass

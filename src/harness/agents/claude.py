@@ -24,7 +24,7 @@ from harness.agents.base import (
     flag,
     hosts_of,
 )
-from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.entries import of_call, result_entry, start_entry, tool_call
 from harness.agents.relaying import (
     PROVIDER_URLS,
     Endpoint,
@@ -319,11 +319,10 @@ def _block(block: Any, text_role: Role) -> list[Entry]:
         case {"type": "thinking", "thinking": str(text)}:
             return [Entry("thought", text)]
         case {"type": "tool_use", "name": str(name), "input": dict(arguments)}:
-            return tool_call(name, arguments)
+            return of_call(block.get("id"), *tool_call(name, arguments))
         case {"type": "tool_result"}:
-            return [
-                Entry("error" if block.get("is_error") else "output", _text(block.get("content")))
-            ]
+            role: Role = "error" if block.get("is_error") else "output"
+            return of_call(block.get("tool_use_id"), Entry(role, _text(block.get("content"))))
     return []
 
 

@@ -19,7 +19,7 @@ from harness.agents.base import (
     flag,
     hosts_of,
 )
-from harness.agents.entries import result_entry, start_entry
+from harness.agents.entries import of_call, result_entry, start_entry
 from harness.agents.relaying import PROVIDER_URLS, Endpoint, NotRelayed, RelaySetup, require_key
 from harness.agents.values import as_count, as_id, lookup, total
 from harness.model.records import Json
@@ -166,12 +166,15 @@ def _item(item: Any, *, done: bool) -> list[Entry] | None:
         case {"type": "reasoning", "text": str(text)}:
             return [Entry("thought", text)] if done else []
         case {"type": "command_execution", "command": str(command)}:
-            return [_command_result(item, command) if done else Entry("tool", command)]
+            entry = _command_result(item, command) if done else Entry("tool", command)
+            return of_call(item.get("id"), entry)
         case {"type": "mcp_tool_call", "server": str(server), "tool": str(tool)}:
             if done:
                 failed = item.get("status") == "failed"
-                return [Entry("error" if failed else "output", f"{tool} {item.get('status')}")]
-            return [Entry("tool", f"{server}.{tool} {json.dumps(item.get('arguments', {}))}")]
+                entry = Entry("error" if failed else "output", f"{tool} {item.get('status')}")
+            else:
+                entry = Entry("tool", f"{server}.{tool} {json.dumps(item.get('arguments', {}))}")
+            return of_call(item.get("id"), entry)
         case {"type": "file_change", "changes": list(changes)}:
             files = ", ".join(f"{lookup(c, 'kind')} {lookup(c, 'path')}" for c in changes)
             if _was_denied(item):

@@ -45,6 +45,11 @@ def tool_call(name: str, arguments: Json) -> list[Entry]:
     return [call]
 
 
+def of_call(call: object, *entries: Entry) -> list[Entry]:
+    """Mark entries with their call's ID, since the results of several calls come in any order."""
+    return [entry._replace(call=call if isinstance(call, str) else None) for entry in entries]
+
+
 def _diff(old: str, new: str) -> Entry:
     """A unified diff without headers, because a tool call gives no line numbers."""
     from difflib import unified_diff  # imported late to keep a run's shim small

@@ -18,7 +18,7 @@ from harness.agents.base import (
     flag,
     hosts_of,
 )
-from harness.agents.entries import result_entry, start_entry, tool_call
+from harness.agents.entries import of_call, result_entry, start_entry, tool_call
 from harness.agents.relaying import (
     PROVIDER_URLS,
     Endpoint,
@@ -121,6 +121,7 @@ class Gemini(Agent):
             report.failure = _NOT_TRUSTED
 
     def describe(self, message: Json) -> list[Entry] | None:
+        call = message.get("tool_id")
         match message:
             case {"type": "init"}:
                 return [start_entry(message.get("model"))]
@@ -129,11 +130,12 @@ class Gemini(Agent):
             case {"type": "message", "content": str(text)}:
                 return [Entry("message", text, fragment=message.get("delta") is True)]
             case {"type": "tool_use", "tool_name": str(name), "parameters": dict(arguments)}:
-                return tool_call(name, arguments)
+                return of_call(call, *tool_call(name, arguments))
             case {"type": "tool_result", "error": {"message": str(text)}}:
-                return [Entry("error", text)]
+                return of_call(call, Entry("error", text))
             case {"type": "tool_result"}:
-                return [Entry("output", str(message.get("output") or message.get("status")))]
+                output = str(message.get("output") or message.get("status"))
+                return of_call(call, Entry("output", output))
             case {"type": "error", "message": str(text)}:
                 return [Entry("note" if message.get("severity") == "warning" else "error", text)]
             case {"type": "result", "error": {"message": str(text)}}:

@@ -13,6 +13,7 @@ from harness.payloads import strict_json
 
 MAX_LINE = 8 * MIB
 HEAD_LINES = TAIL_LINES = 6
+MAX_OPEN_CALLS = 100
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
@@ -65,7 +66,12 @@ def entries(kind: str, line: bytes) -> list[Entry] | None:
     if described is None:
         return None
     stderr = Entry("note", before.decode(errors="replace"))
-    return [entry for entry in (stderr, *described) if entry.fragment or entry.text.strip()]
+    return [e for e in (stderr, *described) if e.fragment or e.is_result or e.text.strip()]
+
+
+def repeated_call(call: Entry | None) -> Entry:
+    """What stands above a result, when other things were shown since its call."""
+    return Entry("tool", call.text.partition("\n")[0] if call else "(an earlier call)")
 
 
 def begins_turn(previous: Entry, entry: Entry) -> bool:
@@ -74,11 +80,19 @@ def begins_turn(previous: Entry, entry: Entry) -> bool:
 
 
 class Transcript:
-    """A log as lines for a person: safe for a terminal, with ANSI colour."""
+    """A log as lines for a person: safe for a terminal, with ANSI colour.
+
+    A tool call is held until its result comes, so that each result is under its own call.
+    """
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._fragments = ""
+        self._held: list[Entry] = []
+        self._unanswered: dict[str | None, Entry] = {}
+        """Calls that have been shown, by ID."""
+        self._last_call: str | None = None
+        """Of the entry that was shown last."""
 
     def feed(self, line: bytes) -> list[str]:
         """The rows to show for the next line of the log. Fragments are held until they end."""
@@ -90,14 +104,48 @@ class Transcript:
         shown = []
         for entry in described:
             if entry.fragment and len(self._fragments) < MAX_LINE:
+                shown += self.flush_calls()
                 self._fragments += entry.text
+            elif entry.is_call:
+                shown += self.flush() if len(self._held) >= MAX_OPEN_CALLS else self._flush_text()
+                self._held.append(entry)
+            elif entry.is_result:
+                shown += [*self._flush_text(), *self._show(*self._take_call(entry), entry)]
             else:
-                shown += [*self.flush(), *_rows(entry)]
+                shown += [*self.flush(), *self._show(entry)]
         return shown
 
     def flush(self) -> list[str]:
+        return [*self._flush_text(), *self.flush_calls()]
+
+    def flush_calls(self) -> list[str]:
+        """Show the calls that have no result yet, as when the log has no more for now."""
+        held, self._held = self._held, []
+        self._unanswered |= {entry.call: entry for entry in held if entry.role == "tool"}
+        while len(self._unanswered) > MAX_OPEN_CALLS:
+            del self._unanswered[next(iter(self._unanswered))]
+        return self._show(*held)
+
+    def _flush_text(self) -> list[str]:
         text, self._fragments = self._fragments, ""
-        return _rows(Entry("message", text)) if text.strip() else []
+        return self._show(Entry("message", text)) if text.strip() else []
+
+    def _take_call(self, result: Entry) -> list[Entry]:
+        """What to show above the result."""
+        call = [entry for entry in self._held if entry.call == result.call]
+        self._held = [entry for entry in self._held if entry.call != result.call]
+        shown_before = self._unanswered.pop(result.call, None)
+        if call or self._last_call == result.call or not result.text.strip():
+            return call
+        return [repeated_call(shown_before)]
+
+    def _show(self, *described: Entry) -> list[str]:
+        rows = []
+        for entry in described:
+            if entry.text.strip():
+                rows += _rows(entry)
+                self._last_call = self._last_call if entry.role == "note" else entry.call
+        return rows
 
 
 def _rows(entry: Entry) -> list[str]:

@@ -28,7 +28,8 @@ def diff(options: Options, name: str, run_id: int) -> None:
         raise UnknownRun(f"run {run_id} of {name} has no saved changes; {why}")
     if options.json:
         patch = Path(path).read_bytes().decode(errors="replace")
-        print_json(summarize(path)._asdict() | {"patch": patch})
+        files, added, removed, _ = summarize(path)
+        print_json({"files": files, "added": added, "removed": removed, "patch": patch})
     elif os.path.getsize(path):
         print_changes(path)
     else:

@@ -48,6 +48,7 @@ async def print_log(
     def show(complete: list[bytes], *, last: bool = False) -> None:
         shown = [text for line in complete if line for text in transcript.feed(line)]
         shown += transcript.flush() if last else []
+        shown += transcript.flush_calls() if follow else []
         if as_json:
             for text in shown:
                 print_json({"line": click.unstyle(text)}, indent=None)

@@ -6,6 +6,7 @@ from typing import Any
 
 from textual.content import Content
 
+from harness.agents import AGENTS
 from harness.execution.terminal import STOP_GRACE
 from harness.model.errors import HarnessError
 from harness.model.kept import KEPT_FOR
@@ -22,7 +23,7 @@ from harness_tui.actions.base import (
     rows_action,
 )
 from harness_tui.dialogs.questions import Choice
-from harness_tui.navigation import OpenEditor
+from harness_tui.navigation import OpenEditor, OpenRun
 from harness_tui.state import has_process, named
 from harness_tui.suspend import suspended
 from harness_tui.text import diff, joined, short_paths, text
@@ -213,6 +214,10 @@ async def _stop_runs(owner: RowActions[Any], runs: Sequence[NamedRecord]) -> Non
 
 async def _attach(owner: Actions, name: str, run_id: int | None) -> None:
     client, what = owner.session.connection.client, f"{name} {run_id}" if run_id else name
+    location = await owner.ops.logs(name=name, run_id=run_id)
+    if "run_id" in location and location["kind"] in AGENTS:  # it takes no keys, and prints JSON
+        owner.post_message(OpenRun(name, location["run_id"]))
+        return
     with suspended(owner):
         print(f"\x1b[2J\x1b[H[attached to {what}; Ctrl-b d returns]", flush=True)
         detached = await attach(client, name, run_id=run_id)

@@ -1,18 +1,21 @@
 """A log as a sequence of steps, each of which is read and laid out only when it is needed."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from harness.agents import AGENTS
 from harness.agents.base import Entry
 from harness.agents.stream import begins_turn, entries
 from harness_tui.transcript import layout
+from harness_tui.transcript.calls import pair_calls
 from harness_tui.transcript.layout import Detail, LogRow
 from harness_tui.transcript.log_file import LogFile
 
 MAX_FRAGMENTS = 2000
+MAX_CALL_DISTANCE = 200
+"""The most lines that are searched for a call's result, or for a result's call."""
 LOOK_BACK = 8
 """The most hidden lines between two steps of one turn."""
 
@@ -54,6 +57,10 @@ class Document:
     def step_at(self, start: int) -> Step:
         """The step that contains the line at offset `start`."""
         step = self._line(start)
+        if isinstance(step.content, tuple) and any(entry.call for entry in step.content):
+            earlier = partial(self._entries_around, step, backwards=True)
+            later = partial(self._entries_around, step)
+            return step._replace(content=pair_calls(step.content, earlier, later))
         if not _is_fragment(step):
             return step
         before = list(islice(self._fragments(step, backwards=True), MAX_FRAGMENTS))
@@ -112,15 +119,22 @@ class Document:
         found = self._entries(self.kind, line) if self.has_steps else None
         return Step(start, start + len(line), line if found is None else tuple(found))
 
+    def _entries_around(self, step: Step, *, backwards: bool = False) -> Iterator[Entry]:
+        """Nearest first."""
+        for line in islice(self._lines_from(step, backwards=backwards), MAX_CALL_DISTANCE):
+            found = (Entry("note", ""),) if isinstance(line.content, bytes) else line.content
+            yield from reversed(found) if backwards else found
+
     def _fragments(self, step: Step, *, backwards: bool = False) -> Iterator[Step]:
+        return takewhile(_is_fragment, self._lines_from(step, backwards=backwards))
+
+    def _lines_from(self, step: Step, *, backwards: bool) -> Iterator[Step]:
         while True:
             if backwards and step.start > 0:
                 step = self._line(self.file.start_of_line(step.start - 1))
             elif not backwards and step.end < self.file.size:
                 step = self._line(step.end)
             else:
-                return
-            if not _is_fragment(step):
                 return
             yield step
 
@@ -134,4 +148,5 @@ def _lay_out(
 ) -> list[LogRow]:
     if isinstance(content, bytes):
         return layout.of_line(content, width, raw=raw)
-    return [row for entry in content for row in layout.of_entry(entry, width, detail)]
+    shown = (entry for entry in content if entry.text.strip())
+    return [row for entry in shown for row in layout.of_entry(entry, width, detail)]

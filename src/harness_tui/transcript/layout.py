@@ -1,7 +1,6 @@
 """How each kind of step looks: its mark, its colours, and how much of it shows until expanded."""
 
 import re
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from rich.text import Text
@@ -77,7 +76,7 @@ def of_line(line: bytes, width: int, *, raw: bool) -> list[LogRow]:
         first, *rest = of_entry(Entry("note", note), width, "whole")
         return [first._replace(margin=_OWN_MARK), *rest]
     room = max(1, width - _INDENT.cell_length)
-    return [LogRow(_INDENT, part) for part in _coloured(content).fold(room)]
+    return [LogRow(_INDENT, part) for part in wrap_words(_coloured(content), room)]
 
 
 def without_colour(content: str) -> str:
@@ -96,9 +95,8 @@ def _bodies(entry: Entry, form: _Format, room: int, detail: Detail) -> list[tupl
         head, tail, hidden = len(lines), 0, 0
 
     def laid_out(line: str) -> list[tuple[Content, bool]]:
-        parts = _WRAPPERS.get(entry.role, _wrap_words)(
-            _coloured(line).stylize_before(form.style), room
-        )
+        wrap = wrap_diff_line if entry.role == "diff" else wrap_words
+        parts = wrap(_coloured(line).stylize_before(form.style), room)
         if detail == "whole" or len(parts) <= 3:
             return [(part, False) for part in parts]
         return [(parts[0], False), (parts[1], False), (parts[2][: room - 1] + "…", True)]
@@ -114,23 +112,17 @@ def _bodies(entry: Entry, form: _Format, room: int, detail: Detail) -> list[tupl
     return bodies
 
 
-def _wrap_words(line: Content, room: int) -> list[Content]:
+def wrap_words(line: Content, room: int) -> list[Content]:
     return line.wrap(room) if line.cell_length > room else [line]
 
 
-def _wrap_diff_line(line: Content, room: int) -> list[Content]:
+def wrap_diff_line(line: Content, room: int) -> list[Content]:
     sign = line.plain[:1]
     if sign not in ("+", "-"):
-        return line.stylize_before(MUTED).fold(room)
+        return wrap_words(line.stylize_before(MUTED), room)
     colour, tint = (GOOD, "on $added") if sign == "+" else (BAD, "on $removed")
-    parts = line.stylize(f"bold {colour}", 0, 1).fold(room)
+    parts = wrap_words(line.stylize(f"bold {colour}", 0, 1), room)
     return [part.truncate(room, pad=True).stylize_before(tint) for part in parts]
-
-
-_WRAPPERS: dict[Role, Callable[[Content, int], list[Content]]] = {
-    "diff": _wrap_diff_line,
-    "output": Content.fold,
-}
 
 
 def _coloured(line: str, *, raw: bool = False) -> Content:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness_tui.transcript.document import Document, Position, Step
 from harness_tui.transcript.layout import LogRow, without_colour
+from harness_tui.transcript.patch import FILE_START
 
 _FAILURE = re.compile(r"\b(error|failed|fatal|panic|traceback|timed.out)\b")
 
@@ -61,12 +62,14 @@ def _failure(document: Document, step: Step) -> list[int]:
 
 
 def _turn(document: Document, step: Step) -> list[int]:
-    return [1] if document.begins_turn(step) else []  # row 0 is the gap above the turn
+    first_row = 1 if step.start else 0  # after the gap above the turn
+    return [first_row] if document.begins_turn(step) else []
 
 
 ERROR = Matcher(_FAILURE.search, _failure)
 # Only JSON lines can match, and `find_next` tries them all.
 TURN = Matcher(lambda content: False, _turn)
+FILE = Matcher(lambda content: FILE_START in content, _turn)
 
 
 async def find_next(

@@ -14,6 +14,7 @@ from harness_tui.transcript import search
 from harness_tui.transcript.document import Document, Position
 from harness_tui.transcript.layout import LogRow
 from harness_tui.transcript.log_file import LogFile
+from harness_tui.transcript.patch import Patch
 from harness_tui.widgets.scroller import Scroller
 from harness_tui.widgets.titles import set_titles
 
@@ -39,8 +40,9 @@ class LogView(Scroller, can_focus=True):
         """The highlighted step: the one that was last jumped to or picked."""
 
     def open(self, path: str, kind: str, *, at_start: bool = False) -> None:
+        """`kind` is a harness's, or "diff" for a run's changes."""
         try:
-            document = Document(LogFile(path), kind)
+            document = (Patch if kind == "diff" else Document)(LogFile(path), kind)
         except OSError as error:
             self.clear(text(f"Cannot read {path}: {error.strerror}"))
             return
