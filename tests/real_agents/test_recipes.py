@@ -26,7 +26,8 @@ async def test_review_only_reads_and_fix_also_commits(agents, model, gitea):
     model.script(*reads, *writes, Call("StructuredOutput", answer))
     branch = gitea.open_pull(repo)["head"]["ref"]
     review = await agents.finished("review")
-    assert (review.outcome, review.denials) == ("success", len(writes))
+    assert (review.outcome, review.denials) == ("success", 1)
+    assert "No such tool" in model.tool_results[3]
     assert "+++ b/file" in model.tool_results[0]
     assert gitea.answers(repo, 1)[0]["body"].endswith("Nothing to change.")
 
