@@ -116,7 +116,7 @@ def test_a_response_past_the_limit_is_refused(github, monkeypatch):
 
 def test_the_token_is_asked_for_at_each_request(github):
     class RenewedToken(TokenAuth):
-        def token(self):
+        def token(self, repo):
             return TOKEN if github.requests else "about-to-expire"
 
     github.faults = [Fault(301, {"Location": "/api/v3/user"})]

@@ -170,6 +170,7 @@ def test_an_idle_repository_costs_one_conditional_request(forge, news):
         forge.open_pull()
     forge.wait(hours=2)
     news()
+    news()
 
     assert news() == []
     [request] = forge.requests

@@ -194,7 +194,7 @@ def test_a_failure_leaves_nothing_half_done(home, github, fault):
     ("role", "given", "message"),
     [
         ("admin", {"token": "wrong"}, "the token is wrong"),
-        ("admin", {"forge": "gitlab"}, "no API at .*/api/v4; check --forge"),
+        ("admin", {"forge": "gitlab"}, "no API at .*/api/v4; check the forge"),
         ("admin", {"repos": ["team/typo"]}, "does not exist, or the token cannot see it"),
         ("admin", {"repos": ["https://git.example/team/app"]}, "as in team/app"),
         ("admin", {"hook_url": "bot.example"}, "must be an address"),

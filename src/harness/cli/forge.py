@@ -15,7 +15,7 @@ import click
 
 from harness.cli.options import checked
 from harness.cli.output import print_json, print_lines, warn
-from harness.model.errors import HarnessError
+from harness.model.errors import HarnessError, UsageError
 
 TRY_LATER, NOTHING_TO_DO = 75, 78
 
@@ -99,12 +99,15 @@ def _iso_time(text: str) -> datetime:
 @forge.command("poll")
 @click.option("--repo", "repos", multiple=True, required=True, metavar="OWNER/NAME")
 @click.option("--since", type=checked(_iso_time), metavar="TIME", help="Where a first poll starts.")
-def poll(repos: tuple[str, ...], since: datetime | None) -> None:
+@click.option("--on", multiple=True, metavar="KIND", help="Look for this kind of event too.")
+def poll(repos: tuple[str, ...], since: datetime | None, on: tuple[str, ...]) -> None:
     """Print new pull requests, commits and comments, as a [poll] source's command."""
     from harness.forges.api.registry import open_forge, parse_repository_name
-    from harness.forges.poll import poll
+    from harness.forges.poll import ON_REQUEST, poll
 
+    if not set(on) <= set(ON_REQUEST):
+        raise UsageError(f"--on takes {', '.join(ON_REQUEST)}; the other kinds need no asking")
     state = os.environ.get("HARNESS_POLL_STATE")
     names = [parse_repository_name(repo) for repo in repos]
-    for event in poll(open_forge(os.environ), names, Path(state) if state else None, since):
+    for event in poll(open_forge(os.environ), names, Path(state) if state else None, since, on):
         print_json(event, indent=None)

@@ -42,6 +42,7 @@ class Installer:
         self._touched: dict[str, None] = {}
         self._drafts: dict[Path, ConfigDraft] = {}
         self._env_drafts: dict[Path, EnvDraft] = {}
+        self._secret_files: list[Draft] = []
         self._remote: list[RemoteChange] = []
 
     @property
@@ -67,7 +68,7 @@ class Installer:
         """Check the result, then make every change, or undo those made so far if one fails."""
         config = self.check()
         # Env files go first, so that a running daemon never reads a table without its secret.
-        files: list[Draft] = [env for env in self._env_drafts.values() if env.changed]
+        files = [*self._secret_files, *(env for env in self._env_drafts.values() if env.changed)]
         files += [draft for draft in self._drafts.values() if draft.text != draft.original]
         with ExitStack() as undo:
             for change in self._remote:
@@ -87,6 +88,15 @@ class Installer:
         if path not in self._env_drafts:
             self._env_drafts[path] = EnvDraft(path)
         return self._env_drafts[path]
+
+    def write_secret_file(self, name: str, text: str) -> Path:
+        """A file beside the config, such as a private key. Returns its path."""
+        draft = Draft(self.before.path.with_name(name))
+        if text != draft.original:
+            draft.text = text
+            self._secret_files.append(draft)
+            self._changes.append(Change("update" if draft.existed else "add", str(draft.path)))
+        return draft.path
 
     def table(self, reference: str) -> Json | None:
         section, _, name = reference.partition(".")

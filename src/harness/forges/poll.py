@@ -1,9 +1,10 @@
 """`harness forge poll`: the events that a webhook would have sent, found through the API.
 
 An idle repository costs one request, and only a pull request with recent activity costs more.
+The kinds of event in `ON_REQUEST` cost requests of their own, so they have to be asked for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
@@ -19,8 +20,10 @@ from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.forges.markdown import has_marker
+from harness.forges.poll_checks import ChecksCursor, failed_checks
 from harness.model.records import Json
 
+ON_REQUEST = ("failed_check",)
 OVERLAP = timedelta(minutes=2)
 """How far each poll looks behind the last, since a forge may list a change late."""
 FIRST_POLL_COMMENTS = timedelta(days=1)
@@ -42,6 +45,7 @@ class _Cursor(BaseModel):
     drafts: dict[int, bool] = {}
     count: int = 0
     """The polls that have succeeded. It gives a return to an earlier head an ID of its own."""
+    checks: ChecksCursor | None = None
 
     def note(self, pull_request: PullRequest) -> None:
         number = pull_request.number
@@ -57,7 +61,11 @@ _Cursors = TypeAdapter(dict[str, _Cursor])
 
 
 def poll(
-    forge: Forge, repos: Sequence[str], state: Path | None, since: datetime | None
+    forge: Forge,
+    repos: Sequence[str],
+    state: Path | None,
+    since: datetime | None,
+    on: Collection[str] = (),
 ) -> Iterator[Json]:
     """Yields events, oldest first, and saves the cursors after the last."""
     try:
@@ -70,7 +78,11 @@ def poll(
     errors = []
     for repo, cursor in cursors.items():
         try:
+            start = max(cursor.began, cursor.polled - OVERLAP) if cursor.polled else cursor.began
             yield from _new_events(forge, repo, cursor)
+            if "failed_check" in on:
+                cursor.checks = cursor.checks or ChecksCursor(began=start)
+                yield from failed_checks(forge, repo, cursor.checks, start)
         except ForgeError as error:  # a deleted repository must not hold up the others
             if isinstance(error, TryLater) and error.seconds:
                 raise

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.config.files import read_env
+from harness.forges.api.auth import Auth
 from harness.forges.errors import ForgeError
 from harness.model.secrets import find_secrets
 
 
 class Secrets:
-    def __init__(self, env_files: Iterable[Path], token: str) -> None:
-        self._names = {token.encode(): "the forge's token"}
+    def __init__(self, env_files: Iterable[Path], auth: Auth) -> None:
+        self._names = {secret.encode(): name for secret, name in auth.secrets().items()}
         for path in env_files:
             try:
                 found = find_secrets(read_env(path).items())

@@ -17,12 +17,18 @@ class CommitTarget:
     repo: str
     commit: str
 
+    def __str__(self) -> str:
+        return f"{self.repo}@{self.commit[:10]}"
+
 
 @dataclass(frozen=True)
 class IssueTarget:
     noun: ClassVar[str] = "an issue"
     repo: str
     number: int
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.number}"
 
 
 @dataclass(frozen=True)

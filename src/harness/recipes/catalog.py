@@ -5,10 +5,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.config.installer import Installer
 from harness.config.raw_table import keys_in
 from harness.config.recipe import BUILT_IN, Recipe, built_in_names, read_recipe
 from harness.forges.verbs.registry import VERBS, load_verb
 from harness.model.errors import Conflict, Unavailable, UsageError
+from harness.model.records import Json
 
 _GRANTS = (
     *("access", "auto_accept", "trust_workspace", "args", "workdir", "workspace_clone"),
@@ -21,6 +23,12 @@ def find_recipe(reference: str, start: Path = Path()) -> Recipe:
         return read_recipe(reference, start.absolute())
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def recipe_of(installer: Installer, name: str, table: Json) -> Recipe:
+    """The one that a drafted harness names."""
+    file = installer.before.origins.get(f"harness.{name}", installer.before.path)
+    return find_recipe(table["recipe"], file.parent)
 
 
 def built_in_recipes() -> dict[str, Recipe]:

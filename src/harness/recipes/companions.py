@@ -5,8 +5,7 @@ from pathlib import Path
 from harness.config.installer import Installer, Setting
 from harness.config.recipe import Recipe
 from harness.model.errors import UsageError
-from harness.model.records import Json
-from harness.recipes.catalog import companions_of, find_recipe, reference_to
+from harness.recipes.catalog import companions_of, find_recipe, recipe_of, reference_to
 from harness.recipes.event_filters import distinct, event_keys, repos_in, set_repos
 from harness.recipes.forge_source import ForgeSource
 
@@ -22,7 +21,7 @@ def fit_companions(installer: Installer, source: ForgeSource) -> dict[Path, list
     Returns the repositories of each that is wanted but not installed, by its folder.
     """
     users = {name: table for name, table in source.users().items() if "recipe" in table}
-    recipes = {name: _recipe_of(installer, name, table) for name, table in users.items()}
+    recipes = {name: recipe_of(installer, name, table) for name, table in users.items()}
     wanted: dict[Path, list[str]] = {}
     for name, recipe in recipes.items():
         for companion in companions_of(recipe):
@@ -37,11 +36,6 @@ def fit_companions(installer: Installer, source: ForgeSource) -> dict[Path, list
         elif recipe.folder in formerly_wanted:
             installer.remove_table(f"harness.{name}")
     return wanted
-
-
-def _recipe_of(installer: Installer, name: str, table: Json) -> Recipe:
-    file = installer.before.origins.get(f"harness.{name}", installer.before.path)
-    return find_recipe(table["recipe"], file.parent)
 
 
 def _add(installer: Installer, source: ForgeSource, recipe: Recipe, repos: list[str]) -> None:

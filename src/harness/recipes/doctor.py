@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 
 from harness.config.files import read_env
 from harness.config.model import Config
@@ -36,6 +37,8 @@ class _Connection:
     subject: str
     env_file: str
     variables: Mapping[str, str]
+    folder: Path
+    """Where its steps start."""
     repos: dict[str, _Needs] = field(default_factory=dict)
 
 
@@ -98,7 +101,8 @@ class _Connections:
 
     def _connection(self, subject: str, env_file: str, variables: Mapping[str, str]) -> _Connection:
         if not (same := [each for each in self.found if each.variables == variables]):
-            self.found.append(_Connection(subject, env_file, variables))
+            folder = self._config.origins.get(subject, self._config.path).parent
+            self.found.append(_Connection(subject, env_file, variables, folder))
         return same[0] if same else self.found[-1]
 
     def _add_command(self, name: str) -> str | None:
@@ -118,15 +122,15 @@ def _option_values(argv: Sequence[str], option: str) -> Iterator[str]:
 
 def _check_connection(connection: _Connection) -> Iterator[Finding]:
     with _environment(connection.variables):
-        forge = open_forge(os.environ)
-        forge.access.token_owner()
+        forge = open_forge(os.environ, connection.folder)
+        forge.access.check_credentials()
         for repo, needs in connection.repos.items():
             try:
                 yield from _check_repo(forge, parse_repository_name(repo), needs)
             except TryLater:
                 raise
             except HarnessError as error:
-                fix = f"give the token {forge.kind.token_needs}, and its owner access to {repo}"
+                fix = f"give the bot access to {repo}; {forge.needs}"
                 yield Finding("error", "forge_repository", needs.subject, str(error), fix)
 
 

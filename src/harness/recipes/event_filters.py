@@ -1,5 +1,6 @@
 """From a recipe's `on` to the filters and queue key for one kind of forge."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from harness.config.recipe import Subscription
 from harness.forges.api.events import EventMapping
 from harness.forges.api.forge import ForgeKind
+from harness.forges.api.statuses import OWN_PREFIX
 from harness.forges.markdown import MARKER
 from harness.model.errors import UsageError, suggestion
 from harness.model.records import Json
@@ -23,20 +25,21 @@ def event_keys(kind: ForgeKind, wanted: Sequence[Subscription], repos: list[str]
         raise UsageError(f"{kind.name} sends none of the events that this recipe is for")
     mappings = [mapping for mapping, _ in pairs]
     match = distinct(_match(mapping, entry.command, repos) for mapping, entry in pairs)
-    own_comments = {mapping.comment: {"prefix": MARKER} for mapping in mappings if mapping.comment}
+    own = {mapping.comment: {"prefix": MARKER} for mapping in mappings if mapping.comment}
+    own |= {each.status_name: {"prefix": OWN_PREFIX} for each in mappings if each.status_name}
     repo = _placeholder(mapping.repo for mapping in mappings)
     number = _placeholder(mapping.number or mapping.head or mapping.repo for mapping in mappings)
     return {
         "events": distinct(mapping.name for mapping in mappings),
         "match": match if len(match) > 1 else match[0],
-        **({"ignore": own_comments} if own_comments else {}),
+        **({"ignore": own} if own else {}),
         "queue_key": f"{repo}#{number}",
     }
 
 
 def repos_in(table: Json, kind: ForgeKind) -> list[str]:
     """The repositories that a harness's `match` names."""
-    listed = (paths[kind.pull_request_event.repo] for paths in _with_repos(table, kind))
+    listed = (paths[path] for paths, path in _with_repos(table, kind))
     return distinct(repo for repos in listed for repo in repos if isinstance(repo, str))
 
 
@@ -44,8 +47,8 @@ def set_repos(table: Json, kind: ForgeKind, repos: list[str]) -> None:
     """Have `match` name these repositories, and leave the rest of it as it is."""
     if repos == repos_in(table, kind):
         return
-    for paths in _with_repos(table, kind):
-        paths[kind.pull_request_event.repo] = repos
+    for paths, path in _with_repos(table, kind):
+        paths[path] = repos
 
 
 def distinct(items: Iterable[T]) -> list[T]:
@@ -56,11 +59,13 @@ def distinct(items: Iterable[T]) -> list[T]:
     return found
 
 
-def _with_repos(table: Json, kind: ForgeKind) -> list[Json]:
+def _with_repos(table: Json, kind: ForgeKind) -> list[tuple[Json, str]]:
+    """Each table of `match` that names repositories, and the path at which it does."""
     match = table.get("match", [])
     alternatives = match if isinstance(match, list) else [match]
-    path = kind.pull_request_event.repo
-    return [paths for paths in alternatives if isinstance(paths.get(path), list)]
+    known = distinct(mapping.repo for event in EVENTS for mapping in _mappings(kind, event))
+    pairs = itertools.product(alternatives, known)
+    return [(paths, path) for paths, path in pairs if isinstance(paths.get(path), list)]
 
 
 def _mappings(kind: ForgeKind, event: str) -> Sequence[EventMapping]:

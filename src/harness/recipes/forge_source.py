@@ -1,27 +1,36 @@
 """One forge's token, webhook and poll, which all the recipes on that forge share."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+from harness.config.files import read_text
 from harness.config.installer import Installer, Setting
 from harness.config.raw_table import strings
 from harness.forges.api.forge import Forge
+from harness.forges.api.github import GITHUB
 from harness.forges.api.registry import (
+    APP_ID,
+    APP_KEY_FILE,
     KIND,
     TOKEN,
     URL,
     forge_kind,
+    is_app,
     open_forge,
     parse_base_url,
     parse_repository_name,
 )
 from harness.forges.errors import ApiError, ForgeError
+from harness.forges.poll import ON_REQUEST
+from harness.model.errors import UsageError
 from harness.model.records import Json
 from harness.model.units import is_loopback, rfc3339
 from harness.recipes import request as inputs
+from harness.recipes.catalog import recipe_of
 from harness.recipes.event_filters import distinct, repos_in, set_repos
 from harness.recipes.forge_webhooks import Destination, subscribe, unsubscribe
 from harness.recipes.listener import ensure_listener, route_url, signed_webhook
@@ -73,7 +82,7 @@ class ForgeSource:
 
     @cached_property
     def forge(self) -> Forge:
-        return open_forge(self._env)
+        return open_forge(self._env, self._installer.before.path.parent)
 
     def users(self, *sources: str) -> dict[str, Json]:
         """The harnesses that these sources fire, by default either of the two."""
@@ -83,30 +92,50 @@ class ForgeSource:
 
     def connect(self, request: RecipeRequest) -> None:
         """Take the request's token and address, and follow any repository that was renamed."""
-        token = request.token or request.environ.get(TOKEN) or self._env.get(TOKEN)
-        if not token:
-            raise MissingInput(
-                inputs.TOKEN._replace(help=f"It needs {self.kind.token_needs}."),
-                f"set {TOKEN} to a token with {self.kind.token_needs}",
+        if self.kind is GITHUB and is_app(request.environ):
+            self._take_app(request.environ)
+        elif not is_app(self._env):
+            self._take_token(request.token or request.environ.get(TOKEN) or self._env.get(TOKEN))
+        elif request.token or request.environ.get(TOKEN):
+            self._installer.warnings.append(
+                f"the token is not used; to give up the App, delete its lines in {self.env_file}"
             )
-        self._env[TOKEN] = token.strip()
-        if self.forge.api.get_or_none("user") is None:
-            raise ForgeError(f"there is no API at {self.forge.api.url}; check --forge and --url")
+        self.forge.access.check_credentials()
         if request.hook_url:
             self._url = route_url(request.hook_url, self.name)
         if self._url:
             ensure_listener(self._installer, request, self._url)
         self._follow_renames()
 
+    def _take_token(self, token: str | None) -> None:
+        if not token:
+            raise MissingInput(
+                inputs.TOKEN._replace(help=f"It needs {self.kind.token_needs}."),
+                f"set {TOKEN} to a token with {self.kind.token_needs}",
+            )
+        self._env[TOKEN] = token.strip()
+
+    def _take_app(self, environ: Mapping[str, str]) -> None:
+        """Its key is copied beside the config, so that the download can be deleted."""
+        self._env |= {name: environ[name] for name in (APP_ID, APP_KEY_FILE) if environ.get(name)}
+        self._env.pop(TOKEN, None)
+        if not self._env.keys() >= {APP_ID, APP_KEY_FILE}:
+            raise UsageError(f"set both {APP_ID} and {APP_KEY_FILE}")
+        if given := environ.get(APP_KEY_FILE):
+            self.forge = open_forge(self._env)
+            key = read_text(Path(given).expanduser())
+            copy = self._installer.write_secret_file(f"{self.name}.app-key.pem", key)
+            self._env[APP_KEY_FILE] = str(copy)
+
     def check_repo(self, typed: str, *, has_events: bool) -> str:
         """Raise unless the token can do its work there. Returns the forge's own name for it."""
         repo = self.forge.access.repository(parse_repository_name(typed))
         if not repo.may_write:
-            raise ForgeError(f"the token's owner has no write access to {repo.name}")
+            raise ForgeError(f"the bot has no write access to {repo.name}; {self.forge.needs}")
         if has_events:
             if self._url and not repo.may_administer:
                 raise ForgeError(
-                    f"the token's owner must administer {repo.name}, to add its webhook"
+                    f"the bot must administer {repo.name}, to add its webhook; {self.forge.needs}"
                 )
             self.forge.access.check_roles(repo.name)
         self._checked.add(repo.name)
@@ -227,7 +256,18 @@ class ForgeSource:
             # A repository that has been polled goes on from its own cursor.
             argv = [word for word in argv if not word.startswith("--since=")]
             argv += [*new, f"--since={rfc3339(self.forge.api.server_time)}"]
-        self._installer.update_table(self.poll, argv=argv)
+        self._installer.update_table(self.poll, argv=self._with_kinds(argv))
+
+    def _with_kinds(self, argv: list[str]) -> list[str]:
+        """Have the poll look for the kinds of event that its recipes need."""
+        users = self.users(self.poll)
+        tables = {name: table for name, table in users.items() if "recipe" in table}
+        recipes = [recipe_of(self._installer, *each) for each in tables.items()]
+        kinds = {entry.event for recipe in recipes for entry in recipe.needs.on}
+        wanted = [f"--on={kind}" for kind in ON_REQUEST if kind in kinds]
+        if tables == users:  # a harness that was written by hand may need others
+            argv = [word for word in argv if word in wanted or not word.startswith("--on=")]
+        return argv + [word for word in wanted if word not in argv]
 
 
 def _source_name(installer: Installer, kind: str, url: str) -> str:

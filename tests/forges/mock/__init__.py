@@ -6,7 +6,9 @@ routes of one resource, which follow GitHub's OpenAPI description and GitLab's d
 
 from tests.forges.mock import (  # noqa: F401
     access,
+    checks,
     comments,
+    github_app,
     history,
     posts,
     pull_requests,

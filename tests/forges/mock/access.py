@@ -3,6 +3,8 @@ import hashlib
 from tests.forges.mock.forge import USERS
 from tests.forges.mock.routes import github, gitlab, or_404
 
+REPOSITORY_ID = 555
+
 
 def github_user(login):
     return {"id": USERS[login], "login": login}
@@ -28,13 +30,18 @@ def github_token_owner(forge, request):
 
 @github("GET", "repos/{repo}")
 def github_repository(forge, request, repo):
-    name, role = or_404(_repositories(forge), repo.lower()), forge.roles["bot"]
+    renamed = forge.app.renamed if forge.app else {}
+    name, role = or_404(_repositories(forge) | renamed, repo.lower()), forge.roles["bot"]
     may = {"admin": role == "admin", "push": role != "read", "pull": True}
-    return {"full_name": name, "default_branch": "main", "permissions": may}
+    if forge.app:
+        may = dict.fromkeys(may, False)
+    return {"id": REPOSITORY_ID, "full_name": name, "default_branch": "main", "permissions": may}
 
 
 @github("GET", "repos/{repo}/collaborators/{login}/permission")
 def github_permission(forge, request, repo, login):
+    if login.endswith("[bot]"):
+        return {"permission": "none"}
     return {"permission": or_404(forge.roles, login)}
 
 

@@ -55,6 +55,7 @@ class MockForge(MockServer):
         self.hidden = set()
         """The forks that the token cannot see."""
         self.statuses, self.status_bodies = [], []
+        self.checks, self.committed_at, self.is_fine_grained = {}, {}, False
         self.create(REPO)
 
     def client(self):

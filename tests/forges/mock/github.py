@@ -2,7 +2,7 @@
 
 from tests.forges.mock import routes
 from tests.forges.mock.access import github_user
-from tests.forges.mock.forge import MockForge
+from tests.forges.mock.forge import REPO, MockForge
 from tests.forges.mock.pull_requests import github_pull_request
 
 
@@ -34,6 +34,14 @@ class MockGitHub(MockForge):
         if comment in pull.peoples_reviews:
             return about | {"action": "submitted", "review": written}
         return about | {"action": "created", "comment": written}
+
+    def check_event(self, check):
+        about = {"repository": {"full_name": REPO}, "sender": github_user("stranger")}
+        state = "failure" if check.has_failed else "success"
+        if check.log is None:
+            return about | {"sha": check.commit, "context": check.name, "state": state}
+        run = {"name": check.name, "head_sha": check.commit, "conclusion": state}
+        return about | {"action": "completed", "check_run": run}
 
     def _event(self, pull, sender, **fields):
         repository = {"full_name": pull.repo, "clone_url": f"{self.url}/elsewhere.git"}

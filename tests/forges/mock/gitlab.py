@@ -2,7 +2,7 @@
 
 from tests.forges.mock import routes
 from tests.forges.mock.access import gitlab_user
-from tests.forges.mock.forge import MockForge
+from tests.forges.mock.forge import REPO, MockForge
 
 
 class MockGitLab(MockForge):
@@ -37,6 +37,12 @@ class MockGitLab(MockForge):
         event = self.comment_event(pull, comment["by"], comment["body"])
         event["object_attributes"]["id"] = comment["id"]
         return event | {"event_type": "confidential_note" if comment.get("internal") else "note"}
+
+    def check_event(self, check):
+        pipeline = {"iid": 1, "sha": check.commit}
+        pipeline["status"] = "failed" if check.has_failed else "success"
+        about = {"project": {"path_with_namespace": REPO}, "user": gitlab_user("stranger")}
+        return about | {"object_kind": "pipeline", "object_attributes": pipeline}
 
     def _event(self, pull, sender, **fields):
         project = {"path_with_namespace": pull.repo, "git_http_url": f"{self.url}/elsewhere.git"}

@@ -1,12 +1,24 @@
 """How a resource's module declares its routes."""
 
 import re
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 
 class Refusal(Exception):
     def __init__(self, status, message):
         self.status, self.message = status, message
+
+
+@dataclass
+class Reply:
+    """For an answer that is more than plain JSON. Its body may be bytes."""
+
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    key: str | None = None
+    """Makes it a listing, whose pages are objects with their items under this key."""
 
 
 def or_404(table, key):

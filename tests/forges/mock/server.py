@@ -13,7 +13,7 @@ from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tests.forges.mock.routes import Refusal
+from tests.forges.mock.routes import Refusal, Reply
 
 TOKEN = "a-forge-token-0123456789"
 PAGE = 2
@@ -47,6 +47,8 @@ class MockServer:
     def __init__(self, folder):
         self.folder, self.now = folder, datetime(2030, 1, 1, tzinfo=UTC)
         self.requests, self.faults = [], []
+        self.app = None
+        """A MockApp, whose tokens are then the only good ones."""
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.forge = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -77,10 +79,22 @@ class MockServer:
         self.faults.remove(fault)
         return fault.status, fault.headers, {"message": fault.message}
 
-    def _route(self, request):
-        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+    def check_token(self, request, token):
+        if self.app:
+            self.app.check(request, token)
+        elif token != TOKEN:
             raise Refusal(401, "Bad credentials")
+
+    def _route(self, request):
+        if not request.path.startswith("/storage/"):
+            scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+            self.check_token(request, token if scheme == "Bearer" else "")
         reply = self.routes.call(self, request)
+        if isinstance(reply, Reply) and reply.key:
+            status, headers, items = self._page(request, reply.body)
+            return status, headers, None if items is None else {reply.key: items}
+        if isinstance(reply, Reply):
+            return reply.status, reply.headers, reply.body
         if isinstance(reply, list):
             return self._page(request, reply)
         return {"POST": 201, "DELETE": 204}.get(request.method, 200), {}, reply
@@ -106,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
             query, body = dict(parse_qsl(url.query)), json.loads(body or "null")
             request = Request(self.command, url.path, query, dict(self.headers), body)
             status, headers, reply = forge.answer(request)
-            data = b"" if reply is None else json.dumps(reply).encode()
+            is_json = not isinstance(reply, bytes | None)
+            data = json.dumps(reply).encode() if is_json else reply or b""
         self.send_response_only(status)
         always = {"Date": format_datetime(forge.now, usegmt=True), "Content-Length": len(data)}
         for name, value in (always | headers).items():
@@ -122,8 +137,10 @@ class _Handler(BaseHTTPRequestHandler):
             return *forge.answer(request)[:2], b""
         forge.requests.append(request)
         credential = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
-        if credential.decode().partition(":")[2] != TOKEN:
-            return 401, {}, b""
+        try:
+            forge.check_token(request, credential.decode().partition(":")[2])
+        except Refusal as refusal:
+            return refusal.status, {}, b""
         env = {
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(forge.folder),

@@ -1,3 +1,4 @@
+from tests.forges.mock.checks import gitlab_statuses
 from tests.forges.mock.routes import Refusal, github, gitlab
 
 
@@ -13,6 +14,8 @@ def github_list(forge, request, repo, commit):
 
 @gitlab("GET", "projects/{repo}/repository/commits/{commit}/statuses")
 def gitlab_list(forge, request, repo, commit):
+    if "name" not in request.query:
+        return gitlab_statuses(forge, commit)
     named = [body for body in _listed(forge, commit) if body["name"] == request.query["name"]]
     return [{"status": body.pop("state"), **body} for body in named[:1]]
 

@@ -47,6 +47,15 @@ class Access(Resource, ABC):
             return False
         return user.login.casefold() in self._trusted or self._has_write_role(repo, user)
 
+    def check_credentials(self) -> str:
+        """Returns the bot's login. Raises ForgeError if the forge does not know it."""
+        try:
+            return self.token_owner().login
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        raise ForgeError(f"there is no API at {self._api.url}; check the forge's kind and address")
+
     def check_roles(self, repo: str) -> None:
         """Raises ForgeError unless the token can tell who may write to the repository."""
         if not self._has_write_role(repo, self.token_owner()):

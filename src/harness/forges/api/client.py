@@ -1,7 +1,7 @@
 """The HTTP client for a forge's REST API.
 
-It follows a redirect only within the API, and no link to a next page, so the token is never sent
-anywhere else. It retries nothing: after TryLater the verb runs again, and reads what is there.
+The token follows a redirect only within the API, and no link to a next page, so it is never sent
+anywhere else. Nothing is retried: after TryLater the verb runs again, and reads what is there.
 """
 
 import ssl
@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from harness.forges.api.auth import TokenAuth
+from harness.forges.api.auth import Auth
 from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.model.records import Json
 from harness.model.text import one_line
@@ -46,8 +46,8 @@ class ETag:
 
 
 class ApiClient:
-    def __init__(self, url: str, auth: TokenAuth, page_size: Mapping[str, int]) -> None:
-        self.url, self._auth, self._page_size = url, auth, page_size
+    def __init__(self, url: str, auth: Auth, page_size: Mapping[str, int]) -> None:
+        self.url, self._page_size = url, page_size
         self.server_time = datetime.now(UTC)
         """The forge's clock, as of its last response."""
         self.was_redirected = False
@@ -72,6 +72,18 @@ class ApiClient:
     def post(self, path: str, body: Json) -> Any:
         return self._json(self._request("POST", path, json=body))
 
+    def download(self, path: str) -> bytes:
+        """A file, which GitHub keeps on another host. That host does not get the token."""
+        response = self._request("GET", path, may_leave=True)
+        if not response.has_redirect_location:
+            return response.content
+        with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError):  # they quote the signed link
+            link = urljoin(self.url, response.headers["location"])
+            if urlsplit(link).scheme in ("https", urlsplit(self.url).scheme):
+                with _http_client(link, None) as http:
+                    return _send(http, http.build_request("GET", link)).raise_for_status().content
+        raise ForgeError("the host that the forge keeps it on did not give it")
+
     def graphql(self, query: str, **variables: object) -> Any:
         """GitHub's. It answers 200 even to what it refuses."""
         path = "../graphql" if self.url.endswith("/v3") else "graphql"
@@ -85,17 +97,23 @@ class ApiClient:
             raise ApiError(message, 403)
         return answer["data"]
 
-    def paginate(self, path: str, etag: ETag | None = None, **query: str) -> Iterator[Any]:
-        """The items of every page, or none if `etag` shows that the first is unchanged."""
+    def paginate(
+        self, path: str, etag: ETag | None = None, key: str = "", /, **query: str
+    ) -> Iterator[Any]:
+        """The items of every page, or none if `etag` shows that the first is unchanged.
+
+        If a page is an object, its items are under `key`.
+        """
         count = 0
         for page in range(1, MAX_PAGES + 1):
             headers = {"If-None-Match": etag.value} if etag and etag.value and page == 1 else {}
             params = {**query, **self._page_size, "page": page}
             response = self._request("GET", path, params=params, headers=headers)
-            if etag and page == 1:
-                etag.value = response.headers.get("etag", etag.value)
+            if etag:  # it tells nothing of a later page
+                etag.value = response.headers.get("etag", etag.value) if page == 1 else ""
+            found = None if response.status_code == 304 else self._json(response)
             # Gitea answers null for some empty listings.
-            items = [] if response.status_code == 304 else self._json(response) or []
+            items = (found[key] if isinstance(found, dict) else found) or []
             yield from items
             count += len(items)
             # Some of Gitea's listings give a total and no link.
@@ -105,16 +123,23 @@ class ApiClient:
                 return
         raise ForgeError(f"{self.url}/{path} has over {MAX_PAGES} pages")
 
-    def _request(self, method: str, path: str, **parts: Any) -> httpx.Response:
+    def _request(
+        self, method: str, path: str, *, may_leave: bool = False, **parts: Any
+    ) -> httpx.Response:
+        """With `may_leave`, a redirect out of the API is returned."""
         request = self._http.build_request(method, f"{self.url}/{path}", **parts)
         for _ in range(1 + MAX_REDIRECTS):
             try:
-                response = self._send_once(request)
+                response = _send(self._http, request)
             except httpx.RequestError as error:
                 raise TryLater(f"cannot reach {self.url}: {error}") from None
+            with suppress(ValueError):
+                self.server_time = parsedate_to_datetime(response.headers.get("date", ""))
             if response.is_success or response.status_code == 304:
                 return response
             if not (url := self._moved_to(request, response)):
+                if may_leave and response.has_redirect_location:
+                    return response
                 break
             self.was_redirected = True
             request = httpx.Request(
@@ -132,17 +157,6 @@ class ApiClient:
         url = request.url.join(response.headers["location"])
         return url if str(url).startswith(str(httpx.URL(f"{self.url}/"))) else None
 
-    def _send_once(self, request: httpx.Request) -> httpx.Response:
-        response, body = self._http.send(request, stream=True), bytearray()
-        with closing(response):
-            for chunk in response.iter_raw():
-                body += chunk
-                if len(body) > MAX_RESPONSE:
-                    raise ForgeError(f"{request.url} answered with over {MAX_RESPONSE // MIB} MiB")
-        with suppress(ValueError):
-            self.server_time = parsedate_to_datetime(response.headers.get("date", ""))
-        return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
-
     def _asked_wait(self, response: httpx.Response) -> float | None:
         """The seconds that the forge asks us to wait, by its own clock."""
         headers, now = response.headers, self.server_time.timestamp()
@@ -158,7 +172,8 @@ class ApiClient:
     def _error(self, request: httpx.Request, response: httpx.Response) -> ForgeError:
         status, wait, quote = response.status_code, self._asked_wait(response), ""
         with suppress(ValueError, KeyError, TypeError):
-            message = str(response.json()["message"]).replace(self._auth.token(), "[token]")
+            token = request.headers["authorization"].removeprefix("Bearer ")
+            message = str(response.json()["message"]).replace(token, "[token]")
             quote = f'; the forge says "{one_line(message, 300)}"'
         answered = f"{request.method} {request.url} was answered {status}"
         # GitHub reports its limits as 403 too, and may tell a secondary one only in words.
@@ -185,7 +200,19 @@ class Resource:
         self._api = api
 
 
-def _http_client(url: str, auth: TokenAuth) -> httpx.Client:
+def _send(http: httpx.Client, request: httpx.Request) -> httpx.Response:
+    response, body = http.send(request, stream=True), bytearray()
+    with closing(response):
+        for chunk in response.iter_raw():
+            body += chunk
+            if len(body) > MAX_RESPONSE:
+                url = request.url.copy_with(query=None)
+                raise ForgeError(f"{url} answered with over {MAX_RESPONSE // MIB} MiB")
+    status, headers = response.status_code, response.headers
+    return httpx.Response(status, headers=headers, content=bytes(body), request=request)
+
+
+def _http_client(url: str, auth: Auth | None) -> httpx.Client:
     # httpx's own reading of the environment fails on a SOCKS ALL_PROXY, or on an IPv6 range in
     # NO_PROXY, and it ignores the system's certificate authorities.
     address = urlsplit(url)

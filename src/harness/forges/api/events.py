@@ -36,6 +36,7 @@ class ForgeEvent(Generic[T]):
     """Whether the comment is for the project's members only."""
     reviewed_at: datetime | None = None
     """Set for a review whose event names neither it nor its comments, as Gitea's does not."""
+    is_failed_check: bool = False
 
 
 PullRequestEvent = ForgeEvent[targets.PullRequestTarget]
@@ -58,6 +59,7 @@ class EventMapping:
     comment_id: str | None = None
     is_internal: bool = False
     reviewed_at: str | None = None
+    status_name: str | None = None
     reviewer: str | None = None
     """A user, or GitLab's `previous` and `current` lists of users."""
     pull_request_url: str | None = None
@@ -93,7 +95,8 @@ class EventMapping:
             target = targets.CommitTarget(repo, head)
         is_empty_update = bool(self.empty_update) and _has_values(payload, self.empty_update)
         is_wanted = all(_at(payload, path) in allowed for path, allowed in self.match.items())
-        is_push = bool(head) and is_wanted and not (is_empty_update or self.reviewer)
+        is_commit = self.target is targets.CommitTarget
+        is_push = bool(head) and is_wanted and not (is_commit or is_empty_update or self.reviewer)
         reviewer_ids = _reviewer_ids(_at(payload, self.reviewer)) if self.reviewer else ()
         comment_id, reviewed_at = _at(payload, self.comment_id), _at(payload, self.reviewed_at)
         return ForgeEvent(
@@ -109,6 +112,7 @@ class EventMapping:
             reviewed_at=datetime.fromisoformat(reviewed_at)
             if isinstance(reviewed_at, str)
             else None,
+            is_failed_check=is_commit and bool(self.match) and is_wanted,
         )
 
     def write(self, actions: Collection[str] = (), **facts: object) -> Json:

@@ -6,7 +6,9 @@ from typing import Any
 
 from harness.forges.api import (
     access,
+    checks,
     comments,
+    commits,
     history,
     posts,
     proposals,
@@ -15,7 +17,7 @@ from harness.forges.api import (
     statuses,
     webhooks,
 )
-from harness.forges.api.auth import TokenAuth
+from harness.forges.api.auth import Auth
 from harness.forges.api.client import ApiClient
 from harness.forges.api.events import EventMapping, ForgeEvent
 from harness.forges.errors import ForgeError
@@ -37,6 +39,8 @@ class ForgeKind:
     edit_event: EventMapping
     """A pull request changed with no commit: it may have left draft, or have another base."""
     review_request_event: EventMapping
+    failed_check_event: tuple[EventMapping, ...]
+    """The poll writes the first."""
     other_events: Sequence[EventMapping]
     """Tried in order, after those above."""
     inline_comment_event: EventMapping | None = None
@@ -51,20 +55,23 @@ class ForgeKind:
         # An edit has the same paths as a push, and is read as one that is not `is_push`.
         comments = (self.internal_comment_event, self.comment_event, self.inline_comment_event)
         changes = (self.review_request_event, self.pull_request_event)
-        for mapping in (*comments, *self.review_event, *changes, *self.other_events):
+        others = (*self.failed_check_event, *self.other_events)
+        for mapping in (*comments, *self.review_event, *changes, *others):
             if mapping and mapping.fits(payload):
                 return mapping.read(payload)
         return None
 
 
 class Forge:
-    def __init__(
-        self, kind: ForgeKind, url: str, auth: TokenAuth, trusted: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, kind: ForgeKind, url: str, auth: Auth, trusted: Sequence[str] = ()) -> None:
         self.kind, self.url, self.auth = kind, url, auth
+        self.needs = f"the token needs {kind.token_needs}"
+        """Advice for when it lacks a permission."""
         self.api = ApiClient(kind.api_url(url), auth, kind.page_size)
         self.access = access.BY_FORGE[kind.name](self.api, trusted)
+        self.checks = checks.BY_FORGE[kind.name](self.api)
         self.comments = comments.BY_FORGE[kind.name](self.api)
+        self.commits = commits.BY_FORGE[kind.name](self.api)
         self.history = history.BY_FORGE[kind.name](self.api)
         self.posts = posts.BY_FORGE[kind.name](self.api)
         self.proposals = proposals.BY_FORGE[kind.name](self.api)

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from harness.forges.api.events import EventMapping
 from harness.forges.api.github import GITHUB, event_on_pull_request
+from harness.forges.targets import CommitTarget
 
 GITEA = replace(
     GITHUB,
@@ -21,6 +23,19 @@ GITEA = replace(
     ),
     pull_request_event=replace(
         GITHUB.pull_request_event, match={"action": ["opened", "reopened", "synchronized"]}
+    ),
+    failed_check_event=(
+        GITHUB.failed_check_event[0],
+        # Forgejo sends no statuses, and only this for its own CI.
+        EventMapping(
+            "action_run_failure",
+            CommitTarget,
+            repo="run.repository.full_name",
+            sender_id="run.trigger_user.id",
+            sender_login="run.trigger_user.login",
+            head="run.commit_sha",
+            match={"action": ["failure"]},
+        ),
     ),
     # A reply on the diff is a `comment_event`. The first comment there comes only as a review.
     inline_comment_event=None,

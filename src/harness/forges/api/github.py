@@ -3,9 +3,12 @@
 from functools import partial
 from urllib.parse import urlsplit
 
+from harness.forges.api.checks import FAILED_CONCLUSIONS, FAILED_STATES
 from harness.forges.api.events import EventMapping
 from harness.forges.api.forge import ForgeKind
 from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, RepositoryTarget
+
+WRITE_PERMISSIONS = "write access to contents, issues, pull requests, commit statuses and webhooks"
 
 _event = partial(
     EventMapping, repo="repository.full_name", sender_id="sender.id", sender_login="sender.login"
@@ -33,7 +36,8 @@ GITHUB = ForgeKind(
     api_url=_api_url,
     page_size={"per_page": 100},
     comment_limit=65_536,
-    token_needs="write access to contents, pull requests, commit statuses and webhooks",
+    token_needs=f"the scope repo or, if fine-grained, {WRITE_PERMISSIONS}, "
+    "and read access to actions",
     comment_event=_issue_event(
         "issue_comment",
         PullRequestTarget,
@@ -63,12 +67,25 @@ GITHUB = ForgeKind(
             match={"action": ["submitted"]},
         ),
     ),
+    failed_check_event=(
+        _event(
+            "status",
+            CommitTarget,
+            head="sha",
+            status_name="context",
+            match={"state": FAILED_STATES},
+        ),
+        _event(
+            "check_run",
+            CommitTarget,
+            head="check_run.head_sha",
+            match={"action": ["completed"], "check_run.conclusion": FAILED_CONCLUSIONS},
+        ),
+    ),
     other_events=(
         _issue_event("issue_comment", IssueTarget, comment="comment.body"),
         _issue_event("issues", IssueTarget),
         _event("push", CommitTarget, head="head_commit.id"),
-        _event("status", CommitTarget, head="sha"),
-        _event("check_run", CommitTarget, head="check_run.head_sha"),
         _event("workflow_run", CommitTarget, head="workflow_run.head_sha"),
         _event("repository", RepositoryTarget),
     ),

@@ -57,12 +57,19 @@ GITLAB = ForgeKind(
     review_request_event=_merge_request_event(
         reviewer="changes.reviewers", match={"object_attributes.action": ["update"]}
     ),
+    failed_check_event=(
+        _event(
+            "Pipeline Hook",
+            CommitTarget,
+            head="object_attributes.sha",
+            match={"object_attributes.status": ["failed"]},
+        ),
+    ),
     other_events=(
         _event("Note Hook", IssueTarget, number="issue.iid", comment="object_attributes.note"),
         _event(
             "Issue Hook", IssueTarget, number="object_attributes.iid", when={"object_kind": "issue"}
         ),
-        _event("Pipeline Hook", CommitTarget, head="object_attributes.sha"),
         _push_event("Push Hook", CommitTarget, head="checkout_sha"),
         _push_event("Push Hook", RepositoryTarget),  # a deleted branch
         _event("Project Hook", RepositoryTarget),

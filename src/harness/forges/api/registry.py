@@ -1,7 +1,9 @@
 """The forges by name, and the variables that choose one."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from harness.forges.api.auth import TokenAuth
 from harness.forges.api.forge import Forge, ForgeKind
@@ -13,6 +15,7 @@ from harness.model.errors import UsageError
 
 FORGES = {"github": GITHUB, "gitea": GITEA, "forgejo": GITEA, "gitlab": GITLAB}
 KIND, URL, TOKEN = "FORGE", "FORGE_URL", "FORGE_TOKEN"
+APP_ID, APP_KEY_FILE = "FORGE_APP_ID", "FORGE_APP_KEY_FILE"
 TRUSTED = "FORGE_TRUSTED"
 REPO = "FORGE_REPO"
 """The repository of a run that has no event."""
@@ -41,12 +44,25 @@ def forge_kind(name: str) -> ForgeKind:
     return FORGES[name]
 
 
-def open_forge(variables: Mapping[str, str]) -> Forge:
-    if missing := [name for name in (KIND, URL, TOKEN) if not variables.get(name)]:
+def is_app(variables: Mapping[str, str]) -> bool:
+    return bool(variables.get(APP_ID) or variables.get(APP_KEY_FILE))
+
+
+def open_forge(variables: Mapping[str, str], folder: Path = Path()) -> Forge:
+    """`folder` is where the path of an App's key starts."""
+    needed = (KIND, URL, APP_ID, APP_KEY_FILE) if is_app(variables) else (KIND, URL, TOKEN)
+    if missing := [name for name in needed if not variables.get(name)]:
         raise UsageError(f"set {', '.join(missing)} in steps_env_file, or a poll's env_file")
+    kind, url = forge_kind(variables[KIND]), parse_base_url(variables[URL], URL)
+    trusted = re.findall(r"[^\s,@]+", variables.get(TRUSTED, ""))
+    if is_app(variables):
+        from harness.forges.api.github_app import AppForge  # slow to import
+
+        if kind is not GITHUB:
+            raise UsageError(f"only GitHub has Apps; set {TOKEN} in place of {APP_ID}")
+        key_file = folder / os.path.expanduser(variables[APP_KEY_FILE])
+        return AppForge(url, variables[APP_ID].strip(), key_file, trusted)
     # Checked here, because httpx's error for a bad header would quote the token.
     if not re.fullmatch("[!-~]+", variables[TOKEN]):
         raise UsageError(f"{TOKEN} holds a space or a character that no token has; paste it again")
-    kind, url = forge_kind(variables[KIND]), parse_base_url(variables[URL], URL)
-    trusted = re.findall(r"[^\s,@]+", variables.get(TRUSTED, ""))
     return Forge(kind, url, TokenAuth(variables[TOKEN]), trusted)

@@ -10,6 +10,8 @@ from harness.forges.targets import PullRequestTarget
 from harness.model.records import Json
 
 MAX_DESCRIPTION = 140
+OWN_PREFIX = "harness/"
+"""How the name of each status that Harness sets begins."""
 
 StatusState = Literal["pending", "success", "failure", "error", "cancelled"]
 

@@ -53,11 +53,17 @@ _GITEA_SUBSCRIPTIONS = {
     "pull_request_approved": ("pull_request", "pull_request_review"),
     "pull_request_rejected": ("pull_request", "pull_request_review"),
 }
+_FAILED_CHECKS = {"status", "action_run_failure"}
+"""Gitea keeps only the first of these, and Forgejo only the second."""
 
 
 class GiteaWebhooks(GitHubWebhooks):
     def subscriptions_for(self, events: Iterable[str]) -> frozenset[str]:
         return frozenset().union(*(_GITEA_SUBSCRIPTIONS.get(event, [event]) for event in events))
+
+    def _read(self, hook: Json) -> Webhook:
+        alike = _FAILED_CHECKS if _FAILED_CHECKS.intersection(hook["events"]) else ()
+        return super()._read(hook | {"events": [*hook["events"], *alike]})
 
     def _settings(self, url: str, secret: str, subscriptions: list[str]) -> Json:
         return super()._settings(url, secret, subscriptions) | {"type": "gitea"}

@@ -1,5 +1,7 @@
 """Pushing commits to a forge's branch, without overwriting anyone's."""
 
+from functools import partial
+
 from harness.forges.api.forge import Forge
 from harness.forges.git.command import GitError
 from harness.forges.git.guards import Work
@@ -12,15 +14,16 @@ def push_branch(work: Work, forge: Forge, repo: str, branch: str, expected: str 
     Returns whether the branch now has the work, which it may have had already.
     """
     git, url, ref = work.git, forge.git_url(repo), BRANCHES + branch
+    run = partial(git.run_with_token, forge, repo)
     lease = f"--force-with-lease={ref}:{expected}"
     try:
-        git.run_with_token(forge, "push", "--quiet", lease, url, f"{work.head}:{ref}")
+        run("push", "--quiet", lease, url, f"{work.head}:{ref}")
     except GitError:
-        tip = parse_refs(git.run_with_token(forge, "ls-remote", url, ref)).get(ref, "")
+        tip = parse_refs(run("ls-remote", url, ref)).get(ref, "")
         if tip == expected:  # nobody was in the way, so the forge refused
             raise
         if not tip:
             return False
-        git.run_with_token(forge, "fetch", "--quiet", "--no-tags", url, f"+{ref}:refs/theirs")
+        run("fetch", "--quiet", "--no-tags", url, f"+{ref}:refs/theirs")
         return git.is_ancestor(work.head, "refs/theirs")
     return True

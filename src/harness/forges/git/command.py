@@ -81,9 +81,10 @@ class Git:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
 
-    def run_with_token(self, forge: Forge, *args: str) -> bytes:
+    def run_with_token(self, forge: Forge, repo: str, *args: str) -> bytes:
         """Git gets the token through its environment, and sends it only to the forge's address."""
-        credential = base64.b64encode(f"x-access-token:{forge.auth.token()}".encode()).decode()
+        token = forge.auth.token(repo)
+        credential = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         header = {f"http.{forge.url}/.extraHeader": f"Authorization: Basic {credential}"}
         try:
             return self.run(*args, settings=header)

@@ -69,7 +69,8 @@ class Mirror:
             partial = self.folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             flags = ("--quiet", "--bare", "--template=", "--config=gc.packRefs=false")
-            Git(partial.parent).run_with_token(self.forge, "clone", *flags, self.url, str(partial))
+            git = Git(partial.parent)
+            git.run_with_token(self.forge, self.repo, "clone", *flags, self.url, str(partial))
             (partial / "packed-refs").touch()
             partial.rename(self.folder)
 
@@ -115,7 +116,7 @@ class Mirror:
         with tempfile.TemporaryDirectory(prefix="harness-fetch-") as scratch:
             git = Git(Git.init(Path(scratch), "--bare").folder, self.objects)
             (git.folder / "packed-refs").write_bytes(format_refs(self._refs()))
-            git.run_with_token(self.forge, "fetch", *flags, self.url, *refspecs)
+            git.run_with_token(self.forge, self.repo, "fetch", *flags, self.url, *refspecs)
             refs = parse_refs(git.run("for-each-ref", "--format=%(objectname) %(refname)"))
         return Snapshot(refs.pop(_WANTED), refs)
 

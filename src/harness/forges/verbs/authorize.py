@@ -8,7 +8,8 @@ from harness.forges.api.access import NOBODY
 from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
-from harness.forges.targets import IssueTarget, PullRequestTarget, Target
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.verbs.commits import authorize_failure
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.registry import verb
@@ -20,7 +21,7 @@ _ANY_UPDATE = click.Option(
 )
 
 
-@verb(PullRequestTarget, IssueTarget, ScheduledTarget, options=[_ANY_UPDATE])
+@verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_ANY_UPDATE])
 def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False) -> str:
     """Exit 78 unless the event's sender has write access."""
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.
@@ -29,6 +30,10 @@ def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = 
     if isinstance(event.target, ScheduledTarget):
         run.save(authorized=True)
         return f"the harness's own schedule is for {repo}"
+    if isinstance(event.target, CommitTarget) and event.is_failed_check:
+        reason = authorize_failure(run, event.target)
+        run.save(authorized=True)
+        return reason
     if event.comment and has_marker(event.comment):
         raise NothingToDo("the comment is one of Harness's own")
     if event.is_empty_update and not any_update:

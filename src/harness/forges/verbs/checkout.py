@@ -12,6 +12,7 @@ from harness.forges.git.refs import BRANCHES
 from harness.forges.git.submodules import Skipped, add_submodules
 from harness.forges.git.workspace import Workspace
 from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.verbs.commits import pull_request_of
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.proposing import Subject
 from harness.forges.verbs.registry import verb
@@ -30,6 +31,8 @@ def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
     mirror = Mirror(run.job_folder, run.forge, event.target.repo)
     if isinstance(event.target, PullRequestTarget):
         return _pull_request(run, event.target, event.head, mirror)
+    if isinstance(event.target, CommitTarget) and (owner := pull_request_of(run, event.target)):
+        return _pull_request(run, owner, event.target.commit, mirror)
     return _repository(run, event.target, mirror)
 
 

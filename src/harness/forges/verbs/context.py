@@ -5,9 +5,11 @@ import click
 from harness.forges.api.events import ForgeEvent
 from harness.forges.review.context import describe
 from harness.forges.review.conversation import Conversation
-from harness.forges.targets import PullRequestTarget, Target
+from harness.forges.targets import CommitTarget, PullRequestTarget, Target
 from harness.forges.verbs.checked_out import describe_checkout
+from harness.forges.verbs.commits import pull_request_of
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.failed_checks import describe_failures
 from harness.forges.verbs.registry import verb
 from harness.forges.verbs.requests import describe_requests
 from harness.model.text import plural
@@ -15,9 +17,11 @@ from harness.model.text import plural
 _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
 
 
-@verb(PullRequestTarget, ScheduledTarget, options=[_DIFF])
+@verb(PullRequestTarget, CommitTarget, ScheduledTarget, options=[_DIFF])
 def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = False) -> str:
     """Tell the agent what the run is about, and of any request, as {{context}}."""
+    if isinstance(event.target, CommitTarget):
+        return _commit(run, event.target, with_diff=with_diff)
     if not isinstance(event.target, PullRequestTarget):
         run.add_context(describe_checkout(run, event.target))
         return f"described {event.target.repo}"
@@ -26,3 +30,14 @@ def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = Fal
     run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))
     run.add_context(describe_requests(run, event, conversation))
     return f"described {event.target}, which changes {plural(len(diff.files), 'file')}"
+
+
+def _commit(run: CurrentRun, target: CommitTarget, *, with_diff: bool) -> str:
+    if owner := pull_request_of(run, target):
+        about = run.pull_request(owner), Conversation(run.forge, owner), run.diff
+        run.add_context(describe(*about, run.harness, with_diff=with_diff))
+    else:
+        run.add_context(describe_checkout(run, target))
+    text, problems = describe_failures(run.forge.checks, target)
+    run.add_context(text)
+    return "; ".join([f"described {target}", *problems])

@@ -1,5 +1,6 @@
 """What a verb knows of its run: the forge, the event, and what earlier verbs have saved."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -76,6 +77,10 @@ class SavedState:
     """Why a verb failed the run, in words that are safe to post."""
     request_ids: Sequence[int] = ()
     """The comments that `reply` has taken on."""
+    on_default_branch: bool | None = None
+    """Whether the event's commit is there. None until a verb has looked."""
+    pull_number: int | None = None
+    """Otherwise, the pull request whose head it is."""
 
 
 class CurrentRun:
@@ -125,6 +130,11 @@ class CurrentRun:
     def delivery(self) -> tuple[str, str]:
         """The event's source, and its ID there. A retry or a replay has the same."""
         return self.envelope.source, self.envelope.event_id
+
+    @property
+    def delivery_tag(self) -> str:
+        """Tells, in a comment's marker, which event it answers."""
+        return hashlib.sha256(json.dumps(self.delivery).encode()).hexdigest()[:12]
 
     @cached_property
     def posts(self) -> list[Post]:
@@ -208,7 +218,7 @@ class CurrentRun:
     @property
     def secrets(self) -> Secrets:
         files = self._environ.get("HARNESS_STEPS_ENV_FILES", "").split(os.pathsep)
-        return Secrets([Path(file) for file in files if file], self.forge.auth.token())
+        return Secrets([Path(file) for file in files if file], self.forge.auth)
 
     def result(self) -> str:
         """The agent's final answer. Raises ForgeError if it is not safe to post."""

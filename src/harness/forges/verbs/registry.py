@@ -36,6 +36,7 @@ class Verb:
         if run.event is None or type(run.event.target) not in self.targets:
             nouns = " or ".join(target.noun for target in self.targets)
             raise NothingToDo(f"the event is not about {nouns}")
+        run.forge.auth.repo = run.event.target.repo
         run.leave_facts(repository=run.event.target.repo)
         return self.action(run, run.event, **options)
 

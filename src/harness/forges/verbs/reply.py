@@ -1,19 +1,19 @@
 """`harness forge reply`."""
 
-import hashlib
 import json
 from contextlib import suppress
 from urllib.parse import urljoin
 
 import click
 
-from harness.forges.api.events import PullRequestEvent
+from harness.forges.api.events import ForgeEvent
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError, NothingToDo
 from harness.forges.markdown import MARKER, marker, to_comment
-from harness.forges.targets import PullRequestTarget
+from harness.forges.targets import CommitTarget, PullRequestTarget, Target
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
+from harness.forges.verbs.commits import CommitReply
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
 from harness.forges.verbs.requests import find_requests
@@ -25,11 +25,14 @@ _COMMAND = click.Option(
 )
 
 
-@verb(PullRequestTarget, options=[_COMMAND])
-def reply(run: CurrentRun, event: PullRequestEvent, command: str = "/agent") -> str:
+@verb(PullRequestTarget, CommitTarget, options=[_COMMAND])
+def reply(run: CurrentRun, event: ForgeEvent[Target], command: str = "/agent") -> str:
     """In `before`, take on a request, or say why not. In `after`, answer it."""
     if not may_post(run):
         return NOT_AUTHORIZED
+    if isinstance(event.target, CommitTarget):
+        return _commit(run, event.target)
+    assert isinstance(event.target, PullRequestTarget)
     replies = _Replies(run, run.pull_request(event.target))
     if run.state.request_ids:
         requests = [post for post in run.posts if post.comment.id in run.state.request_ids]
@@ -50,12 +53,29 @@ def reply(run: CurrentRun, event: PullRequestEvent, command: str = "/agent") -> 
     return f"answered {plural(len(requests), 'request')} on {event.target}"
 
 
+def _commit(run: CurrentRun, target: CommitTarget) -> str:
+    if run.outcome not in (None, Outcome.SUCCESS, Outcome.FAILED, Outcome.TIMED_OUT):
+        return f"said nothing, as the run was {run.outcome}"
+    comment, heading = CommitReply(run, target), f"**{run.harness}**, on {target.commit}:"
+    if run.outcome is None:
+        return f"took on {target}"
+    if run.outcome != Outcome.SUCCESS:
+        log = f"The log is in `harness logs {run.harness} --run {run.id}`."
+        return comment.write(f"{heading} **the run failed.** {_sentence(run.cause)} {log}")
+    try:
+        answer = _answer(run) or "The run gave no answer."
+    except ForgeError as error:
+        comment.write(f"{heading} its answer was withheld: {error}.")
+        raise
+    opened = f" see {run.state.opened}." if run.state.opened else ""
+    return comment.write(f"{heading}{opened}\n\n{answer}")
+
+
 class _Replies:
     """A reply's first line names its request, and the event that brought it."""
 
     def __init__(self, run: CurrentRun, pull_request: PullRequest) -> None:
         self._run, self.pull_request = run, pull_request
-        self._event_tag = hashlib.sha256(json.dumps(run.delivery).encode()).hexdigest()[:12]
 
     def is_answered_elsewhere(self, request: Post) -> bool:
         earlier = self._find(request)
@@ -74,7 +94,7 @@ class _Replies:
                 forge.posts.edit(target, earlier, text)
 
     def _first_line(self, request: Post) -> str:
-        return marker(f"{self._run.harness} reply {request.comment.id} {self._event_tag}")
+        return marker(f"{self._run.harness} reply {request.comment.id} {self._run.delivery_tag}")
 
     def _find(self, request: Post) -> Post | None:
         start = f"{MARKER}{self._run.harness} reply {request.comment.id} "

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from harness.forges.api.comments import Comment
-from harness.forges.api.events import ForgeEvent, PullRequestEvent
+from harness.forges.api.events import ForgeEvent
 from harness.forges.api.posts import Post
 from harness.forges.api.reviews import Thread
 from harness.forges.git.diff import Diff, read_files
@@ -24,7 +24,7 @@ MAX_REVIEW_DELAY = timedelta(minutes=1)
 """How far the time in Gitea's event may be from that of the review that it tells of."""
 
 
-def find_requests(posts: Sequence[Post], event: PullRequestEvent, command: str) -> list[Post]:
+def find_requests(posts: Sequence[Post], event: ForgeEvent[Target], command: str) -> list[Post]:
     """A comment's event holds one request. Gitea's event for a review may hold any number."""
     own = [post for post in posts if post.comment.author.id == event.sender.id]
     if event.comment_id is not None:
