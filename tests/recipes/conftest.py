@@ -4,23 +4,21 @@ import pytest
 
 from tests.forges.conftest import forge, github  # noqa: F401
 
-# Answers with the commit and the files that it was given, and commits when a comment asks.
+# Leaves a change when a comment asks, and names the hosts in an alert.
 _CLAUDE = r"""#!/bin/sh
 prompt=$(cat)
 session=fresh
 case "$*" in *--resume*) session=resumed ;; esac
 case "$prompt" in
-*"/agent "*)
-    case "$prompt" in *slowly*)
+*"## The request"*)
+    case "${prompt##*The request}" in *slowly*)
         touch .git/waiting
         until [ -e .git/go ]; do sleep 0.05; done ;;
     esac
-    echo fixed >> fix.txt && git add fix.txt && git commit --quiet --message "Fix it" || exit 1
-    answer="Committed, in a $session session." ;;
+    echo fixed >> fix.txt
+    answer="Done, in a $session session." ;;
 *Alertmanager*)
     answer="Full: $(echo "$prompt" | grep -o 'db[0-9]' | sort -u | xargs)." ;;
-*)
-    answer="@dev, I read $(git diff --name-only base...HEAD | xargs) at $(git rev-parse HEAD)." ;;
 esac
 [ -z "$FORGE_TOKEN" ] || answer="I hold the token."
 printf '{"type":"result","session_id":"s","total_cost_usd":0.01,"result":"%s"}\n' "$answer"

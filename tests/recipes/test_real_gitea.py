@@ -1,4 +1,4 @@
-"""The review bot, set up as its guide says, against a real Gitea."""
+"""Recipes, set up as their guides say, against a real Gitea."""
 
 import asyncio
 import json
@@ -6,13 +6,11 @@ import re
 
 import pytest
 
-from harness.forges.api.registry import FORGES, open_forge
+from harness.forges.api.registry import FORGES
 from harness.forges.errors import ForgeError
-from harness.forges.poll import poll
 from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget
-from harness.recipes.registry import plan_recipe
-from harness.recipes.request import RecipeRequest
 from tests.forges.gitea import free_port, running_gitea
+from tests.recipes.adding import plan
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 
@@ -50,96 +48,93 @@ async def held(daemon, name, count):
     await until(are_held)
 
 
+async def first_poll(daemon):
+    """Beside a webhook, the next is ten minutes away."""
+
+    async def is_over():
+        sources = await daemon.client.call("triggers")
+        return any((s["kind"], s["state"]) == ("poll", "connected") for s in sources)
+
+    await until(is_over)
+
+
+def ask_on_a_line(gitea, repo, text, by):
+    path = gitea.call("GET", f"repos/{repo}/pulls/1/files")[0]["filename"]
+    comments = [{"path": path, "new_position": 1, "body": text}]
+    reviews = f"repos/{repo}/pulls/1/reviews"
+    made = gitea.call("POST", reviews, by=by, event="COMMENT", body="", comments=comments)
+    return gitea.call("GET", f"{reviews}/{made['id']}/comments")[0]
+
+
 @pytest.mark.timeout(300)
-async def test_reviews_and_fixes_over_two_repositories(home, gitea):
-    app, lib = gitea.repository(), gitea.repository()
-    repos = [f"--repo={app}", f"--repo={lib}"]
-    for recipe, flags in (("review", [f"--hook-url=http://127.0.0.1:{free_port()}"]), ("fix", [])):
-        assert (await add(home, gitea, recipe, *repos, *flags)).returncode == 0
-    assert len(gitea.call("GET", f"repos/{app}/hooks")) == 1
+async def test_a_team_s_member_asks_the_agent(home, gitea):
+    repo = gitea.repository()
+    gitea.call("DELETE", f"repos/{repo}/collaborators/dev")
+    units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), "write")
+    team = gitea.call("POST", "orgs/team/teams", name="coders", units_map=units)["id"]
+    for member in ("members/dev", f"repos/{repo}"):
+        gitea.call("PUT", f"teams/{team}/{member}")
+    hook_url = f"--hook-url=http://127.0.0.1:{free_port()}"
+    assert (await add(home, gitea, "fix", f"--repo={repo}", hook_url)).returncode == 0
+    branch = gitea.open_pull(repo)["head"]["ref"]
+
+    def tip(name):
+        return gitea.call("GET", f"repos/{repo}/commits?sha={name}")[0]
 
     # As when it is started from the shell that ran `harness add`.
     async with daemon_process(home, env={"FORGE_TOKEN": gitea.tokens["bot"]}) as daemon:
-        # Both are number 1, and one comes from a fork.
-        pulls = {app: gitea.open_pull(app), lib: gitea.open_pull(lib, fork=True)}
-        assert await outcomes(daemon, "review", 2) == ["success"] * 2
-        for repo, pull in pulls.items():
-            [answer] = gitea.answers(repo, 1)
-            assert answer["body"].endswith(f".txt at {pull['head']['sha']}.")
-            assert "@dev" not in answer["body"]
-            assert gitea.statuses(repo, pull["head"]["sha"]) == {"harness/review": "success"}
+        await first_poll(daemon)
+        request = ask_on_a_line(gitea, repo, "/Agent fix this line", by="dev")
+        assert await outcomes(daemon, "fix", 1) == ["success"]
+        told = home.job_file("fix", "1.context.txt").read_text()
+        assert f"{request['path']}:1" in told
+        assert f"+{request['path']}" in told  # the line itself
+        [reaction] = gitea.call("GET", f"repos/{repo}/issues/comments/{request['id']}/reactions")
+        assert (reaction["user"]["login"], reaction["content"]) == ("bot", "eyes")
+        assert tip(branch)["author"]["login"] == "bot"
+        assert f"pushed {tip(branch)['sha']}." in gitea.answers(repo, 1)[0]["body"]
 
-        [first], branch = gitea.answers(app, 1), pulls[app]["head"]["ref"]
-        head = gitea.commit(app, branch)
-        assert await outcomes(daemon, "review", 3) == ["success"] * 3
-        [edited] = gitea.answers(app, 1)
-        assert (edited["id"], edited["body"].endswith(f"at {head}.")) == (first["id"], True)
+        gitea.say(repo, 1, "/agents are cool")
+        gitea.say(repo, 1, "/agent fix it slowly")
+        await until(lambda: home.job_file("fix", "2.workspace/.git/waiting").exists())
+        gitea.say(repo, 1, "/agent and again", by="outsider")
+        await held(daemon, "fix", 1)
+        theirs = gitea.commit(repo, branch)
+        home.job_file("fix", "2.workspace/.git/go").touch()
+        assert await outcomes(daemon, "fix", 3) == ["success", "success", "nothing_to_do"]
+    _, second = gitea.answers(repo, 1)
+    spare = re.search("`(harness/.*?)`", second["body"])[1]
+    assert (tip(branch)["sha"], tip(spare)["author"]["login"]) == (theirs, "bot")
+    assert second["body"].endswith("Done, in a resumed session.")
 
-        await daemon.client.call("pause", name="review")
-        gitea.say(app, 1, "/agent fix it slowly")
-        await until(lambda: home.job_file("fix", "1.workspace/.git/waiting").exists())
-        for count, by in enumerate(("outsider", "bot", "outsider"), 1):
-            gitea.say(app, 1, "/agent and again", by=by)
-            await held(daemon, "fix", count)
-        home.job_file("fix", "1.workspace/.git/go").touch()
-        assert await outcomes(daemon, "fix", 4) == ["success", "nothing_to_do"] * 2
-        # The bot's three comments arrived too, and made no record.
-        firings = [
-            firing for d in await daemon.client.call("deliveries") for firing in d["firings"]
-        ]
-        assert sum("wants prefix" in firing.get("reason", "") for firing in firings) == 3
-
-    commits = gitea.call("GET", f"repos/{app}/commits?sha={branch}")
-    assert [commit["commit"]["message"] for commit in commits[:2]] == ["Fix it\n"] * 2
-    assert commits[2]["sha"] == head
-    _, answer = gitea.answers(app, 1)
-    assert answer["body"].endswith(
-        f"pushed {commits[0]['sha']}\n\nCommitted, in a resumed session."
-    )
+    # The poll brings what was said meanwhile, and the three comments that the webhook brought.
+    gitea.say(repo, 1, "/agent once more")
+    async with daemon_process(home) as daemon:
+        assert (await outcomes(daemon, "fix", 7))[3:] == ["nothing_to_do"] * 3 + ["success"]
+    assert len(gitea.answers(repo, 1)) == 3
     kept = (path for path in home.paths.state.rglob("*") if path.is_file())
     assert not [path for path in kept if gitea.tokens["bot"].encode() in path.read_bytes()]
 
 
-@pytest.mark.timeout(300)
-async def test_with_no_listener_what_was_opened_meanwhile_is_reviewed_once(home, gitea):
+async def test_doctor_tells_of_a_stopped_webhook_and_a_new_name(home, gitea):
+    async def checks():
+        return [f["check"] for f in await home.json("doctor") if f["check"].startswith("forge")]
+
     repo = gitea.repository()
-    request = RecipeRequest(
-        "review", home.config, "gitea", gitea.url, [repo], token=gitea.tokens["dev"]
-    )
+    await add(home, gitea, "fix", f"--repo={repo}", f"--hook-url=http://127.0.0.1:{free_port()}")
+    [hook] = gitea.call("GET", f"repos/{repo}/hooks")
+    gitea.call("PATCH", f"repos/{repo}/hooks/{hook['id']}", active=False)
+    gitea.call("PATCH", f"repos/{repo}", name="renamed")
+    assert await checks() == ["forge_renamed", "forge_webhook"]
+    assert (await home.cli("add", "fix")).returncode == 0
+    assert await checks() == []
+
+
+def test_add_refuses_a_token_that_cannot_tell_who_may_write(home, gitea):
+    repo = gitea.repository()
+    given = {"forge": "gitea", "url": gitea.url, "repos": [repo], "token": gitea.tokens["dev"]}
     with pytest.raises(ForgeError, match=f"must administer {repo}, to ask who has write access"):
-        plan_recipe(request)
-    assert (await add(home, gitea, "review", f"--repo={repo}")).returncode == 0
-    pull = gitea.open_pull(repo)
-
-    async with daemon_process(home) as daemon:
-        assert (daemon.url, await outcomes(daemon, "review", 1)) == (None, ["success"])
-    [answer] = gitea.answers(repo, 1)
-    assert answer["body"].endswith(f"at {pull['head']['sha']}.")
-
-    gitea.open_pull(repo, by="outsider", fork=True)
-    async with daemon_process(home) as daemon:
-        assert await outcomes(daemon, "review", 2) == ["success", "nothing_to_do"]
-    assert (gitea.answers(repo, 1), gitea.answers(repo, 2)) == ([answer], [])
-
-
-async def test_a_poll_finds_a_later_push_and_a_comment(gitea, tmp_path):
-    repo, seen = gitea.repository(), set()
-    forge = open_forge(
-        {"FORGE": "gitea", "FORGE_URL": gitea.url, "FORGE_TOKEN": gitea.tokens["bot"]}
-    )
-
-    async def has_found(wanted):
-        await asyncio.sleep(0.5)
-        events = map(forge.kind.read_event, poll(forge, [repo], tmp_path / "cursor", None))
-        seen.update((event.sender.login, event.head or event.comment) for event in events)
-        return seen == wanted
-
-    head = gitea.open_pull(repo)["head"]
-    wanted = {("dev", head["sha"])}
-    assert await has_found(wanted)
-    gitea.say(repo, 1, "/agent go", by="outsider")
-    wanted |= {("outsider", "/agent go"), ("dev", gitea.commit(repo, head["ref"], by="bot"))}
-    await until(lambda: has_found(wanted))
+        plan(home, None, "fix", **given)
 
 
 async def test_the_target_of_each_event(gitea):
