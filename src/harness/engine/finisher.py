@@ -27,6 +27,7 @@ from harness.payloads.strict_json import compact
 from harness.store.folder import read_untrusted
 from harness.store.publications import Publication, Stage
 from harness.store.sessions import Session
+from harness.store.stats import note_findings
 
 MAX_CHAINED_RESULT = 256 * KIB
 
@@ -52,6 +53,7 @@ class Finisher:
                 self._hold(run, record, ending)
             else:
                 self._conclude(run, record, ending)
+            self._note_findings(run.name, record.run_id, ending)
 
     def finish_publishing(
         self, publication: Publication, firing: Firing, ending: Ending
@@ -64,6 +66,7 @@ class Finisher:
             held, outcome=ending.outcome, error=ending.error, cause=ending.failure_cause
         )
         record.add_facts(ending.facts)
+        self._note_findings(name, record.run_id, ending)
         self._store.publications.remove(firing.id)
         if not publication.repeats:
             self._conclude(Run(firing, held, kind or "command"), record, ending)
@@ -88,6 +91,7 @@ class Finisher:
             run = Run(firing, replace(old, agent=None, cost_unknown=None), stored.kind or "command")
             with self._store.db.transaction():
                 self._history.correct(ref.harness, old, self._final_record(run, ending))
+                self._note_findings(*ref, ending)
 
     def _hold(self, run: Run, record: RunRecord, ending: Ending) -> None:
         now, harness = self._context.clock.now(), self._context.find_triggered(run.name)
@@ -133,6 +137,10 @@ class Finisher:
             self._store.publications.note_ending(
                 firing.harness, record.run_id, firing.key, published=passed
             )
+
+    def _note_findings(self, name: str, run_id: int, ending: Ending | None) -> None:
+        if ending and ending.facts:
+            note_findings(self._store.db, name, run_id, ending.facts)
 
     def _final_record(self, run: Run, ending: Ending | None) -> RunRecord:
         record = replace(run.record, outcome=Outcome.INTERRUPTED)

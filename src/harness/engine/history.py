@@ -63,7 +63,13 @@ class History:
             line = f"run {record.run_id} started: {record.trigger} {record.source or ''}"
             line = f"{line.strip()}, on {worker}" if worker else line.strip()
             start_log(folder.log(record.run_id), line, self._context.clock)
-        self._store.runs.add(harness.name, record, kind=harness.table.harness)
+        self._store.runs.add(
+            harness.name,
+            record,
+            kind=harness.table.harness,
+            model=harness.table.model,
+            waited_ms=firing.waited_ms(record.started_at),
+        )
         self._store.spending.start(harness.name, record)
         self._context.announce(RunStarted(harness.name, record), FiringDequeued(firing, record))
         return record

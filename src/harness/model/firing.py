@@ -89,6 +89,12 @@ class Firing:
         event_id = self.event_id.encode(errors="backslashreplace").decode()
         return EventRef(self.harness, self.source, event_id, self.received_at.timestamp())
 
+    def waited_ms(self, started_at: datetime) -> int | None:
+        """None for a later try, whose wait would include the earlier tries."""
+        if self.attempt > 1:
+            return None
+        return max(0, round((started_at - self.held_at).total_seconds() * 1000))
+
     def may_supersede(self, other: "Firing") -> bool:
         """An event that is fired again never takes the place of one that arrived after it."""
         if self.retried:

@@ -360,6 +360,40 @@ class Finding(TypedDict):
     fix: str
 
 
+class FindingCounts(TypedDict):
+    posted: int
+    fixed: int
+    dismissed: int
+    withdrawn: int
+    open: int
+
+
+class Figures(TypedDict):
+    runs: int
+    """All the outcomes but `skipped` and `missed`."""
+    outcomes: dict[str, int]
+    causes: dict[str, int]
+    cost_usd: float
+    unknown_costs: int
+    waited_ms: int
+    ran_ms: int
+    mean_waited_ms: NotRequired[int]
+    mean_ran_ms: NotRequired[int]
+    findings: NotRequired[FindingCounts]
+    cost_per_fix_usd: NotRequired[float]
+
+
+class StatsGroup(Figures):
+    name: str | None
+
+
+class Stats(TypedDict):
+    by: str
+    since: str | None
+    total: Figures
+    groups: list[StatsGroup]
+
+
 class OpenedHarness(TypedDict, total=False):
     files: dict[str, str]
     """With no name: the revision of each file that could take a new harness."""

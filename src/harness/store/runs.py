@@ -89,16 +89,19 @@ class Runs:
         record: RunRecord,
         *,
         kind: str | None = None,
+        model: str | None = None,
+        waited_ms: int | None = None,
         expires_at: datetime | None = None,
     ) -> None:
         """A record with `expires_at` is kept until then, whatever `keep_runs` says."""
         self._db.write(
             "INSERT INTO runs (harness, run_id, kind, outcome, record, started_at, subject,"
-            " event_id, expires_at, cause) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            " event_id, expires_at, cause, model, waited_ms)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(harness, record.run_id, kind, record.outcome, json.dumps(record.to_json())),
                 *(rfc3339(record.started_at), _folded(record.subject), _folded(record.event_id)),
-                *(expires_at and expires_at.timestamp(), record.cause),
+                *(expires_at and expires_at.timestamp(), record.cause, model, waited_ms),
             ),
         )
         self._db.write(

@@ -1,5 +1,86 @@
 """The tables of `state.db`, as the scripts that bring it from each format to the next."""
 
+_ADD_TO_STATS = """
+    INSERT INTO stats SELECT period, harness, model, repository, outcome, cause,
+        {sign} count, {sign} cost_micros, {sign} unknown_cost, {sign} (waited_ms IS NOT NULL),
+        {sign} coalesce(waited_ms, 0), {sign} (ran_ms IS NOT NULL), {sign} coalesce(ran_ms, 0)
+    FROM run_figures WHERE {which}
+    ON CONFLICT (period, harness, model, repository, outcome, cause) DO UPDATE SET
+        count = count + excluded.count, cost_micros = cost_micros + excluded.cost_micros,
+        unknown_costs = unknown_costs + excluded.unknown_costs,
+        waits = waits + excluded.waits, waited_ms = waited_ms + excluded.waited_ms,
+        timed = timed + excluded.timed, ran_ms = ran_ms + excluded.ran_ms;
+"""
+
+# Part of format 3. See store/stats.py.
+_STATS = f"""
+    ALTER TABLE runs ADD COLUMN model TEXT;
+    ALTER TABLE runs ADD COLUMN waited_ms INTEGER;
+
+    -- What each record adds to the sums. A name with "@" is a trial's.
+    CREATE VIEW run_figures AS SELECT id, harness, run_id, outcome,
+        max(1, strftime('%s', started_at) / 900) AS period,
+        coalesce(model, (SELECT group_concat(value, ' + ') FROM (
+            SELECT value FROM json_each(record, '$.agent.models') ORDER BY value
+        )), kind, '') AS model,
+        coalesce(json_extract(record, '$.repository'), '') AS repository,
+        coalesce(cause, '') AS cause,
+        coalesce(json_extract(record, '$.coalesced'), json_extract(record, '$.windows'), 1)
+            AS count,
+        CAST(round(1e6 * coalesce(json_extract(record, '$.agent.cost_usd'), 0)) AS INTEGER)
+            AS cost_micros,
+        coalesce(json_extract(record, '$.cost_unknown'), 0) AS unknown_cost,
+        CASE WHEN json_extract(record, '$.reason') IS NULL THEN waited_ms END AS waited_ms,
+        CASE WHEN json_extract(record, '$.reason') IS NULL AND kind IS NOT NULL THEN max(0, round(
+            86400000 * (julianday(json_extract(record, '$.ended_at')) - julianday(started_at))
+        )) END AS ran_ms
+    FROM runs WHERE outcome != 'running' AND NOT instr(harness, '@');
+
+    CREATE TABLE stats (
+        period INTEGER NOT NULL,
+        harness TEXT NOT NULL,
+        model TEXT NOT NULL,
+        repository TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        count INTEGER NOT NULL,
+        cost_micros INTEGER NOT NULL,
+        unknown_costs INTEGER NOT NULL,
+        waits INTEGER NOT NULL,
+        waited_ms INTEGER NOT NULL,
+        timed INTEGER NOT NULL,
+        ran_ms INTEGER NOT NULL,
+        PRIMARY KEY (period, harness, model, repository, outcome, cause)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER record_added AFTER INSERT ON runs BEGIN
+        {_ADD_TO_STATS.format(sign="+", which="id = new.id")}
+    END;
+    CREATE TRIGGER record_changing BEFORE UPDATE OF record ON runs BEGIN
+        {_ADD_TO_STATS.format(sign="-", which="id = old.id")}
+    END;
+    CREATE TRIGGER record_changed AFTER UPDATE OF record ON runs BEGIN
+        {_ADD_TO_STATS.format(sign="+", which="id = new.id")}
+    END;
+    {_ADD_TO_STATS.format(sign="+", which="true")}
+    -- Of the records that are pruned already, only their number and their cost are known.
+    INSERT INTO stats SELECT 0, totals.harness, '', '', 'unknown', '', last_run_id - count(id),
+        max(0, round(1e6 * (coalesce(totals.cost_usd, 0) - total(runs.cost_usd)))), 0, 0, 0, 0, 0
+    FROM totals LEFT JOIN runs USING (harness) GROUP BY harness HAVING last_run_id > count(id);
+
+    CREATE TABLE findings (
+        link TEXT NOT NULL,
+        id TEXT NOT NULL,
+        state TEXT NOT NULL,
+        period INTEGER NOT NULL,
+        harness TEXT NOT NULL,
+        model TEXT NOT NULL,
+        repository TEXT NOT NULL,
+        PRIMARY KEY (link, id)
+    );
+    CREATE INDEX findings_by_period ON findings (period);
+    CREATE INDEX findings_by_harness ON findings (harness);
+"""
+
 # One script for each format version. A released script never changes: add another.
 MIGRATIONS = (
     """
@@ -212,5 +293,6 @@ MIGRATIONS = (
         UNIQUE (harness, run_id)
     );
     CREATE INDEX publications_due ON publications (stage, not_before);
-    """,
+    """
+    + _STATS,
 )
