@@ -78,7 +78,9 @@ async def test_reports_go_in_one_issue_and_a_quiet_night_says_nothing(gitea, rep
     assert await night(None) == "success"
     assert gitea.call("GET", f"repos/{repo}/issues") == []
 
-    assert [await night("One dead link"), await night("Two dead links")] == ["success"] * 2
+    assert await night("One dead link") == "success"
+    gitea.call("PATCH", f"repos/{repo}", name="renamed")
+    assert await night("Two dead links") == "success"
 
-    [issue] = gitea.call("GET", f"repos/{repo}/issues")
+    [issue] = gitea.call("GET", "repos/team/renamed/issues")
     assert (issue["title"], issue["comments"], issue["pull_request"]) == ("Two dead links", 0, None)

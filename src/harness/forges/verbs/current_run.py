@@ -122,7 +122,8 @@ class CurrentRun:
     def event(self) -> ForgeEvent[Target] | None:
         """None if the run's event is not one of the forge's."""
         if not self._environ.get("HARNESS_EVENT_FILE") and (repo := self._environ.get(REPO)):
-            target = ScheduledTarget(parse_repository_name(repo))
+            # An event has the repository's present name, but the variable may have an old one.
+            target = ScheduledTarget(self.forge.access.repository(parse_repository_name(repo)).name)
             return ForgeEvent(target, NOBODY, None, None, is_empty_update=False)
         return self.forge.kind.read_event(self.envelope.payload)
 

@@ -50,7 +50,7 @@ def _push(run: CurrentRun, subject: Subject, work: Work, earlier: PullRequest | 
     branch = subject.branch_for(work.head)
     if earlier:
         return push_or_set_aside(run, work, subject.repo, earlier.head_branch, branch)
-    if run.state.branch:
+    if subject.owns(run.state.branch or ""):
         raise PushRefused("their pull request was closed meanwhile")
     # A fork's commit on a branch of this repository would get the repository's CI secrets.
     if not work.git.is_ancestor(work.start, work.base):
