@@ -14,6 +14,7 @@ from harness.config.keymap import ACTIONS, keymap
 from harness.protocol.events import CockpitSettings, Event
 from harness_tui import theme
 from harness_tui.actions.base import Actions
+from harness_tui.alerts import Alerts
 from harness_tui.background import spawn, spawn_action
 from harness_tui.connection import Connection
 from harness_tui.dialogs.questions import Confirm
@@ -40,6 +41,7 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
         self.session = session = Session(connection, clock or Clock())
         self._dashboard = Dashboard(session)
         self._configured_theme = "dark"
+        self._alerts = Alerts(self.bell, self._write)
         for colours in theme.own_themes(only_256=self.console.color_system == "256"):
             self.register_theme(colours)
         self.theme, self.animation_level = "dark", "none"
@@ -57,7 +59,12 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
     def on_mount(self) -> None:
         spawn(self, self._follow_daemon)
         spawn(self, self._redraw_loop)
+        for of_setup in (False, True):
+            spawn(self, partial(self.session.inbox.follow, of_setup=of_setup))
         self.set_interval(1, self.session.changed)  # keeps times such as "5s ago" current
+
+    def on_unmount(self) -> None:
+        self._alerts.set_title(None)
 
     async def run_action(
         self, action: Any, default_namespace: Any = None, *rest: Any, **more: Any
@@ -71,7 +78,7 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
     def on_show_pane(self, message: ShowPane) -> None:
         while isinstance(self.screen, CockpitScreen) and self.screen is not self._dashboard:
             self.pop_screen()
-        self._dashboard.show_pane(message.pane, message.scope, message.select)
+        self._dashboard.show_pane(message.pane, message.scope, message.select, message.words)
 
     def on_open_run(self, message: OpenRun) -> None:
         load = partial(load_log_screen, self.session, message.name, message.run_id)
@@ -100,6 +107,11 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
         """Print a plain traceback. Textual's shows local variables, which may hold a token."""
         self.panic(Text(traceback.format_exc()))
 
+    def _write(self, sequence: str) -> None:
+        """Textual has no way to set the terminal's title."""
+        if self._driver:
+            self._driver.write(sequence)
+
     async def _open(self, load: Callable[[], Awaitable[CockpitScreen]], *, replace: bool) -> None:
         current = self.screen
         screen = await load()
@@ -123,6 +135,7 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
         # Keep a theme that was picked by hand, unless the reload changed the configured one.
         if settings["theme"] != self._configured_theme:
             self.theme = self._configured_theme = settings["theme"]
+        self._alerts.is_on = settings["bell"]
         keys = self.session.keys = keymap(settings["keys"])
         # Textual reads an empty key as no change, so it gets a name that no key has.
         self.set_keymap({name: key or f"no_key_for_{name}" for name, key in keys.items()})
@@ -132,6 +145,7 @@ class Cockpit(TypeAheadApp, inherit_bindings=False):
         while await stale.wait():
             await asyncio.sleep(BATCH_DELAY)  # one change comes as several events
             stale.clear()
+            self._alerts.update(self.session.inbox)
             for screen in reversed(self.screen_stack):
                 if isinstance(screen, CockpitScreen):
                     screen.redraw()

@@ -12,6 +12,7 @@ class ShowPane(Message):
     """The harness or source to filter it by."""
     select: str | int | None = None
     """The name or ID of the row to select."""
+    words: str = ""
 
 
 @dataclass

@@ -8,6 +8,7 @@ from harness.config.keymap import ACTIONS, keymap
 from harness.protocol import phrases
 from harness.protocol.events import Event
 from harness_tui.connection import Connection
+from harness_tui.inbox import Inbox
 from harness_tui.state import State
 
 
@@ -17,6 +18,7 @@ class Session:
         self.keys = keymap({})
         self.stale = asyncio.Event()
         """Set when the screen needs a redraw."""
+        self.inbox = Inbox(connection, self.changed)
         self._clock = clock
         self._state: State | None = None
 
@@ -34,6 +36,7 @@ class Session:
             self._state.apply(event, self.now())
         elif event["type"] == "snapshot":
             self._state = State(event)
+        self.inbox.receive(event)
         self.changed()
 
     def changed(self) -> None:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from harness.model.units import rfc3339
 from harness.protocol.events import Event, Snapshot
+from harness.protocol.inbox import Act
 from harness.protocol.messages import (
     Delivery,
     Harness,
@@ -52,6 +53,7 @@ class State:
     runs: dict[tuple[str, int], NamedRecord]
     """In the order in which they last changed."""
     deliveries: dict[int, Delivery]
+    acts: deque[Act]
     zone: tzinfo | None = None
     """The daemon's, or None for this machine's own."""
 
@@ -92,6 +94,10 @@ class State:
             case "trigger_source_changed":
                 error = event.get("error", "")
                 self.changes.append(Change(rfc3339(now), event["source"], event["state"], error))
+            case "operator_acted" if event["sequence"] not in (
+                act["sequence"] for act in self.acts
+            ):
+                self.acts.append(event)  # unless a snapshot has just brought it
             case "config_rejected":
                 self._record_reload(event["errors"], now)
             case "config_reloaded":
@@ -129,6 +135,7 @@ class State:
         self.sources = {view["source"]: view for view in snapshot["sources"]}
         self.runs = {run_key(run): run for run in reversed(snapshot["runs"])}
         self.deliveries = {entry["sequence"]: entry for entry in reversed(snapshot["deliveries"])}
+        self.acts = deque(snapshot["acts"], maxlen=MAX_CHANGES)
         self.runs_revision += 1
         self.queue_revision += 1
         self._check_config_exists()

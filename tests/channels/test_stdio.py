@@ -69,7 +69,10 @@ async def test_a_server_that_keeps_failing_backs_off_and_its_stderr_is_saved(lin
     assert footprint() == before
     reason, _, path = view["last_error"].partition("; its stderr is in ")
     assert reason == "the server exited with code 3"
-    assert (Path(path).read_text(), os.stat(path).st_mode & 0o77) == (f"bad token {TOKEN}\n", 0)
+    assert (Path(path).read_text(), os.stat(path).st_mode & 0o77) == (
+        "bad token [masked SB_TOKEN]\n",
+        0,
+    )
     assert TOKEN not in str(view) + daemon_log.text
 
 

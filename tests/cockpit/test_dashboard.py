@@ -12,6 +12,7 @@ from harness.config.problems import ConfigError
 from harness_tui.editor.screen import Editor
 from harness_tui.panes.deliveries import DeliveriesPane
 from harness_tui.panes.harnesses import HarnessesPane
+from harness_tui.panes.inbox import InboxPane
 from harness_tui.panes.queue import QueuePane
 from harness_tui.panes.runs import RunsPane
 from harness_tui.panes.sources import SourcesPane
@@ -244,7 +245,7 @@ async def test_an_action_that_lost_its_key_can_be_clicked_where_there_is_no_pale
 
 def test_every_action_is_bound_and_every_binding_has_its_method():
     owners = [Dashboard, RunScreen, ResidentScreen, Editor]
-    owners += [HarnessesPane, SourcesPane, RunsPane, DeliveriesPane, QueuePane]
+    owners += [InboxPane, HarnessesPane, SourcesPane, RunsPane, DeliveriesPane, QueuePane]
     bound = [(owner, binding.action) for owner in owners for binding in owner.BINDINGS]
     assert {name for _, name in bound} == ACTIONS.keys()
     assert [(owner, name) for owner, name in bound if not hasattr(owner, f"action_{name}")] == []

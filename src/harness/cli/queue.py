@@ -1,9 +1,11 @@
 """Verbs for held firings, and for pausing."""
 
+import os
+
 import click
 
 from harness.cli.options import Options, verb
-from harness.cli.output import Row, print_listing, print_result, relative_time
+from harness.cli.output import Row, print_json, print_listing, print_result, relative_time
 from harness.cli.remote import ID, any_harness_name, call
 from harness.protocol.messages import Queued
 
@@ -12,10 +14,25 @@ _firing_id = click.argument("firing_id", type=ID)
 
 @verb("queue")
 @any_harness_name
-def queue(options: Options, name: str | None) -> None:
+@click.option("--show", type=ID, metavar="FIRING_ID", help="Print what approving it agrees to.")
+def queue(options: Options, name: str | None, show: int | None) -> None:
     """Show held firings in the order that they will start, and what each waits for."""
+    if show is not None:
+        _show(options, show)
+        return
     firings = call(options, lambda daemon: daemon.queue(name=name))
     print_listing(options, firings, _firing_row, "Nothing is held.")
+
+
+def _show(options: Options, firing_id: int) -> None:
+    from harness.protocol import approval  # imported late, as it slows every other verb here
+
+    sections = approval.sections(call(options, lambda daemon: daemon.firing(firing_id=firing_id)))
+    if options.json:
+        print_json([{"title": section.title, "text": section.text} for section in sections])
+    else:
+        colour = False if os.environ.get("NO_COLOR") else None
+        click.echo("\n".join(approval.render(sections)), color=colour)
 
 
 def _firing_row(firing: Queued) -> Row:

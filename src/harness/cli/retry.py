@@ -16,20 +16,10 @@ from harness.model.records import Cause, Outcome
 from harness.model.text import plural
 from harness.protocol.messages import KeptEvent
 from harness.protocol.operations import Operations
+from harness.protocol.phrases import LEFT_OUT
 
 BATCH = 200
 
-_LEFT_OUT = {
-    "overtaken": "a newer event with the same key has overtaken; `harness replay` runs one anyway",
-    "already_queued": "queued already",
-    "no_harness": "the harness is not in the config; name another with --as",
-    "unbound": "the harness does not bind the source",
-    "filtered": "the filters in force refuse them",
-    "unreadable": "the event file cannot be read",
-    "nothing_to_do": "there was nothing to do; --cause nothing_to_do retries them anyway",
-    "set_aside": "set aside; --run retries one anyway",
-    "publish": "the work is done, and needs only `harness publish`; --cause publish redoes it",
-}
 _OUTCOMES = [outcome.value for outcome in (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED)]
 
 
@@ -70,7 +60,9 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
         with click.progressbar(length=len(chosen), file=sys.stderr, hidden=not is_slow) as bar:
             for start in range(0, len(chosen), BATCH):
                 batch = chosen[start : start + BATCH]
-                verdicts = await daemon.retry(ids=[e["id"] for e in batch], to=to, dry_run=dry_run)
+                verdicts = await daemon.retry(
+                    ids=[e["id"] for e in batch], to=to, dry_run=dry_run, name=name
+                )
                 queued.extend(e for e, v in zip(batch, verdicts, strict=True) if v == "queued")
                 left_out.update(verdict for verdict in verdicts if verdict != "queued")
                 bar.update(len(batch))
@@ -125,7 +117,7 @@ def _summary(queued: int, moved: int, left_out: Counter[str], *, dry_run: bool) 
         lines.append(f"{'Would queue' if dry_run else 'Queued'} {plural(queued, 'event')}.")
     if moved:
         lines.append(f"{'Would move' if dry_run else 'Moved'} {plural(moved, 'held firing')}.")
-    reasons = [f"Left out {count:,}: {_LEFT_OUT[reason]}." for reason, count in left_out.items()]
+    reasons = [f"Left out {count:,}: {LEFT_OUT[reason]}." for reason, count in left_out.items()]
     return [*(lines or ["Nothing to retry."]), *reasons]
 
 

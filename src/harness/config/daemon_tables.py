@@ -115,13 +115,15 @@ class ProjectTable(Table):
 
 
 class TuiTable(Table):
-    """The cockpit's theme and keys."""
+    """The cockpit's theme, keys and bell."""
 
     theme: Annotated[str, one_of(THEMES)] = "dark"
     """The [cockpit's](cockpit.md) theme: `"dark"`, `"light"`, or one of Textual's, such as
     `"nord"`."""
     keys: dict[str, Text] = key({}, example={"run": "x"})
     """A table of actions and the keys that you want for them."""
+    bell: bool = True
+    """Whether a new item in the Inbox rings the bell, and the terminal's title shows the count."""
 
     @field_validator("theme")
     @classmethod

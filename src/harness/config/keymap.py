@@ -30,6 +30,7 @@ class Action(NamedTuple):
 
 GROUPS = {
     "Look": {
+        "inbox": Action("0", "inbox", "Show what needs you"),
         "harnesses": Action("1", "harnesses", "Show the harnesses"),
         "sources": Action("2", "sources", "Show the sources"),
         "runs": Action("3", "runs", "Show the runs"),
@@ -49,12 +50,14 @@ GROUPS = {
         "reverse": Action("O", "reverse", "Reverse the order"),
     },
     "Act": {
-        "run": Action("r", "run", "Run now, or start", changes=True),
+        "run": Action("r", "run", "Run now, start, or poll", changes=True),
         "replay": Action("p", "replay", "Fire a run's event again", changes=True),
+        "retry": Action("r", "retry", "Retry or publish what failed", changes=True),
+        "set_aside": Action("X", "set aside", "Take a failure off the Inbox", changes=True),
         "stop": Action("s", "stop", "Stop a run or a harness", changes=True),
         "restart": Action("R", "restart", "Stop, then start afresh", changes=True),
         "attach": Action("a", "attach", "Join the live terminal"),
-        "approve": Action("A", "approve", "Approve a held firing", changes=True),
+        "approve": Action("A", "approve", "Read a firing, and approve it", changes=True),
         "cancel": Action("x", "cancel", "Cancel a held firing", changes=True),
         "pause": Action("z", "pause", "Pause or resume the harness", changes=True),
         "pause_all": Action("Z", "pause all", "Pause or resume all of them", changes=True),

@@ -8,6 +8,7 @@ from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError
 from harness.daemon import host
+from harness.daemon.audit import Audit
 from harness.daemon.control_server import ControlServer
 from harness.daemon.feed import Feed
 from harness.daemon.listeners import Listeners
@@ -68,10 +69,13 @@ class Daemon:
         self.reloader = Reloader(settings.paths, engine, loader.seen, self._apply)
         self.shutdown = Shutdown(engine)
         self.stop_requested = self.shutdown.requested
+        audit = Audit(engine)
         self._status = StatusView(
-            settings, engine, self.listeners, self.reloader, engine.clock.now()
+            settings, engine, self.listeners, self.reloader, audit, engine.clock.now()
         )
-        parts = {type(part): part for part in (engine, self._status, self.reloader, self.shutdown)}
+        parts = {
+            type(part): part for part in (engine, self._status, self.reloader, self.shutdown, audit)
+        }
         self.control = ControlServer(settings.paths.socket, Feed(self._status), engine.clock, parts)
         self._notifier = Notifier(engine, settings.environ)
         self._tasks = Tasks()

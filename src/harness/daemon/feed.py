@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 from harness.clock import Timer
 from harness.daemon import views
+from harness.daemon.audit import KEPT_ACTS, Acted
 from harness.daemon.status import StatusView
 from harness.model import changes
 from harness.model.units import rfc3339
@@ -24,7 +25,7 @@ _EVENTS: tuple[type, ...] = (
 )  # fmt: skip
 _PROGRESS: tuple[type, ...] = (
     changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged, changes.SourceChanged,
-    changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord,
+    changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord, Acted,
 )  # fmt: skip
 
 
@@ -86,6 +87,11 @@ class Feed:
                 if counted:
                     pending["counts", reference] = lambda: self._counts(reference)
                 pending["source", reference] = lambda: self._source(reference)
+            case Acted(act):
+                pending["act", act["sequence"] % KEPT_ACTS] = lambda: {
+                    "type": "operator_acted",
+                    **act,
+                }
             case changes.ConfigApplied():
                 pending["snapshot"] = self.snapshot
             case DeliveryRecord() as delivery:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from harness.daemon import views
+from harness.daemon.audit import Audit
 from harness.daemon.listeners import Listeners
 from harness.daemon.reloader import Reloader
 from harness.daemon.settings import Settings
@@ -27,6 +28,7 @@ class StatusView:
     engine: Engine
     listeners: Listeners
     reloader: Reloader
+    audit: Audit
     started_at: datetime
 
     def status(self) -> Status:
@@ -74,7 +76,12 @@ class StatusView:
             runs=[views.named_record(run.harness, run.record) for run in recent],
             deliveries=views.deliveries(engine, None, SNAPSHOT_DELIVERIES),
             profiles=views.profiles(engine),
-            tui={"theme": engine.config.tui.theme, "keys": engine.config.tui.keys},
+            tui={
+                "theme": engine.config.tui.theme,
+                "keys": engine.config.tui.keys,
+                "bell": engine.config.tui.bell,
+            },
+            acts=list(self.audit.latest),
         )
         if engine.config.workers:
             snapshot["workers"] = views.workers(engine)

@@ -75,7 +75,7 @@ def describe(engine: Engine, name: str, max_held: int = MAX_HELD_LISTED) -> m.Ha
         triggered=table.triggered,
         armed=table.triggered and not engine.in_flight.live(name),
         restart=table.restart_policy,
-        command=_command(table),
+        command=command(table),
         triggers=[_binding(engine, reference) for reference in table.triggers],
     )
     if table.description is not None:
@@ -252,7 +252,7 @@ def _binding(engine: Engine, reference: str) -> m.Binding:
     return m.Binding(source=reference, state=(source and source.state) or "listening")
 
 
-def _command(table: HarnessTable) -> list[str]:
+def command(table: HarnessTable) -> list[str]:
     if (agent := AGENTS.get(table.harness)) is None:
         return table.argv
     if not table.one_shot:

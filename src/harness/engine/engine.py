@@ -43,7 +43,7 @@ from harness.model.errors import (
     UsageError,
     suggestion,
 )
-from harness.model.firing import Decision, Firing
+from harness.model.firing import Decision, Firing, Wait
 from harness.model.records import Outcome, RunRecord, State, Trigger
 from harness.model.workers import WorkerStatus
 from harness.payloads.envelope import Event
@@ -343,6 +343,17 @@ class Engine:
         yield from (page := unpublished[offset : offset + limit])
         offset = max(0, offset - len(unpublished))
         yield from self._queue.waiting(name, words, limit - len(page), offset)
+
+    def held_firing(self, firing_id: int) -> Waiting:
+        """Raises UnknownFiring."""
+        unpublished = (w for w in self._publisher.waiting(None, ()) if w.firing.id == firing_id)
+        return next(unpublished, None) or self._queue.explain(firing_id)
+
+    def awaiting_approval(self, limit: int) -> list[Waiting]:
+        """Results first, and then firings."""
+        results = [w for w in self._publisher.waiting(None, ()) if w.waiting_for is Wait.APPROVAL]
+        firings = self.store.firings.first_unapproved(limit)
+        return [*results, *(Waiting(firing, Wait.APPROVAL, None) for firing in firings)][:limit]
 
     def tables(self) -> dict[str, HarnessTable]:
         """Every harness's table: the config's, and then those of the projects that are up."""

@@ -48,6 +48,11 @@ class Queue:
         for firing in self._firings.in_start_order(name, words, limit, offset):
             yield self._explain(firing, *gate_of(firing.harness, firing.is_manual, firing.retried))
 
+    def explain(self, firing_id: int) -> Waiting:
+        firing = self._held(firing_id)
+        gate = self._holding_gate(firing.harness, firing.is_manual, firing.retried)
+        return self._explain(firing, *gate)
+
     def cancel(self, firing_id: int) -> tuple[Firing, RunRecord]:
         firing = self._held(firing_id)
         with self._context.store.db.transaction():
@@ -61,8 +66,7 @@ class Queue:
         firing = replace(firing, state=state, approved_by=who)
         self._firings.update(firing)
         self._context.announce(HarnessChanged(firing.harness))
-        gate = self._holding_gate(firing.harness, firing.is_manual, firing.retried)
-        return self._explain(firing, *gate)
+        return self.explain(firing_id)
 
     def mark_for_cancel(self, name: str) -> None:
         self._mark(name, self._firings.sources(name))

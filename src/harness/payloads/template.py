@@ -34,6 +34,9 @@ class Placeholder(NamedTuple):
     """A path, or several joined by " or ", of which the first that has a value is used."""
     cap: int | None
 
+    def __str__(self) -> str:
+        return "{{" + self.name + (f"|truncate({self.cap})" if self.cap else "") + "}}"
+
 
 class Rendered(NamedTuple):
     text: str
@@ -60,6 +63,13 @@ class Template:
                 placeholder, position = _read_placeholder(text, start)
                 parts.append(placeholder)
         return cls((*parts, text[position:]))
+
+    def __str__(self) -> str:
+        """Text that parses to the same template."""
+        return "".join(
+            part.replace("{{", _LITERAL_BRACES) if isinstance(part, str) else str(part)
+            for part in self.parts
+        )
 
     def key(self, event: Event) -> str | None:
         """None if any value is `missing`: half a key could join unrelated events."""

@@ -3,11 +3,13 @@
 from typing import Literal, NotRequired, TypedDict
 
 from harness.protocol import messages as m
+from harness.protocol.inbox import Act
 
 
 class CockpitSettings(TypedDict):
     theme: str
     keys: dict[str, str]
+    bell: bool
 
 
 class Snapshot(TypedDict):
@@ -20,6 +22,7 @@ class Snapshot(TypedDict):
     deliveries: list[m.Delivery]
     profiles: list[m.Profile]
     tui: CockpitSettings
+    acts: list[Act]
     workers: NotRequired[list[m.Worker]]
 
 
@@ -104,6 +107,10 @@ class WorkersUpdated(TypedDict):
     workers: list[m.Worker]
 
 
+class OperatorActed(Act):
+    type: Literal["operator_acted"]
+
+
 Event = (
     Snapshot
     | StateChanged
@@ -121,4 +128,5 @@ Event = (
     | DeliveryRecorded
     | OverviewUpdated
     | WorkersUpdated
+    | OperatorActed
 )

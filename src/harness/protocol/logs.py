@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import BinaryIO
 
 from harness.model.errors import UnknownRun
@@ -58,3 +59,13 @@ def _start_of_last(file: BinaryIO, lines: int) -> int:
             if (end := content.rfind(b"\n", 0, end)) < 0:
                 break
     return end + 1
+
+
+def stderr_file(state_folder: Path, source: str) -> Path:
+    """What a source's program last wrote to stderr."""
+    return state_folder / "sources" / f"{source}.stderr"
+
+
+def stderr_note(file: Path) -> str:
+    """How the source's error then ends."""
+    return f"; its stderr is in {file}"

@@ -3,6 +3,7 @@
 from typing import Literal, Protocol
 
 from harness.protocol import messages as m
+from harness.protocol.inbox import FiringDetail, InboxItem
 
 RunOrder = Literal["started", "name", "run_id", "subject", "outcome", "took", "cost"]
 
@@ -19,6 +20,9 @@ class Operations(Protocol):
     async def logs(self, *, name: str, run_id: int | None = None) -> m.LogLocation: ...
     async def subscribe(self, *, progress: bool = False) -> None: ...
     async def detach(self) -> None: ...
+
+    async def inbox(self, *, setup: bool = False) -> list[InboxItem]:
+        """With `setup`, only the findings of the slow checks, which are otherwise left out."""
 
     async def deliveries(
         self, *, source: str | None = None, limit: int = 100
@@ -100,6 +104,9 @@ class Operations(Protocol):
     async def up(self, *, path: str) -> list[m.HarnessState]: ...
     async def down(self, *, project: str) -> list[m.HarnessState]: ...
     async def shutdown(self, *, drain: bool = False, all: bool = False) -> m.Stopping: ...
+    async def poll(self, *, name: str) -> None: ...
+    async def firing(self, *, firing_id: int) -> FiringDetail: ...
+    async def set_finding_aside(self, *, key: str, message: str) -> None: ...
     async def init(self) -> None: ...
     async def open_harness(self, *, name: str | None = None) -> m.OpenedHarness: ...
 
@@ -108,7 +115,12 @@ class Operations(Protocol):
     ) -> m.Fired: ...
 
     async def retry(
-        self, *, ids: list[int], to: str | None = None, dry_run: bool = False
+        self,
+        *,
+        ids: list[int],
+        to: str | None = None,
+        dry_run: bool = False,
+        name: str | None = None,
     ) -> list[str]:
         """For each kept event, "queued" or why it was left out."""
 

@@ -6,6 +6,19 @@ from harness.model.text import plural
 from harness.model.units import brief_duration
 from harness.protocol import messages as m
 
+LEFT_OUT = {
+    "overtaken": "a newer event with the same key has overtaken; `harness replay` runs one anyway",
+    "already_queued": "queued already",
+    "no_harness": "the harness is not in the config; name another with --as",
+    "unbound": "the harness does not bind the source",
+    "filtered": "the filters in force refuse them",
+    "unreadable": "the event file cannot be read",
+    "nothing_to_do": "there was nothing to do; --cause nothing_to_do retries them anyway",
+    "set_aside": "set aside; --run retries one anyway",
+    "publish": "the work is done, and needs only `harness publish`; --cause publish redoes it",
+}
+"""Why `retry` leaves an event out."""
+
 
 def state(harness: m.Harness) -> str:
     """An idle triggered harness is armed, never just stopped."""

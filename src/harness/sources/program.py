@@ -12,7 +12,10 @@ from harness.config.shell_syntax import why_not_found
 from harness.execution.process import Child
 from harness.installation import resolve_harness
 from harness.model.errors import CannotStart
+from harness.model.masking import Masker, masks_for
+from harness.model.secrets import find_secrets
 from harness.model.units import KIB, MIB
+from harness.protocol.logs import stderr_file, stderr_note
 from harness.sources.source import SourceContext
 
 MAX_LINE = MIB
@@ -34,7 +37,7 @@ class Program(Child):
         super().__init__(context.clock)
         self._table = table
         self._context = context
-        self._errors_file = context.store.state_folder / "sources" / f"{reference}.stderr"
+        self._errors_file = stderr_file(context.store.state_folder, reference)
         self._errors = b""
         self._output = asyncio.StreamReader(MAX_LINE)
         self._in_long_line = False
@@ -108,8 +111,9 @@ class Program(Child):
         """Add to `failure` the path of its stderr, which is not quoted as it may hold a secret."""
         if self._errors:
             with log.catch("cannot save a source's stderr", path=self._errors_file):
-                write_atomically(self._errors_file, self._errors)
-                return f"{failure}; its stderr is in {self._errors_file}"
+                secrets = find_secrets({**self._context.environ, **self._table.launch.env}.items())
+                write_atomically(self._errors_file, Masker(masks_for(secrets)).mask(self._errors))
+                return failure + stderr_note(self._errors_file)
         return failure
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

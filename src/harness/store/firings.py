@@ -165,6 +165,9 @@ class Firings:
         query = "SELECT count(*) FROM firings WHERE state = 'unapproved'"
         return int(self._db.scalar(query))
 
+    def first_unapproved(self, limit: int) -> list[Firing]:
+        return list(self._all("WHERE state = 'unapproved' ORDER BY id LIMIT ?", (limit,)))
+
     def unapproved_by_harness(self) -> list[tuple[str, int, int]]:
         """Each harness's name, how many of its firings wait for approval, and the first of them."""
         query = "SELECT harness, count(*), min(id) FROM firings WHERE state = 'unapproved'"

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from harness.protocol.messages import Harness, Queued
-from harness_tui.actions.base import bindings, row_action, rows_action
+from harness_tui.actions.base import bindings, rows_action
+from harness_tui.actions.firings import approve_each, cancel_all
 from harness_tui.actions.runs import (
     pause_label,
     toggle_pause,
@@ -13,9 +14,7 @@ from harness_tui.actions.runs import (
 from harness_tui.panes.base import MARK_ACTIONS, MAX_MARKED, InFlightPane
 from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
-from harness_tui.text import text
-from harness_tui.theme import MUTED
-from harness_tui.views import columns, describe, facts
+from harness_tui.views import columns, facts
 from harness_tui.widgets.table import Page, Table
 
 
@@ -48,23 +47,13 @@ class QueuePane(InFlightPane[Queued]):
     def can_approve(self, firing: Queued) -> bool:
         return firing["waiting_for"] == "approval"
 
-    @row_action
-    async def action_approve(self, firing: Queued) -> None:
-        effect = f"{firing['harness']} starts on it as soon as it can."
-        if "run_id" in firing:
-            effect = f"The result of run {firing['run_id']} is published."
-        if await self.confirm("Approve this firing?", *_about(firing), effect, yes="Approve"):
-            await self.ops.approve(firing_id=firing["firing_id"])
-            self.toast(f"Approved {describe.subject(firing).plain}.")
+    @rows_action
+    async def action_approve(self, firings: list[Queued]) -> None:
+        await approve_each(self, firings)
 
-    @row_action
-    async def action_cancel(self, firing: Queued) -> None:
-        effect = "It leaves the queue. Its record can still be replayed."
-        if "run_id" in firing:
-            effect = f"The result of run {firing['run_id']} is not published."
-        if await self.confirm("Cancel this firing?", *_about(firing), effect, yes="Cancel it"):
-            await self.ops.cancel(firing_id=firing["firing_id"])
-            self.toast(f"Cancelled {describe.subject(firing).plain}.")
+    @rows_action
+    async def action_cancel(self, firings: list[Queued]) -> None:
+        await cancel_all(self, firings)
 
     def can_pause(self, firing: Queued) -> bool:
         return firing["harness"] in self.state.harnesses
@@ -90,11 +79,3 @@ class QueuePane(InFlightPane[Queued]):
             )
             total = max(total, total + 1 if words else held)
         return Page(firings, offset, total)
-
-
-def _about(firing: Queued) -> list[Content | str]:
-    return [
-        describe.subject(firing),
-        text(f"{firing['harness']} · {describe.fired_by(firing)}", MUTED),
-        "",
-    ]

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from harness.model.kept import KEPT_CAUSES
+from harness.model.errors import HarnessError
+from harness.model.kept import KEPT_CAUSES, KEPT_OUTCOMES
+from harness.model.text import plural
 from harness.protocol.messages import NamedRecord
 from harness.protocol.operations import RunOrder
-from harness_tui.actions.base import async_action, bindings, row_action
+from harness_tui.actions.base import async_action, bindings, row_action, rows_action
+from harness_tui.actions.firings import publish_runs, retry_events
 from harness_tui.actions.runs import RUN_ACTIONS, RunActions
 from harness_tui.dialogs.questions import Choice
 from harness_tui.navigation import OpenRun
@@ -37,7 +40,7 @@ _SPANS = {"hour": "1h", "12 hours": "12h", "24 hours": "24h", "week": "168h"}
 
 class RunsPane(Pane[NamedRecord], RunActions):
     TITLE = "Runs"
-    BINDINGS = bindings("open", *RUN_ACTIONS, "narrow", *MARK_ACTIONS, "sort", "reverse")
+    BINDINGS = bindings("open", "retry", *RUN_ACTIONS, "narrow", *MARK_ACTIONS, "sort", "reverse")
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(columns.runs(session), run_key))
@@ -74,6 +77,32 @@ class RunsPane(Pane[NamedRecord], RunActions):
     @row_action
     async def action_open(self, run: NamedRecord) -> None:
         self.post_message(OpenRun(run["name"], run["run_id"]))
+
+    def labels(self) -> dict[str, str]:
+        return {"retry": "publish"} if all(map(_needs_publishing, self.rows_for("retry"))) else {}
+
+    def can_retry(self, run: NamedRecord) -> bool:
+        has_event = run["outcome"] in KEPT_OUTCOMES and "event_id" in run
+        is_open = _needs_publishing(run) or (has_event and "succeeded_in" not in run)
+        return is_open and run["name"] in self.state.harnesses
+
+    @rows_action
+    async def action_retry(self, runs: list[NamedRecord]) -> None:
+        done = sorted(run_key(run) for run in runs if _needs_publishing(run))
+        wanted = {run_key(run) for run in runs} - set(done)
+        kept = [e for name in {name for name, _ in wanted} for e in await self.ops.kept(name=name)]
+        events = [event for event in kept if (event["harness"], event["run_id"]) in wanted]
+        if not (events or done):
+            raise HarnessError("there is no event to retry: it is queued, or is no longer kept")
+        effects = [f"{plural(len(events), 'event')} will be queued again."] if events else []
+        effects += (
+            [f"The after steps of {plural(len(done), 'run')} will run again."] if done else []
+        )
+        if await self.confirm(f"Retry {plural(len(runs), 'run')}?", *effects, yes="Retry"):
+            self.clear_marks()
+            await retry_events(self, events)
+            if done:
+                await publish_runs(self, done)
 
     @async_action
     async def action_narrow(self) -> None:
@@ -116,6 +145,10 @@ class RunsPane(Pane[NamedRecord], RunActions):
             limit=limit,
         )
         return Page(found["runs"], offset, found["total"])
+
+
+def _needs_publishing(run: NamedRecord) -> bool:
+    return run["outcome"] == "unpublished" or run.get("cause") == "publish"
 
 
 def _parse_filter(typed: str) -> tuple[list[str], dict[str, str]]:

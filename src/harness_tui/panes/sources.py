@@ -17,7 +17,7 @@ from harness_tui.widgets.table import Page, Table, single_page
 
 class SourcesPane(Pane[Source]):
     TITLE = "Sources"
-    BINDINGS = bindings("open", "copy", "copy_secret", "send_test")
+    BINDINGS = bindings("open", "run", "copy", "copy_secret", "send_test")
 
     def __init__(self, session: Session) -> None:
         table = Table(columns.sources(session), lambda view: view["source"])
@@ -35,18 +35,26 @@ class SourcesPane(Pane[Source]):
         return self.placeholder("No sources yet.", about, add="adds a recipe or a webhook")
 
     def show_details(self, row: Source) -> None:
-        self.sheet.show(row["source"], facts.of_source(row, self.session.now(), self._url(row)))
+        self.sheet.show(row["source"], facts.of_source(row, self.session, self._url(row)))
         deliveries = self.state.deliveries_of(row["source"])
         hint = {"send_test": "sends a test delivery"} if "path" in row else {}
         empty = self.placeholder("Nothing has arrived.", how_to_send(row["source"]), **hint)
         self._deliveries.show(single_page(deliveries), empty)
 
     def labels(self) -> dict[str, str]:
-        return {"copy": "copy URL"}
+        return {"copy": "copy URL", "run": "poll now"}
 
     @row_action
     async def action_open(self, source: Source) -> None:
         self.post_message(ShowPane("deliveries", source["source"]))
+
+    def can_run(self, source: Source) -> bool:
+        return source["kind"] == "poll" and source["state"] not in ("disabled", "unbound")
+
+    @row_action
+    async def action_run(self, source: Source) -> None:
+        await self.ops.poll(name=source["source"])
+        self.toast(f"Polling {source['source']}.")
 
     def can_copy(self, source: Source) -> bool:
         return bool(self._url(source))

@@ -23,7 +23,7 @@ _FIRST_IN_THE_KEY_BAR = ("embed", "save", "back")
 _ALWAYS_IN_THE_KEY_BAR = ("help", "quit")
 _NOT_IN_THE_KEY_BAR = (
     *("harnesses", "sources", "runs", "deliveries", "queue", "workers", "problems", "theme"),
-    *("reverse", "previous_turn", "previous_run", "previous_match"),
+    *("inbox", "mark_all", "reverse", "previous_turn", "previous_run", "previous_match"),
 )
 
 

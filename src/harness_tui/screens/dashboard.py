@@ -14,25 +14,28 @@ from harness_tui.dialogs.notices import Details
 from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import DeliveriesPane
 from harness_tui.panes.harnesses import HarnessesPane
+from harness_tui.panes.inbox import InboxPane
 from harness_tui.panes.queue import QueuePane
 from harness_tui.panes.runs import RunsPane
 from harness_tui.panes.sources import SourcesPane
 from harness_tui.panes.workers import WorkersPane
 from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
-from harness_tui.text import key_hint, lines, short_paths, text
-from harness_tui.theme import BAD, MUTED
+from harness_tui.text import joined, key_hint, lines, short_paths, text
+from harness_tui.theme import BAD, MUTED, WARN
 from harness_tui.views import gauges
 from harness_tui.widgets.bar import BarItem, tab
 from harness_tui.widgets.search_box import SearchBox
 
 MAX_ERRORS = 50
+NAME_WIDTH, STATUS_WIDTH = 9, 12
+"""Of the header's two ends."""
 
 
 class Dashboard(CockpitScreen, DaemonActions):
     BINDINGS = bindings(
         *("back", "details", "search", *DAEMON_ACTIONS),
-        *("harnesses", "sources", "runs", "deliveries", "queue", "workers", "next_pane"),
+        *("inbox", "harnesses", "sources", "runs", "deliveries", "queue", "workers", "next_pane"),
         *GENERAL_ACTIONS,
     )
     AUTO_FOCUS = "HarnessesPane > Table"
@@ -40,6 +43,7 @@ class Dashboard(CockpitScreen, DaemonActions):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._panes: dict[str, Pane[Any]] = {
+            "inbox": InboxPane(session),
             "harnesses": HarnessesPane(session),
             "sources": SourcesPane(session),
             "runs": RunsPane(session),
@@ -65,11 +69,19 @@ class Dashboard(CockpitScreen, DaemonActions):
         yield self._filter
 
     def heading(self) -> list[BarItem]:
-        keys = self.session.keys
-        return [
-            tab(key_hint(keys[name], self._panes[name].TITLE), name, current=name == self._current)
-            for name in self._tabs()
-        ]
+        """The last tabs show only their keys, if there is no room for their titles."""
+        tabs = {name: self._tab(name, self._panes[name].TITLE) for name in self._tabs()}
+        room = self.size.width - STATUS_WIDTH - (0 if self.has_class("-narrow") else NAME_WIDTH)
+        for name in reversed(tabs):
+            if name != self._current and sum(item.width for item in tabs.values()) > room:
+                tabs[name] = self._tab(name, "")
+        return list(tabs.values())
+
+    def _tab(self, name: str, title: str) -> BarItem:
+        count = len(self.session.inbox.items) if name == "inbox" else 0
+        badge = text(f"({count:,})", f"bold {WARN}") if count else None
+        content = joined(key_hint(self.session.keys[name], title), badge, by=" ")
+        return tab(content, name, current=name == self._current)
 
     def action_owners(self) -> list[Actions]:
         return [self] if self._filter.display or not self.session.has_state else [self._pane, self]
@@ -85,7 +97,11 @@ class Dashboard(CockpitScreen, DaemonActions):
     def action_back(self) -> None:
         if self._pane.marked and not self._filter.display:
             self._pane.clear_marks()
-        elif self._filter.display or self._pane.words:
+        elif (
+            self._filter.display
+            or (self._pane.words and self._previous != "inbox")
+            or not self._pane.scope
+        ):
             self._filter.close()
             self._pane.set_filter(self._pane.scope)
         else:
@@ -110,14 +126,15 @@ class Dashboard(CockpitScreen, DaemonActions):
         self.show_pane(dict(pairwise(tabs)).get(self._current, tabs[0]))
 
     def show_pane(
-        self, name: str, scope: str | None = None, select: str | int | None = None
+        self, name: str, scope: str | None = None, select: str | int | None = None, words: str = ""
     ) -> None:
         self._previous, self._current = self._current, name
         if scope or self._pane.scope or select is not None:
-            self._pane.set_filter(scope)
+            self._pane.set_filter(scope, words)
             self._pane.table.select(select)
         self.redraw()
 
+    action_inbox = partialmethod(show_pane, "inbox")
     action_harnesses = partialmethod(show_pane, "harnesses")
     action_sources = partialmethod(show_pane, "sources")
     action_runs = partialmethod(show_pane, "runs")

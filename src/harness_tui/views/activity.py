@@ -1,4 +1,4 @@
-"""The feed of what just happened: runs, deliveries that started no run, and changes of state."""
+"""The feed of what just happened: runs, other deliveries, changes of state, and who did what."""
 
 from collections.abc import Iterator
 from heapq import nlargest
@@ -8,11 +8,12 @@ from typing import NamedTuple
 from textual.content import Content
 
 from harness.protocol import phrases
+from harness.protocol.inbox import Act
 from harness.protocol.messages import Delivery, NamedRecord
 from harness_tui.session import Session
 from harness_tui.state import Change, State
 from harness_tui.text import clock_time, joined, text
-from harness_tui.theme import MUTED
+from harness_tui.theme import ACCENT, MUTED
 from harness_tui.views import describe, symbols
 from harness_tui.views.column_layout import OPTIONAL, Column
 
@@ -42,6 +43,7 @@ def latest(state: State, count: int) -> list[FeedItem]:
         *map(_of_change, reversed(state.changes)),
         *map(_of_delivery, islice(_deliveries_without_a_run(state), count)),
         *map(_of_run, runs),
+        *map(_of_act, reversed(state.acts)),
     ]
     return nlargest(count, items, key=lambda item: item.at)
 
@@ -70,3 +72,8 @@ def _of_delivery(delivery: Delivery) -> FeedItem:
 def _of_change(change: Change) -> FeedItem:
     status = symbols.status(change.state)
     return FeedItem(change.at, change.what, status, text(change.detail, MUTED))
+
+
+def _of_act(act: Act) -> FeedItem:
+    about = joined(f"by {act['who']}", text(act.get("about"), MUTED))
+    return FeedItem(act["at"], act.get("name", ""), text(f"▸ {act['did']}", ACCENT), about)

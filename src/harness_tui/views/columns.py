@@ -61,7 +61,12 @@ def sources(session: Session) -> list[Column[Source]]:
         Column("LAST 15M", activity, drop=1),
         Column("FIRES", lambda s: ", ".join(s["harnesses"]), min_width=16, drop=2, searched=True),
         Column(
-            "LAST ERROR", lambda s: s.get("last_error"), BAD, min_width=24, drop=4, searched=True
+            "LAST ERROR",
+            lambda s: describe.source_error(s, session),
+            BAD,
+            min_width=24,
+            drop=4,
+            searched=True,
         ),
         Column(
             "DESCRIPTION",

@@ -1,14 +1,18 @@
 """Short descriptions of a run, a held firing or a delivery."""
 
 from datetime import datetime
+from pathlib import Path
 
 from textual.content import Content
 
 from harness.protocol import phrases
+from harness.protocol.logs import stderr_file, stderr_note
 from harness.protocol.messages import Delivery, FiringStatus, Held, Queued, Record, RunName, Source
+from harness_tui.session import Session
 from harness_tui.state import State
 from harness_tui.text import joined, since, text
 from harness_tui.theme import ACCENT, BAD, MUTED, WARN
+from harness_tui.transcript.cause import line_from_stderr
 from harness_tui.views import symbols
 
 DOWN = ("backoff", "error", "no_listener")
@@ -140,3 +144,14 @@ def _describe_firing(firing: FiringStatus, state: State) -> Content:
             return joined(f"{name} {status} it", text(reason, MUTED), by=": ")
         case status:
             return joined(f"{status} in {name}'s queue", text(reason, MUTED), by=": ")
+
+
+def source_error(source: Source, session: Session) -> str:
+    """Its last error, with what its program said in place of the file that holds that."""
+    error = source.get("last_error", "")
+    file = stderr_file(Path(session.state.daemon["state"]), source["source"])
+    ending = error.removesuffix(stderr_note(file))
+    # Only the secrets that Harness knows of are masked there.
+    if ending == error or session.connection.read_only:
+        return ending
+    return f"{said} ({ending})" if (said := line_from_stderr(file)) else error

@@ -11,6 +11,7 @@ from harness.model.refusals import with_hints
 from harness.model.text import one_line, plural
 from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Queued, Record, Source, Worker
+from harness_tui.session import Session
 from harness_tui.state import State
 from harness_tui.text import clock_time, joined, short_paths, since, text, time_and_age
 from harness_tui.theme import ACCENT, BAD, MUTED, WARN
@@ -80,10 +81,11 @@ def _policy(view: Harness) -> Content:
     )
 
 
-def of_source(view: Source, now: datetime, url: str | None) -> Facts:
+def of_source(view: Source, session: Session, url: str | None) -> Facts:
+    now = session.now()
     yield "about", one_line(view.get("description", ""), MAX_DESCRIPTION)
     yield "to fix", text(_SOURCE_FIXES.get(view["state"]), WARN)
-    yield "last error", text(view.get("last_error"), BAD)
+    yield "last error", text(short_paths(describe.source_error(view, session)), BAD)
     yield from listed("refused", refusal_hints(view))
     if lost := view["unrecorded"]:
         yield "lost", text(f"{plural(lost, 'event')} could not be recorded; check the disk", BAD)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from harness.daemon.doctor.finding import Finding
+from harness.daemon.doctor.finding import FailedRuns, Finding
 from harness.engine.engine import Engine
 from harness.model.records import Cause, Outcome, Reason, State
 from harness.model.text import plural
@@ -71,7 +71,9 @@ def _kept_events(engine: Engine, group: CauseGroup) -> Finding:
     message = f"keeps {plural(count, 'event')} with no successful run ({cause}): {why}"
     fix = f"{remedy}{', then ' if remedy else ''}run `{command}`"
     fix += f"; or give up with `harness set-aside {selection}`"
-    return Finding("warning", "kept_events", f"harness.{name}", message, fix)
+    return Finding(
+        "warning", "kept_events", f"harness.{name}", message, fix, FailedRuns(cause, run_id, count)
+    )
 
 
 def _failing(engine: Engine, name: str, reported: set[tuple[str, str]]) -> Iterator[Finding]:
@@ -89,9 +91,8 @@ def _failing(engine: Engine, name: str, reported: set[tuple[str, str]]) -> Itera
                 f"publish {name} {record.run_id}" if cause is Cause.PUBLISH else f"trigger {name}"
             )
             message = f"failed in run {record.run_id} ({cause}): {record.error or why}"
-            yield Finding(
-                "warning", "failing", subject, message, f"{remedy}, then run `harness {again}`"
-            )
+            fix, runs = f"{remedy}, then run `harness {again}`", FailedRuns(cause, record.run_id)
+            yield Finding("warning", "failing", subject, message, fix, runs)
 
 
 def _retrying(engine: Engine) -> Iterator[Finding]:
@@ -115,22 +116,26 @@ def _unpublished(engine: Engine) -> Iterator[Finding]:
         subject, results, first = f"harness.{name}", plural(len(held), "result"), held[0]
         logs = f"harness logs {name} --run {first.run_id}"
         if is_unapproved:
-            fix = f"read `{logs}`, then run `harness approve {first.firing_id}` or cancel it"
+            fix = _read_and_approve(first.firing_id)
             message = f"holds {results} for approval"
             yield Finding("warning", "approval_wanted", subject, message, fix)
         else:
             message = f"cannot publish {results} yet, and goes on trying"
             fix = f"see why with `{logs}`; `harness publish {name} {first.run_id}` tries at once"
-            yield Finding("warning", "unpublished", subject, message, fix)
+            runs = FailedRuns(Cause.PUBLISH, first.run_id, len(held))
+            yield Finding("warning", "unpublished", subject, message, fix, runs)
 
 
 def _waiting_for_approval(engine: Engine) -> Iterator[Finding]:
     for name, count, first in engine.store.firings.unapproved_by_harness():
         message = f"holds {plural(count, 'firing')} for approval"
-        fix = (
-            f"see them with `harness queue {name}`, then run `harness approve {first}` or cancel it"
-        )
+        fix = _read_and_approve(first)
         yield Finding("warning", "approval_wanted", f"harness.{name}", message, fix)
+
+
+def _read_and_approve(firing_id: int) -> str:
+    show, approve = f"harness queue --show {firing_id}", f"harness approve {firing_id}"
+    return f"read `{show}`, then run `{approve}` or cancel it"
 
 
 def _waiting_for_a_harness(engine: Engine) -> Iterator[Finding]:

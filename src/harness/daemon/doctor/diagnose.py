@@ -46,21 +46,33 @@ def diagnose_stopped(settings: Settings) -> list[Finding]:
 
 
 async def diagnose_running(daemon: StatusView) -> list[Finding]:
+    return [*await diagnose_setup(daemon), *diagnose_live(daemon)]
+
+
+async def diagnose_setup(daemon: StatusView) -> list[Finding]:
+    """The slow checks, which read files, start programs or use the network."""
+    engine = daemon.engine
+    if engine.store.files.problem():
+        return []
+    checks = _check_setup(engine.config, daemon.listeners.server, engine.tables(), daemon.settings)
+    return [
+        *await asyncio.to_thread(list, checks),
+        *await check_stray_files(engine),
+        *await check_leftovers(engine),
+        *await check_workers(engine),
+    ]
+
+
+def diagnose_live(daemon: StatusView) -> list[Finding]:
     engine, webhooks = daemon.engine, daemon.listeners.webhooks
     if problem := engine.store.files.problem():  # the other checks could not read the database
         return [state_lost(problem)]
-    harnesses = engine.tables()
-    checks = _check_setup(engine.config, daemon.listeners.server, harnesses, daemon.settings)
     findings = [
         *rejected(daemon.reloader.errors),
-        *await asyncio.to_thread(list, checks),
         *_check_unapplied_config(daemon),
         *check_recording(engine),
-        *await check_stray_files(engine),
-        *await check_leftovers(engine),
         *check_attention(engine),
         *check_work(engine),
-        *await check_workers(engine),
         *check_listener(webhooks.rejections.counts if webhooks else {}),
     ]
     for source in engine.sources.by_reference.values():

@@ -5,6 +5,12 @@ from typing import Literal, NamedTuple
 from harness.protocol import messages
 
 
+class FailedRuns(NamedTuple):
+    cause: str
+    last_run_id: int
+    number: int = 1
+
+
 class Finding(NamedTuple):
     severity: Literal["error", "warning", "note"]
     """A note only informs, and has no fix."""
@@ -12,6 +18,8 @@ class Finding(NamedTuple):
     subject: str
     message: str
     fix: str
+    runs: FailedRuns | None = None
+    """The runs that it is about, for the cockpit's Inbox."""
 
     def view(self) -> messages.Finding:
         return messages.Finding(

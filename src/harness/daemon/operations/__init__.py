@@ -12,8 +12,18 @@ from typing import Any
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from harness.daemon import views
+from harness.daemon.audit import Audit
 from harness.daemon.connection import Connection
-from harness.daemon.operations import daemon, editing, firings, harnesses, kept, runs, session
+from harness.daemon.operations import (
+    daemon,
+    editing,
+    firings,
+    harnesses,
+    inbox,
+    kept,
+    runs,
+    session,
+)
 from harness.daemon.shutdown import Shutdown
 from harness.model.errors import ReadOnly, Unavailable, UsageError
 from harness.model.records import Json
@@ -31,13 +41,13 @@ QUERIES = {"list": views.harnesses, "triggers": views.sources} | _by_name(
     harnesses.jobs, harnesses.describe, views.profiles,
     firings.queue, firings.await_firing, kept.kept,
     runs.runs, runs.run_page, runs.logs, runs.await_output,
-    session.subscribe, session.attach, session.detach,
+    inbox.inbox, session.subscribe, session.attach, session.detach,
 )  # fmt: skip
 COMMANDS = _by_name(
     daemon.reload, daemon.shutdown, session.resize,
     harnesses.start, harnesses.stop, harnesses.restart,
     harnesses.use_profile, harnesses.up, harnesses.down,
-    firings.publish,
+    firings.publish, daemon.poll, inbox.firing, inbox.set_finding_aside,
     firings.trigger, firings.replay, firings.cancel, firings.approve, firings.pause, firings.resume,
     kept.retry, kept.move_firings, kept.set_aside,
     editing.init, editing.open_harness, editing.preview_harness, editing.save_harness,
@@ -62,10 +72,15 @@ async def perform(
     checked, needs = _with_validation(operation)
     try:
         result = checked(*(connection if n is Connection else parts[n] for n in needs), **args)
-        return await result if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            result = await result
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise UsageError(f"bad arguments to {name}: {'; '.join(faults)}") from None
+    audit = parts[Audit]
+    assert isinstance(audit, Audit)
+    audit.record(connection.who, name, args, result)
+    return result
 
 
 @cache

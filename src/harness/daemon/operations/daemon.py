@@ -8,6 +8,7 @@ from harness.daemon.status import StatusView
 from harness.engine.engine import Engine
 from harness.model.errors import UsageError
 from harness.protocol import messages as m
+from harness.sources.poll.source import PollSource
 
 
 def status(view: StatusView, /) -> m.Status:
@@ -22,6 +23,12 @@ def deliveries(
     engine: Engine, /, source: str | None = None, limit: Limit = 100
 ) -> list[m.Delivery]:
     return views.deliveries(engine, source, limit)
+
+
+def poll(engine: Engine, /, name: str) -> None:
+    if not isinstance(source := engine.sources.find(name), PollSource):
+        raise UsageError(f"{source.reference} is not a poll")
+    source.poll_now()
 
 
 async def reload(view: StatusView, /) -> m.Status:

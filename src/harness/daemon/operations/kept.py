@@ -38,8 +38,14 @@ def kept(
 
 
 async def retry(
-    engine: Engine, /, ids: KeptIds, to: str | None = None, dry_run: bool = False
+    engine: Engine,
+    /,
+    ids: KeptIds,
+    to: str | None = None,
+    dry_run: bool = False,
+    name: str | None = None,
 ) -> list[str]:
+    """`name` is the events' harness, for the record of who did what."""
     return list(await engine.retry(ids, to, dry_run=dry_run))
 
 

@@ -6,7 +6,7 @@ from itertools import count
 
 from harness import log
 from harness.config.program_table import PollTable
-from harness.model.errors import CannotStart, InvalidEvent, Unavailable
+from harness.model.errors import CannotStart, InvalidEvent, Unavailable, UsageError
 from harness.model.pacing import RECONNECT_CEILING
 from harness.model.text import one_line
 from harness.model.units import format_duration
@@ -33,10 +33,18 @@ class PollSource(OutboundSource[PollTable]):
     remember_at_most = None
     _behind: set[str]
     """The harnesses that have missed an event in this poll. To keep order, they get no more."""
+    _is_polling = False
 
     def tick(self) -> None:
         # After a sleep, a running command is probably waiting on a dead connection.
         if self._sleep_began_at() and self._task:
+            self._connect()
+
+    def poll_now(self) -> None:
+        """End the wait for the next poll. One that is under way is left to finish."""
+        if not self._task:
+            raise UsageError(f"{self.reference} is {self.state}, so it does not poll")
+        if not self._is_polling:
             self._connect()
 
     def view(self) -> messages.Source:
@@ -54,7 +62,9 @@ class PollSource(OutboundSource[PollTable]):
     async def _keep_polling(self) -> None:
         failures = 0
         while True:
+            self._is_polling = True
             failures = 0 if await self._attempt() else failures + 1
+            self._is_polling = False
             await self._context.clock.sleep(_delay(self.table.every, failures))
 
     async def _attempt(self) -> bool:
