@@ -181,7 +181,11 @@ def gitlab_versions(forge, request, repo, number):
 def gitlab_open(forge, request, repo, number):
     pull, place = forge.pulls[repo, number], ()
     if position := request.body.get("position"):
-        assert position.keys() >= {"position_type", "base_sha", "start_sha", "old_path"}
+        assert position.keys() >= {"position_type", "old_path"}
+        ends, versions = ("base", "start", "head"), gitlab_versions(forge, request, repo, number)
+        known = [[version[f"{end}_commit_sha"] for end in ends] for version in versions]
+        if [position.get(f"{end}_sha") for end in ends] not in known:
+            raise Refusal(400, '400 Bad request - Note {:position=>["is incomplete"]}')
         place = position["new_path"], position["new_line"]
         hunks = _hunks(forge, pull, position["head_sha"], position["new_path"])
         # An unchanged line needs both of its numbers, and an added one only the new.

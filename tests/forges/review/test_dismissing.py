@@ -35,6 +35,15 @@ def test_only_someone_with_write_access_dismisses(bot, dismiss, writer):
     assert [bool(thread.resolved_by) for thread in bot.pull.threads] == [True, False]
 
 
+def test_on_gitlab_an_outsider_cannot_clear_the_way_by_resolving(bot):
+    bot.review(finding())
+    by_resolving(bot, "outsider")
+
+    bot.refresh()
+
+    assert bot.pull.threads[0].resolved_by == {"github": "outsider", "gitlab": None}[bot.forge.kind]
+
+
 @pytest.mark.parametrize(
     ("text", "dismissed"),
     [

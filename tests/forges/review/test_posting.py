@@ -4,8 +4,10 @@ from contextlib import nullcontext
 
 import pytest
 
+from harness.forges.api.reviews import Anchor, NewThread
 from harness.forges.errors import ForgeError
 from harness.forges.review.state import ReviewState
+from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.refresh import refresh
 from tests.forges.conftest import AGENT_KEY
 from tests.forges.mock import Fault
@@ -59,6 +61,7 @@ def test_only_ten_get_threads_but_on_gitlab_every_blocker_does(bot):
     assert len(bot.states) == 13
     if bot.forge.kind == "github":
         assert (len(bot.pull.reviews), len(bot.pull.threads), bot.status()) == (1, 10, "failure")
+        assert bot.summary.count("Here is why.") == 3
     else:
         assert (places(bot), bot.status()) == ([("app.py", 10)] * 11 + [(None, None)], None)
 
@@ -72,6 +75,28 @@ def test_a_file_may_have_any_name(bot, name):
 
     assert places(bot) == [(name, 1), (name, 2), (name, 3)]
     assert f"{name} (added)" in run.context.read_text()
+
+
+@pytest.mark.parametrize(
+    "anchor",
+    [
+        Anchor("app.py", 20, 20, "app.py", 20),
+        Anchor("app.py", 9999, 9999, "app.py", None),
+        Anchor("other.py", 10, 10, "other.py", None),
+    ],
+    ids=["between hunks", "past the end", "no such file"],
+)
+def test_the_mocks_refuse_a_line_outside_the_diff(bot, anchor):
+    target, head = PullRequestTarget(bot.pull.repo, 1), bot.forge.head(bot.pull)
+    threads = [
+        NewThread("Good", Anchor("app.py", 10, 10, "app.py", None)),
+        NewThread("Bad", anchor),
+    ]
+
+    bot.forge.client().reviews.post(target, head, "Two.", threads)
+
+    # GitHub refuses the whole review, and GitLab only that line.
+    assert places(bot) == {"github": [], "gitlab": [("app.py", 10), (None, None)]}[bot.forge.kind]
 
 
 def test_a_line_that_the_forge_refuses_costs_nothing(bot):

@@ -258,6 +258,9 @@ class GitLabReviews(Resource):
     def resolve(self, target: PullRequestTarget, thread: Thread) -> None:
         self._api.send("PUT", f"{self._path(target)}/discussions/{thread.id}", {"resolved": True})
 
+    def reopen(self, target: PullRequestTarget, thread: Thread) -> None:
+        self._api.send("PUT", f"{self._path(target)}/discussions/{thread.id}", {"resolved": False})
+
     def thumbs_down(self, target: PullRequestTarget, thread: Thread) -> Iterator[User]:
         path = f"{self._path(target)}/notes/{thread.comments[0].id}/award_emoji"
         for data in self._api.paginate(path):

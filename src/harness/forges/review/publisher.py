@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import urljoin
 
 from harness.forges.api.pull_requests import PullRequest
-from harness.forges.api.reviews import Anchor, NewThread, Thread
+from harness.forges.api.reviews import Anchor, GitLabReviews, NewThread, Thread
 from harness.forges.api.statuses import CommitStatus
 from harness.forges.errors import ApiError
 from harness.forges.git.diff import Diff
@@ -32,6 +32,7 @@ class Publisher:
             judged = verdict(state, self._pull_request.base_branch)
             self.set_status(state, state.reviewed.commit, judged)
         self._close_threads(state)
+        self._reopen_threads(state)
 
     def publish_unreviewed(self, state: ReviewState, commit: str, status: Verdict) -> None:
         """No review was made, and a note in `state` says why. An earlier one of `commit` stands."""
@@ -113,6 +114,15 @@ class Publisher:
                 self._resolve(thread)
             closed = text.closed_thread_text(self._harness, finding, thread.comments[0].text)
             self._forge.reviews.edit(self._pull_request, thread, closed)
+
+    def _reopen_threads(self, state: ReviewState) -> None:
+        """On GitLab a thread is what stops the merge, and an outsider may resolve it as author."""
+        may_write = self._conversation.may_write
+        if isinstance(reviews := self._forge.reviews, GitLabReviews):
+            for finding in state.blocking:
+                thread = self._conversation.finding_threads.get(finding.number)
+                if thread and thread.resolved_by and not may_write(thread.resolved_by):
+                    reviews.reopen(self._pull_request, thread)
 
     def _resolve(self, thread: Thread) -> None:
         """A token may be allowed to review and not to resolve. The edit is then enough."""
