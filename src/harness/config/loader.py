@@ -53,12 +53,17 @@ class Loader:
         required: bool,
         drafts: Mapping[Path, str] = {},
         env_drafts: Mapping[Path, dict[str, str]] = {},
+        tables: Mapping[str, Json] = {},
     ) -> None:
-        """Drafts are read in place of their files, to check a change before it is saved."""
+        """Drafts are read in place of their files, to check a change before it is saved.
+
+        `tables`, by reference, are read in place of the tables with those names.
+        """
         self.seen: dict[Path, files.Fingerprint] = {}
         """The fingerprint of each file that the result depends on, from just before it was read."""
         self._required = required
         self._drafts = drafts
+        self._tables = tables
         self._env_files = dict(env_drafts)
         self._config = Config(path)
         self._documents: list[Document] = []
@@ -168,6 +173,7 @@ class Loader:
                 if first := self._config.origins.get(reference):
                     document.error(where, "", f"is already declared in {first}")
                     continue
+                table = self._tables.get(reference, table)
                 self._declared[reference] = _Declared(document, where, table)
                 self._config.origins[reference] = document.path
         if len(self._declared) > MAX_TABLES:

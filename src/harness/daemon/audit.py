@@ -32,7 +32,9 @@ _PAST_TENSE = {
     "set_finding_aside": "set aside",
     "shutdown": "shut down",
     "start": "started",
+    "start_trial": "tried",
     "stop": "stopped",
+    "stop_trial": "stopped",
     "trigger": "triggered",
     "up": "brought up",
     "use_profile": "used profile",
@@ -84,6 +86,8 @@ def _about(operation: str, args: Json, result: Any) -> str | None:
             return plural(result.count("queued"), "event")
         case "set_aside":
             return plural(len(args["ids"]), "event")
+        case "start_trial" | "stop_trial":
+            return f"trial {result['trial_id']}"
         case "set_finding_aside":
             return "a finding"
         case "pause" | "resume" if not args.get("name"):

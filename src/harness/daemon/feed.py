@@ -7,6 +7,7 @@ from harness.daemon import views
 from harness.daemon.audit import KEPT_ACTS, Acted
 from harness.daemon.status import StatusView
 from harness.model import changes
+from harness.model.trials import trial_id
 from harness.model.units import rfc3339
 from harness.protocol import events
 from harness.protocol.events import Event
@@ -74,6 +75,9 @@ class Feed:
                     run_id=record.run_id,
                     coalesced=record.coalesced or 1,
                 )
+            case changes.HarnessChanged(name) if number := trial_id(name):
+                pending["trial", number] = lambda: self._trial(number)
+                pending["overview"] = self._overview
             case changes.HarnessChanged(name):
                 pending["harness", name] = lambda: self._harness(name)
                 pending["overview"] = self._overview
@@ -118,6 +122,11 @@ class Feed:
             "type": "harness_updated",
             **views.describe(self._engine, name, MAX_HELD_PER_UPDATE),
         }
+
+    def _trial(self, number: int) -> Event | None:
+        if not (trial := self._engine.store.trials.get(number)):
+            return None  # it has been pruned
+        return {"type": "trial_updated", **views.trial_summary(self._engine, trial)}
 
     def _overview(self) -> Event:
         return {"type": "overview_updated", **views.overview(self._engine)}

@@ -13,9 +13,11 @@ from harness.engine.resident import Resident
 from harness.execution.planner import agent_options
 from harness.model.firing import Firing
 from harness.model.records import Outcome, RunRecord
+from harness.model.trials import Trial
 from harness.model.units import format_duration, rfc3339
 from harness.model.workers import WorkerStatus
 from harness.protocol import messages as m
+from harness.protocol.trials import TrialSummary
 from harness.store.runs import Search
 
 RECENT_OUTCOMES = 10
@@ -30,7 +32,7 @@ def record(run: RunRecord) -> m.Record:
     for key in (
         "ended_at", "exit_code", "signal", "error", "source", "event_id", "subject", "attempt",
         "reason", "coalesced", "first_window", "last_window", "windows", "agent", "cost_unknown",
-        "approved_by", "worker", "cause", "succeeded_in", "repository", "link",
+        "approved_by", "worker", "cause", "succeeded_in", "original", "repository", "link",
     ):  # fmt: skip
         if key in stored:
             view[key] = stored[key]
@@ -145,6 +147,32 @@ def overview(engine: Engine) -> m.Overview:
         view["max_concurrent_runs"] = limits.max_concurrent_runs
     if limits.max_cost_per_day:
         view["max_cost_per_day"] = limits.max_cost_per_day
+    return view
+
+
+def trial_summary(engine: Engine, trial: Trial) -> TrialSummary:
+    completed, cost = engine.store.trials.progress(trial)
+    view = TrialSummary(
+        trial_id=trial.id,
+        harness=trial.harness,
+        started_at=rfc3339(trial.started_at),
+        state="finished" if completed == trial.runs else "stopped",
+        changes=trial.changes,
+        events=trial.events,
+        runs=trial.runs,
+        completed=completed,
+    )
+    if trial.repeat:
+        view["repeat"] = trial.repeat
+    if trial.max_cost:
+        view["max_cost"] = trial.max_cost
+    if cost is not None:
+        view["cost_usd"] = round(cost, 9)
+    if engine.is_trial_running(trial):
+        view["state"] = "running"
+        if not any(map(engine.in_flight.of, trial.names)):
+            held = (first for name in trial.names for first in engine.waiting(name, (), 1, 0))
+            view["waiting_for"] = next(held).waiting_for
     return view
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 
 from harness import log
@@ -12,13 +13,14 @@ from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.model import Config
+from harness.config.overrides import Overridden
 from harness.config.project import Project
 from harness.engine.clock_jumps import ClockJumps
 from harness.engine.context import Context, TriggeredHarness, Workers
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
 from harness.engine.gate_watcher import GateWatcher
-from harness.engine.gates import Gates
+from harness.engine.gates import Gates, budget_left
 from harness.engine.history import BUSY_REASONS, History
 from harness.engine.intake import Intake
 from harness.engine.publisher import Publisher
@@ -32,6 +34,7 @@ from harness.engine.retrier import Retrier, Verdict
 from harness.engine.start_failures import StartFailures
 from harness.engine.states import States
 from harness.engine.supervisor import Supervisor
+from harness.engine.trials import Trials
 from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.local import LocalExecutor
 from harness.model.changes import FiringDequeued, GatesChanged, HarnessChanged
@@ -40,11 +43,13 @@ from harness.model.errors import (
     NotScheduled,
     Unavailable,
     UnknownHarness,
+    UnknownTrial,
     UsageError,
     suggestion,
 )
 from harness.model.firing import Decision, Firing, Wait
 from harness.model.records import Outcome, RunRecord, State, Trigger
+from harness.model.trials import Trial, is_trial, trial_id
 from harness.model.workers import WorkerStatus
 from harness.payloads.envelope import Event
 from harness.sources.registry import Sources
@@ -101,6 +106,7 @@ class Engine:
         self._residents = Residents(context)
         self._retrier = Retrier(context, history, self._dispatcher)
         self._removed = RemovedHarnesses(context)
+        self._trials = Trials(context)
 
         for_sources = SourceContext(
             self._intake.accept, self._fire, store, self.bus, clock, environ
@@ -110,12 +116,15 @@ class Engine:
         self.bus.on(FiringDequeued, self._firing_dequeued)
 
         # Queries that one part answers by itself
-        self.find_triggered = context.find_triggered
         self.within_hours = context.within_hours
         self.closed_gates = gates.closed
         self.is_paused = gates.is_paused
         self.over_budget = gates.over_budget
         self.limited_until = gates.limited_until
+        self.budget_left = partial(budget_left, context)
+        self.latest_runs = self._trials.latest_runs
+        self.trial_original = self._trials.original
+        self.is_trial_running = self._trials.is_running
         self.skip_count = history.skip_count
         self.dropped_events = history.retention.dropped_events
         self.removed_harnesses = self._removed.deadlines
@@ -236,6 +245,9 @@ class Engine:
 
     async def stop(self, name: str, run_id: int | None = None) -> State:
         """Stop a resident, one run, or all of a harness's runs along with its held firings."""
+        if run_id is None and (number := trial_id(name)):
+            await self.stop_trial(self.trial(number))
+            return State.STOPPED
         if run_id is None and (resident := self.resident(name)):
             resident.stop()
             await _wait_briefly([resident.handle])
@@ -249,6 +261,8 @@ class Engine:
         for run in runs:
             run.stop(Outcome.CANCELLED)
         if run_id is None:
+            for trial in self.store.trials.listed(name):
+                self._cancel_trial(trial)
             self._queue.mark_for_cancel(name)
             self.store.runs.clear_failing(name)
             self._queue.cancel_marked()
@@ -317,6 +331,26 @@ class Engine:
             self._retrier.set_aside(ids)
             self._history.retention.acknowledge_dropped(name)
 
+    # Operations on trials
+
+    def start_trial(
+        self, trial: Trial, tables: Overridden, event: Event | None, subject: str | None
+    ) -> Trial:
+        started = self._trials.start(trial, tables, event, subject)
+        self._dispatcher.dispatch()
+        return started
+
+    async def stop_trial(self, trial: Trial) -> None:
+        self._cancel_trial(trial)
+        self._queue.cancel_marked()
+        await self._queue.wait_for_cancels()
+
+    def _cancel_trial(self, trial: Trial) -> None:
+        for name in trial.names:
+            for run in self.in_flight.live(name):
+                run.stop(Outcome.CANCELLED)
+            self._queue.mark_for_cancel(name)
+
     # Callbacks from the workers
 
     def worker_joined(self) -> None:
@@ -359,6 +393,17 @@ class Engine:
         """Every harness's table: the config's, and then those of the projects that are up."""
         residents = self._residents.by_name
         return self.config.harnesses | {name: residents[name].table for name in residents}
+
+    def find_triggered(self, name: str) -> TriggeredHarness | None:
+        """Not a trial, which nobody may fire or pause."""
+        return None if is_trial(name) else self._context.find_triggered(name)
+
+    def trial(self, number: int) -> Trial:
+        if found := self.store.trials.get(number):
+            return found
+        raise UnknownTrial(
+            f"there is no trial {number}; `harness trials` lists those that are kept"
+        )
 
     def find(self, name: str) -> TriggeredHarness | Resident | None:
         return self._residents.by_name.get(name) or self.find_triggered(name)

@@ -1,5 +1,6 @@
 """Pauses, hours, budgets and usage limits: what keeps a whole harness from starting runs."""
 
+import math
 from datetime import datetime, timedelta
 
 from harness.engine.context import Context, TriggeredHarness
@@ -9,6 +10,7 @@ from harness.model.overlap import GateDecision, decide_gates
 from harness.model.pacing import usage_limit_backoff
 from harness.model.records import Reason
 from harness.model.retry import MAX_USAGE_WAIT
+from harness.model.trials import live_name
 
 _PAUSE, _USAGE_LIMIT, _CATCH_UP = "pause", "usage-limit", "catch-up"
 _EVERY_HARNESS = ""
@@ -63,9 +65,11 @@ class Gates:
 
     def over_budget(self, harness: TriggeredHarness, *, reserved: bool = True) -> bool:
         """With `reserved`, a run in flight counts for its cap, or for more if it has spent more."""
-        name, table = harness
+        name, table = live_name(harness.name), harness.table
         spending, now = self._context.store.spending, self._context.clock.now()
         if table.max_runs_per_day and spending.runs(name, now) >= table.max_runs_per_day:
+            return True
+        if _is_over_max_cost(self._context, harness, reserved=reserved):
             return True
         left = budget_left(self._context, harness, reserved=reserved)
         return left is not None and left <= 0
@@ -125,11 +129,35 @@ def budget_left(
     """The dollars that are left in the tighter daily budget, or None if there is no budget."""
     own, daemon_wide = harness.table.max_cost_per_day, context.config.daemon.max_cost_per_day
     amounts = []
-    for name, budget in ((harness.name, own), (None, daemon_wide)):
+    for name, budget in ((live_name(harness.name), own), (None, daemon_wide)):
         if budget:
             spent = context.store.spending.cost(name, context.clock.now())
             if reserved:
-                runs = context.in_flight.of(name) if name else context.in_flight
+                runs = context.in_flight.sharing(name) if name else context.in_flight
                 spent += sum(run.committed_usd for run in runs)
             amounts.append(round(budget - spent, 9))
     return min(amounts, default=None)
+
+
+def max_cost_left(context: Context, name: str) -> float | None:
+    """What a trial's finished runs have left of its --max-cost, if it has one."""
+    if name not in context.trials or not (trial := context.trials[name].trial).max_cost:
+        return None
+    spent = sum(context.store.runs.totals(each).cost_usd or 0 for each in trial.names)
+    return round(trial.max_cost - spent, 9)
+
+
+def _is_over_max_cost(context: Context, harness: TriggeredHarness, *, reserved: bool) -> bool:
+    """A trial stops once what is left would not pay for an average run, or is not known."""
+    if (left := max_cost_left(context, harness.name)) is None:
+        return False
+    trial, store = context.trials[harness.name].trial, context.store
+    runs = [run for name in trial.names for run in context.in_flight.of(name)]
+    finished = sum(store.runs.totals(name).records for name in trial.names) - len(runs)
+    average = ((trial.max_cost or 0) - left) / max(1, finished)
+    is_unknown = any(store.spending.unknown_costs(n, context.clock.now()) for n in trial.names)
+    if is_unknown or left <= 0 or left < round(average, 9):
+        return True
+    # Runs overlap only while each can spend its whole cap. One with no cap may spend all.
+    caps = [harness.table.max_cost_per_run, *(run.firing.reserved_usd for run in runs)]
+    return reserved and bool(runs) and sum(cap or math.inf for cap in caps) > left

@@ -21,6 +21,7 @@ from harness.model.firing import Firing
 from harness.model.kept import KEPT_FOR
 from harness.model.records import Cause, Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
+from harness.model.trials import is_trial
 from harness.payloads.envelope import Event
 from harness.store.folder import link_or_copy, write_private, writing
 
@@ -71,7 +72,8 @@ class History:
             waited_ms=firing.waited_ms(record.started_at),
         )
         self._store.spending.start(harness.name, record)
-        self._context.announce(RunStarted(harness.name, record), FiringDequeued(firing, record))
+        if not is_trial(harness.name):
+            self._context.announce(RunStarted(harness.name, record), FiringDequeued(firing, record))
         return record
 
     def finish(self, firing: Firing, record: RunRecord) -> None:
@@ -184,6 +186,7 @@ class History:
             subject=firing.subject,
             attempt=firing.attempt if firing.attempt > 1 else None,
             approved_by=firing.approved_by,
+            original=firing.original,
         )
 
     def _restore_event_file(self, firing: Firing, run_id: int) -> None:
@@ -208,9 +211,11 @@ class History:
     ) -> None:
         """Subscribers hear of the ending first, and then of any state that follows from it."""
         db = self._store.db
-        self._store.spending.count_outcome(record.outcome, self._context.clock.now())
         db.on_commit(partial(_log_ending, name, record))
-        self._context.announce(RunFinished(name, record, dropped), HarnessChanged(name))
+        if not is_trial(name):  # no count, metric or notice takes in a trial's runs
+            self._store.spending.count_outcome(record.outcome, self._context.clock.now())
+            self._context.announce(RunFinished(name, record, dropped))
+        self._context.announce(HarnessChanged(name))
         if not dropped:
             db.on_commit(partial(self.close_skips, name, *closing))
             db.on_commit(partial(self.retention.prune, name, record.run_id))

@@ -1,16 +1,18 @@
 """Handing a run whose record is committed to its executor."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from harness.engine.context import Context, TriggeredHarness
-from harness.engine.gates import budget_left
+from harness.engine.gates import budget_left, max_cost_left
 from harness.engine.in_flight import Run
 from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.planner import RunFacts, plan_run
 from harness.model.deferral import may_defer
 from harness.model.records import RunRecord, Trigger
 from harness.model.retry import usage_wait_expired
+from harness.model.trials import is_trial, live_name
 
 _SECRET_FILE_KEYS = ("env_file", "steps_env_file", "webhook_tls_key_file", "metrics_token_file")
 
@@ -21,21 +23,27 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
     folder = store.folder(name)
     session_key = firing.key if table.resume else None
     session = store.sessions.of(name, session_key) if session_key else None
+    has_budget = firing.trigger is not Trigger.MANUAL or is_trial(name)
     facts = RunFacts(
         ref=RunRef(name, run_id),
         trigger=firing.trigger,
         source=firing.source,
         has_event=bool(firing.event_id),
         limit_is_final=usage_wait_expired(firing, run.record.started_at),
-        may_defer=may_defer(firing.deferred_since, run.record.started_at),
-        config_folder=_config_folder(context, name),
+        may_defer=may_defer(firing.deferred_since, run.record.started_at) and not is_trial(name),
+        config_folder=_config_folder(context, live_name(name)),
         private=_private_files(context, worker) if table.sandbox else [],
         notes=[firing.note] if firing.note else [],
         resume_session=session.session_id if session and session.worker == worker else None,
         home=folder.home(session_key) if session_key else None,
-        budget_left=None if firing.trigger is Trigger.MANUAL else budget_left(context, harness),
+        budget_left=budget_left(context, harness) if has_budget else None,
         model_prices=context.config.daemon.model_prices,
     )
+    if firing.original:
+        facts = _with_original(context, facts, RunRef(live_name(name), firing.original))
+    if left := max_cost_left(context, name):
+        cap = min(left, table.max_cost_per_run or facts.budget_left or left)
+        table = table.model_copy(update={"max_cost_per_run": cap})
     plan = plan_run(table, facts)
     # Without this, a power cut could undo the record, and the firing would start a second time.
     ready = store.syncer.sync([folder.event(run_id), folder.path]) if table.durable else None
@@ -64,6 +72,17 @@ def launch_publishing(
 
 def steps_digest(harness: TriggeredHarness) -> bytes:
     return hashlib.sha256(repr(harness.table.after).encode()).digest()
+
+
+def _with_original(context: Context, facts: RunFacts, original: RunRef) -> RunFacts:
+    folder = context.store.folder(original.harness)
+    file = folder.context(original.run_id)
+    return replace(
+        facts,
+        original=original,
+        original_context=file if file.is_file() and not file.is_symlink() else None,
+        original_commit=folder.cloned_commit(original.run_id),
+    )
 
 
 def _config_folder(context: Context, name: str) -> Path:

@@ -17,6 +17,7 @@ from harness.model.errors import UnknownFiring, UsageError
 from harness.model.firing import Firing, FiringState, Wait
 from harness.model.kept import KeptStatus
 from harness.model.records import Outcome, RunRecord
+from harness.model.trials import is_trial
 
 CANCEL_BATCH = 100
 BETWEEN_BATCHES = 0.002
@@ -92,11 +93,12 @@ class Queue:
         """End the held firings that no later daemon may start: those that are not durable."""
         for name, firings in self._firings.backlogs().items():
             harness = self._context.find_triggered(name)
-            if harness and not harness.table.durable:
+            if is_trial(name) or (harness and not harness.table.durable):
                 with self._context.store.db.transaction():
                     for firing in list(self._firings.held(name)):
                         self._history.drop(firing, Outcome.INTERRUPTED)
-                self._context.announce(FiringsInterrupted(name, firings))
+                if not is_trial(name):
+                    self._context.announce(FiringsInterrupted(name, firings))
 
     def _held(self, firing_id: int) -> Firing:
         firing = self._firings.get(firing_id)

@@ -72,8 +72,8 @@ class Retention:
                 self._prune_workspaces(harness, just_ended)
         runs = self._store.runs
         unfinished = {run.record.run_id for run in self._context.in_flight.of(name)}
-        unpublished = self._store.publications.run_ids(name)
-        unfinished.update(runs.counted_among(name, [*self._open_records(name), *unpublished]))
+        needed = [*self._store.publications.run_ids(name), *self._store.trials.originals(name)]
+        unfinished.update(runs.counted_among(name, [*self._open_records(name), *needed]))
         excess = runs.totals(name).records - len(unfinished) - harness.table.keep_runs
         if excess > 0:
             with log.catch("cannot prune old runs", harness=name):
@@ -146,6 +146,8 @@ class Retention:
     def _is_finished_with(self, record: tuple[str, int]) -> bool:
         name, run_id = record
         if run_id in self._open_records(name) or self._store.kept.of_record(name, run_id, limit=1):
+            return False
+        if run_id in self._store.trials.originals(name):
             return False
         stored = self._store.runs.get(name, run_id)
         return stored is not None and stored.record.outcome not in ("running", "unpublished")

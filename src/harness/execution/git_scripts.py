@@ -1,6 +1,7 @@
-"""The shell scripts behind `workspace_commit`.
+"""The shell scripts behind `workspace_commit`, and a trial's `workspace_clone`.
 
-They run where the agent ran, because git obeys a workspace's config, which the agent can write.
+Those that follow the agent run where it ran, because git obeys a workspace's config, which the
+agent can write.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ class GitScript(NamedTuple):
 
     @property
     def argv(self) -> list[str]:
-        return ["/bin/sh", "-ec", _FUNCTIONS + self.body]
+        return ["/bin/sh", "-ec", _FUNCTIONS + self.body, "sh"]
 
 
 # The folders are named, or git would act on a repository above a workspace that has none.
@@ -32,6 +33,22 @@ with_submodules() {
 """
 
 GIT_SCRIPTS = {
+    "rewind": GitScript(
+        "go back to the commit that the original saw",
+        """
+git cat-file -e "$1" 2> /dev/null || git fetch --quiet origin "$1" || {
+    echo "the repository no longer has the original's commit, $1" >&2
+    exit 1
+}
+git reset --quiet --hard "$1"
+if upstream=$(git rev-parse --symbolic-full-name '@{upstream}' 2> /dev/null); then
+    git update-ref "$upstream" "$1"
+fi
+git for-each-ref --no-merged="$1" --format='delete %(refname)' | git update-ref --no-deref --stdin
+rm -rf .git/logs .git/ORIG_HEAD .git/FETCH_HEAD
+git gc --quiet --prune=now
+""",
+    ),
     "ignore": GitScript(
         "ignore the files that were added before the agent",
         r"""

@@ -79,7 +79,8 @@ class SeedFiles:
 
 @dataclass(frozen=True)
 class RunGitScript:
-    name: Literal["ignore", "commit", "clean"]
+    name: Literal["rewind", "ignore", "commit", "clean"]
+    args: list[str] = field(default_factory=list)
     type: Literal["git"] = "git"
 
 

@@ -52,6 +52,8 @@ class RunFacts:
     model_prices: Mapping[str, ModelPriceTable] = field(default_factory=dict)
     original: RunRef | None = None
     original_context: Path | None = None
+    original_commit: str | None = None
+    """What `workspace_clone` gave the original."""
 
 
 def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
@@ -110,6 +112,9 @@ def _steps(table: HarnessTable, facts: RunFacts) -> Iterator[Step]:
         yield Step("prompt_template", render, place=Place.WORKDIR)
     if table.workspace_clone:
         yield inner("workspace_clone", CloneRepository(table.workspace_clone), place=Place.WORKDIR)
+    if table.workspace_clone and facts.original_commit:
+        rewind = RunGitScript("rewind", [facts.original_commit])
+        yield inner("workspace_clone", rewind, place=Place.WORKDIR)
     if table.workspace_files:
         yield Step("workspace_files", SeedFiles(), place=Place.WORKDIR)
     agent = AGENTS.get(table.harness) if table.sandbox else None

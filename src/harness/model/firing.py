@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from harness.model.kept import EventRef
 from harness.model.records import RunRecord, Trigger
+from harness.model.trials import is_trial
 
 
 class Wait(StrEnum):
@@ -53,6 +54,8 @@ class Firing:
     """When its event first arrived. A replay keeps that time."""
     retried: bool = False
     """`harness retry` queued it, so it displaces nothing."""
+    original: int | None = None
+    """In a trial, the live run that it repeats."""
 
     id: int = 0
     """Zero until it is stored. A retry keeps it."""
@@ -74,8 +77,8 @@ class Firing:
 
     @property
     def is_manual(self) -> bool:
-        """Whether an operator asked for this try. The retries of a manual firing are not manual."""
-        return self.trigger is Trigger.MANUAL and self.attempt == 1
+        """Whether an operator asked for this try. A retry is not manual, and nor is a trial."""
+        return self.trigger is Trigger.MANUAL and self.attempt == 1 and not is_trial(self.harness)
 
     @property
     def is_scheduled(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from harness.protocol import messages as m
 from harness.protocol.inbox import Act
+from harness.protocol.trials import TrialSummary
 
 
 class CockpitSettings(TypedDict):
@@ -102,6 +103,10 @@ class OverviewUpdated(m.Overview):
     type: Literal["overview_updated"]
 
 
+class TrialUpdated(TrialSummary):
+    type: Literal["trial_updated"]
+
+
 class WorkersUpdated(TypedDict):
     type: Literal["workers_updated"]
     workers: list[m.Worker]
@@ -128,5 +133,6 @@ Event = (
     | DeliveryRecorded
     | OverviewUpdated
     | WorkersUpdated
+    | TrialUpdated
     | OperatorActed
 )

@@ -4,6 +4,7 @@ from typing import Literal, Protocol
 
 from harness.protocol import messages as m
 from harness.protocol.inbox import FiringDetail, InboxItem
+from harness.protocol.trials import Trial, TrialPlan, TrialSummary
 
 RunOrder = Literal["started", "name", "run_id", "subject", "outcome", "took", "cost"]
 
@@ -16,6 +17,8 @@ class Operations(Protocol):
     async def triggers(self) -> list[m.Source]: ...
     async def profiles(self) -> list[m.Profile]: ...
     async def doctor(self) -> list[m.Finding]: ...
+    async def trials(self) -> list[TrialSummary]: ...
+    async def trial(self, *, trial_id: int) -> Trial: ...
     async def workers(self) -> list[m.Worker]: ...
     async def logs(self, *, name: str, run_id: int | None = None) -> m.LogLocation: ...
     async def subscribe(self, *, progress: bool = False) -> None: ...
@@ -128,6 +131,24 @@ class Operations(Protocol):
         """How many of a removed harness's held firings were "queued", or left for each reason."""
 
     async def set_aside(self, *, ids: list[int], name: str | None = None) -> None: ...
+
+    async def start_trial(
+        self,
+        *,
+        name: str,
+        changes: dict[str, m.TomlValue | None] | None = None,
+        prompt: str | None = None,
+        prompt_name: str | None = None,
+        last: int | None = None,
+        run_ids: list[int] | None = None,
+        envelope: bytes | None = None,
+        repeat: int | None = None,
+        max_cost: float | None = None,
+        dry_run: bool = False,
+    ) -> TrialPlan:
+        """None in `changes` removes a key. `prompt` is a text, and `prompt_name` only its label."""
+
+    async def stop_trial(self, *, trial_id: int) -> TrialSummary: ...
 
     async def preview_harness(
         self, *, name: str, file: str, table: m.TomlTable | None, create: bool = False

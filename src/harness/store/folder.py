@@ -6,7 +6,7 @@ import re
 import stat
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.model.errors import Unavailable
@@ -17,7 +17,7 @@ CACHE = ".cache"
 _RUN_ID = re.compile("[0-9]{1,18}")
 _RUN_FILES = (
     *("event.json", "context.txt", "prompt.txt", "result.txt", "commit.txt", "retry-after.txt"),
-    *("facts.json", "forge.json", "checkout.json", "changes.diff", "log"),
+    *("facts.json", "forge.json", "checkout.json", "changes.diff", "cloned.txt", "log"),
 )
 
 
@@ -46,6 +46,15 @@ class JobFolder:
 
     def facts(self, run_id: int) -> Path:
         return self.path / f"{run_id}.facts.json"
+
+    def cloned(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.cloned.txt"
+
+    def cloned_commit(self, run_id: int) -> str | None:
+        with suppress(OSError):
+            if re.fullmatch(b"[0-9a-f]{40,64}", commit := read_untrusted(self.cloned(run_id), 65)):
+                return commit.decode()
+        return None
 
     def changes(self, run_id: int) -> Path:
         return self.path / f"{run_id}.changes.diff"

@@ -12,6 +12,7 @@ from harness.model.units import rfc3339
 from harness.payloads.strict_json import utf8
 from harness.store.transactions import Database, Values
 
+_IS_LIVE = "NOT instr(harness, '@')"
 _ORDERS = {
     "started": "id",
     "name": "harness",
@@ -46,6 +47,7 @@ class StoredRun(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     harness: str | None = None
+    """With none, the runs of trials are left out."""
     text: str | None = None
     """Part of the subject or the event ID."""
     words: Sequence[str] = ()
@@ -56,7 +58,7 @@ class Search:
     since: datetime | None = None
 
     def clause(self) -> tuple[str, dict[str, object]]:
-        tests: list[str] = []
+        tests = [] if self.harness else [_IS_LIVE]
         values: dict[str, object] = {}
         cause_column = "cause" if self.cause in list(Cause) else _CAUSE_OR_REASON
         for name, test, value in (
@@ -76,7 +78,7 @@ class Search:
             if word.casefold() in ("fail", "failed"):  # a timeout is counted as one
                 matches += " OR outcome = 'timed_out'"
             tests.append(f"({matches})")
-        return f"WHERE {' AND '.join(tests)}" if tests else "", values
+        return f"WHERE {' AND '.join(tests)}", values
 
 
 class Runs:
@@ -194,9 +196,10 @@ class Runs:
         return [n for n in run_ids if self._db.read(query, (harness, n)).fetchone()]
 
     def expired(self, now: datetime, limit: int) -> list[tuple[str, int]]:
-        """A record stays for as long as any of its events is kept."""
+        """A record stays for as long as any of its events is kept, or any trial needs it."""
         query = (
             "SELECT harness, run_id FROM runs WHERE expires_at <= ? AND outcome != 'unpublished'"
+            f" AND {_IS_LIVE} AND (harness, run_id) NOT IN (SELECT * FROM trial_originals)"
             " AND NOT EXISTS (SELECT 1 FROM kept_events"
             " WHERE harness = runs.harness AND run_id = runs.run_id) LIMIT ?"
         )

@@ -293,6 +293,20 @@ MIGRATIONS = (
         UNIQUE (harness, run_id)
     );
     CREATE INDEX publications_due ON publications (stage, not_before);
+
+    ALTER TABLE firings ADD COLUMN original INTEGER;
+    -- See model/trials.py.
+    CREATE TABLE trials (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        harness TEXT NOT NULL,
+        started_at REAL NOT NULL,
+        changes TEXT NOT NULL,
+        originals TEXT NOT NULL,
+        repeat INTEGER,
+        max_cost REAL
+    );
+    CREATE VIEW trial_originals AS
+    SELECT harness, value AS run_id FROM trials, json_each(originals);
     """
     + _STATS,
 )

@@ -21,6 +21,7 @@ from harness.store.state_files import StateFiles
 from harness.store.sync import Syncer
 from harness.store.transactions import Database
 from harness.store.trash import Trash
+from harness.store.trials import Trials
 
 
 class Store:
@@ -34,6 +35,7 @@ class Store:
         self.firings = Firings(db, state / "queue")
         self.kept = KeptEvents(db, state / "kept")
         self.publications = Publications(db)
+        self.trials = Trials(db)
         self.spending = Spending(db)
         self.seen = Seen(db)
         self.sessions = Sessions(db)

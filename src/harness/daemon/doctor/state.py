@@ -55,6 +55,7 @@ async def check_leftovers(engine: Engine) -> list[Finding]:
     store = engine.store
     in_use = {*engine.tables(), *store.firings.backlogs(), *(run.name for run in engine.in_flight)}
     in_use.update(publication.harness for publication in store.publications.listed())
+    in_use.update(name for trial in store.trials.listed() for name in trial.names)
     findings = []
     for folder in sorted(store.jobs_folder.glob("[!.]*/")):
         name = folder.name.replace("+", "/")

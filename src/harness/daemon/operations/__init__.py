@@ -23,6 +23,7 @@ from harness.daemon.operations import (
     kept,
     runs,
     session,
+    trials,
 )
 from harness.daemon.shutdown import Shutdown
 from harness.model.errors import ReadOnly, Unavailable, UsageError
@@ -41,6 +42,7 @@ QUERIES = {"list": views.harnesses, "triggers": views.sources} | _by_name(
     harnesses.jobs, harnesses.describe, views.profiles,
     firings.queue, firings.await_firing, kept.kept,
     runs.runs, runs.run_page, runs.logs, runs.await_output,
+    trials.trials, trials.trial,
     inbox.inbox, session.subscribe, session.attach, session.detach,
 )  # fmt: skip
 COMMANDS = _by_name(
@@ -50,6 +52,7 @@ COMMANDS = _by_name(
     firings.publish, daemon.poll, inbox.firing, inbox.set_finding_aside,
     firings.trigger, firings.replay, firings.cancel, firings.approve, firings.pause, firings.resume,
     kept.retry, kept.move_firings, kept.set_aside,
+    trials.start_trial, trials.stop_trial,
     editing.init, editing.open_harness, editing.preview_harness, editing.save_harness,
 )  # fmt: skip
 

@@ -31,7 +31,7 @@ async def trigger(
     event = (
         None
         if envelope is None
-        else await _parse_within_limit(engine, engine.triggered(name), envelope)
+        else await parse_within_limit(engine, engine.triggered(name), envelope)
     )
     return await _fire(engine, connection, name, event, None, wait=wait)
 
@@ -116,7 +116,7 @@ async def _parse(envelope: bytes) -> Event:
     return Event.parse(envelope)
 
 
-async def _parse_within_limit(engine: Engine, harness: TriggeredHarness, envelope: bytes) -> Event:
+async def parse_within_limit(engine: Engine, harness: TriggeredHarness, envelope: bytes) -> Event:
     tables = map(engine.config.sources.get, harness.table.triggers)
     limit = max((t.max_body for t in tables if isinstance(t, WebhookTable)), default=MIB)
     if len(envelope) > largest_file(max(limit, 2 * MIB)):
@@ -134,6 +134,21 @@ async def _parse_within_limit(engine: Engine, harness: TriggeredHarness, envelop
     return event
 
 
+def check_event(
+    engine: Engine, harness: TriggeredHarness, event: Event, subject: str | None
+) -> str | None:
+    """Returns the event's subject, or `subject` if its source has none. Raises InvalidEvent."""
+    if event.source not in harness.table.triggers:
+        bound = ", ".join(harness.table.triggers) or "no source"
+        raise InvalidEvent(f"the event is from {event.source[:80]}; {harness.name} binds {bound}")
+    if harness.table.workspace_files:
+        declared_seeds(event.payload)
+    if table := engine.config.sources.get(event.source):
+        table.check_event(event)
+        return table.subject_of(event)
+    return subject
+
+
 async def _fire(
     engine: Engine,
     connection: Connection,
@@ -145,14 +160,7 @@ async def _fire(
 ) -> m.Fired:
     harness = engine.triggered(name)
     if event:
-        if event.source not in harness.table.triggers:
-            bound = ", ".join(harness.table.triggers) or "no source"
-            raise InvalidEvent(f"the event is from {event.source[:80]}; {name} binds {bound}")
-        if harness.table.workspace_files:
-            declared_seeds(event.payload)
-        if table := engine.config.sources.get(event.source):
-            table.check_event(event)
-            subject = table.subject_of(event)
+        subject = check_event(engine, harness, event, subject)
         event = event.replayed(engine.clock.now())
     if wait:
         connection.tickets.check_room()
