@@ -24,6 +24,7 @@ _MODULES = {
     "diff": ("diff",),
     "firing": ("trigger", "replay", "publish", "start", "stop", "restart"),
     "retry": ("retry", "set-aside"),
+    "trials": ("try", "trials"),
     "queue": ("queue", "cancel", "approve", "pause", "resume"),
     "webhook": ("webhook",),
     "forge": ("forge",),

@@ -100,6 +100,19 @@ def print_table(rows: Iterable[Row], if_empty: str = "") -> None:
         click.echo("  ".join(padded).rstrip())
 
 
+def print_columns(texts: dict[str, str]) -> None:
+    """Texts next to each other, under their titles. They must hold no control characters."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(Text(title), ratio=1, overflow="fold") for title in texts)
+    table = Table(*columns, box=box.MINIMAL, expand=True, show_edge=False, pad_edge=False)
+    table.add_row(*map(Text, texts.values()))
+    Console().print(table)
+
+
 def print_listing(
     options: Options, items: Sequence[T], row: Callable[[T], Row], if_empty: str
 ) -> None:

@@ -1,0 +1,1 @@
+"""A trial's report, made by a client from the records and files of its runs."""

@@ -1,0 +1,104 @@
+"""A report in words, the same for a terminal, for Markdown and for the cockpit."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness.model.text import plural
+from harness.model.units import brief_duration
+from harness.protocol import phrases
+from harness.protocol.trials import TrialRun, TrialSummary
+from harness.trials.report import EventReport, Report, RunReport, Spread, Total
+
+_LABELS = {"cost_usd": "cost", "seconds": "time"}
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[dict[str, str]]
+    """Each has the same headings. A cell may hold a sender's or an agent's text."""
+
+
+def headline(trial: TrialSummary) -> str:
+    repeats = f", {trial['repeat']} times each" if trial.get("repeat", 1) > 1 else ""
+    events = plural(trial["events"], "event")
+    return f"Trial {trial['trial_id']} of {trial['harness']} on {events}{repeats}"
+
+
+def changes(changed: dict[str, object]) -> str:
+    parts = (
+        f"no {key}" if value is None else f"{key} = {_value(value)}"
+        for key, value in changed.items()
+    )
+    return ", ".join(parts) or "none"
+
+
+def progress(trial: TrialSummary) -> str:
+    parts = [
+        f"{trial['completed']:,} of {plural(trial['runs'], 'run')}",
+        phrases.dollars(trial.get("cost_usd")),
+        f"waiting for {trial['waiting_for']}" if "waiting_for" in trial else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def sections(report: Report) -> list[Section]:
+    every = (
+        Section("Each event", [row for event in report.events for row in _event_rows(event)]),
+        Section("In total", list(map(_total_row, report.totals))),
+    )
+    return [section for section in every if section.rows]
+
+
+def run_name(run: TrialRun) -> str:
+    """As `harness logs` takes it."""
+    return f"{run['name']} --run {run['run_id']}"
+
+
+def _value(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _event_rows(event: EventReport) -> Iterator[dict[str, str]]:
+    runs = [("original", event.original)] if event.original else []
+    runs += [("unchanged", run) for run in event.unchanged]
+    runs += [("trial", run) for run in event.changed]
+    for index, (label, run) in enumerate(runs):
+        yield {"EVENT": "" if index else event.subject, "AS": label} | _run_cells(run)
+
+
+def _run_cells(report: RunReport) -> dict[str, str]:
+    run, usage = report.run, report.run.get("agent", {})
+    why = run.get("cause") or run.get("reason")
+    return {
+        "OUTCOME": phrases.outcome(run) + (f" ({why})" if why else ""),
+        "COST": phrases.cost(run),
+        "TIME": phrases.took(run),
+        "TURNS": str(usage.get("turns", "")),
+        "RUN": run_name(run),
+    }
+
+
+def _total_row(total: Total) -> dict[str, str]:
+    return {
+        "FIGURE": _LABELS.get(total.name, total.name.replace("_", " ")),
+        "ORIGINAL": "" if total.original is None else _figure(total.name, total.original),
+        "UNCHANGED": _spread(total.name, total.unchanged),
+        "TRIAL": _spread(total.name, total.changed) or "unknown",
+        "DIFFERENCE": total.verdict or "",
+    }
+
+
+def _spread(name: str, spread: Spread | None) -> str:
+    if spread is None:
+        return ""
+    mean, low, high = (_figure(name, value) for value in (spread.mean, spread.low, spread.high))
+    return mean if low == high else f"{mean} ({low} to {high})"
+
+
+def _figure(name: str, value: float) -> str:
+    if name == "cost_usd":
+        return phrases.dollars(value)
+    if name == "seconds":
+        return brief_duration(value)
+    return f"{value:,.1f}".removesuffix(".0")
