@@ -42,8 +42,6 @@ TYPE = channel
 ISSUE_INDEXER_TYPE = db
 [cron.update_checker]
 ENABLED = false
-[actions]
-ENABLED = false
 [log]
 LEVEL = Warn
 """

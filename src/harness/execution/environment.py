@@ -1,12 +1,14 @@
 """The variables that a run's steps take from the daemon and from env files."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from harness.agents import AGENTS
-from harness.config.files import read_env
+from harness.config.files import read_env, read_text
 from harness.execution.plan import Place, Plan, Step
 from harness.model.errors import CannotStart
 from harness.model.secrets import find_secrets, is_credential, names_a_credential
@@ -54,10 +56,23 @@ class Environment:
         found = (name for name, value in self._environ.items() if is_credential(name, value))
         return sorted(n for n in found if n not in given and not agent.is_own_credential(n, env))
 
+    @cached_property
+    def key_files(self) -> dict[str, Path]:
+        """The files that variables such as APP_KEY_FILE name, if only the outer steps get those."""
+        shared = self.given_to_main()
+        return {
+            name: self._plan.config_folder / os.path.expanduser(value)
+            for step in self._plan.steps
+            for name, value in self.given(step).items()
+            if name.endswith("_KEY_FILE") and value and shared.get(name) != value
+        }
+
     def secrets(self) -> dict[bytes, str]:
-        """Those of the daemon's credentials, and of every env file that has been read."""
+        """Those of the daemon's credentials, of every env file that has been read, and of keys."""
         variables = [item for item in self._environ.items() if names_a_credential(item[0])]
         variables += (item for values in self._files.values() for item in values.items())
+        with suppress(CannotStart, ValueError):  # the step that needs the file reports it
+            variables += ((name, read_text(path)) for name, path in self.key_files.items())
         return find_secrets([*self._passed.items(), *variables])
 
     @cached_property

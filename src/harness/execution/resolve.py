@@ -269,7 +269,8 @@ class Resolver:
         if not self._plan.sandbox:
             return None
         env, routing = self._environment.given_to_main(), self._routing
-        make = partial(Sandbox, self._plan, self._paths, self.workdir, self._environ, env)
+        keys = self._environment.key_files.values()
+        make = partial(Sandbox, self._plan, self._paths, self.workdir, self._environ, env, keys)
         if isinstance(routing, Routing):
             sandbox = make(routing.setup.hosts)
             sandbox.network = sandbox.network._replace(relay=routing.config)

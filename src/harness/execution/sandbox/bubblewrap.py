@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness.agents import AGENTS
@@ -62,6 +62,7 @@ class Sandbox:
         cwd: str,
         environ: Mapping[str, str],
         from_env_files: Mapping[str, str],
+        key_files: Iterable[Path],
         agent_hosts: Sequence[str],
     ) -> None:
         assert plan.sandbox
@@ -76,7 +77,7 @@ class Sandbox:
         self._shown = [*self._system.paths, *settings.read, *self._writable]
         self._own_home = Path(environ.get("HOME") or "/")
         self._state = Path(paths.log).parents[2]
-        private = [self._state, plan.config_folder, *settings.private]
+        private = [self._state, plan.config_folder, *settings.private, *key_files]
         self._private = PrivatePaths(private, self._own_home)
         self._agent = AGENTS.get(plan.kind)
         self._installed: list[Path] = []

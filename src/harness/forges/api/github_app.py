@@ -156,8 +156,7 @@ class AppAccess(GitHubAccess):
             raise ForgeError(f"the App lacks write access to {', '.join(missing)} on {repo}")
 
     def _has_write_role(self, repo: str, user: User) -> bool:
-        is_itself = user.login.endswith("[bot]") and user.id == self.token_owner().id
-        return is_itself or super()._has_write_role(repo, user)
+        return super()._has_write_role(repo, user) or user.id == self.token_owner().id
 
     @cached_property
     def _account(self) -> Json:
