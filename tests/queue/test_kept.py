@@ -32,6 +32,23 @@ async def findings(rig, check):
     return [f for f in await rig.call("doctor") if f["check"] == check]
 
 
+@pytest.mark.parametrize(("number", "left"), [(1, []), (2, [("1", "open")])])
+async def test_a_delivery_that_a_crash_left_unanswered_and_is_sent_again_runs_once(
+    rig, home, number, left
+):
+    await rig.serve(durable=True)
+    await rig.call("pause")
+    await send(rig, "1")
+    await rig.stop()
+    (home.paths.state / "state.db").unlink()  # only its file had been written
+    await rig.start()
+    await rig.clock.advance(5)
+    assert await kept(rig) == [("1", "open")]
+
+    await finish(rig, home, (await rig.fire({"number": number}, id="1"))["run_id"])
+    assert [event for event in await kept(rig) if event[1] == "open"] == left
+
+
 async def test_every_event_of_a_coalesced_skip_runs_after_a_retry(rig, home):
     await rig.serve(on_overlap="skip")
     assert await send(rig, "1", "2", "3", "4") == ["started", *["skipped"] * 3]

@@ -69,8 +69,7 @@ async def test_each_acknowledged_event_starts_its_agent_exactly_once(home):
         fates = await ledger.check(daemon.client.call)
         records = await daemon.client.call("runs", name="review", limit=100_000)
 
-    unfinished = [record for record in records if record["outcome"] != "success"]
-    assert [record for record in unfinished if record.get("reason") != "not_started"] == []
+    assert {record["outcome"] for record in records} <= {"success", "interrupted"}
     assert fates == {"done": len(ledger.key_of)}
     run_ids = map(int, (home.path / "started").read_text().split())
     started = Counter(home.event("review", run_id)["event_id"] for run_id in run_ids)

@@ -88,9 +88,11 @@ class Intake:
                         self._context.announce(QueueFull(harness.name))
                     if _poll_can_wait(harness.table, firing, reason):
                         return Decision(harness.name, "skipped", failed=True)
+                    self._history.keeper.arrived(firing, event)
                     record = self._history.skip(firing, reason, event)
                     return Decision(harness.name, "skipped", record=record)
                 case Hold() as hold:
+                    self._history.keeper.arrived(firing, event)
                     return self._hold(harness, hold, event)
 
     def put_first(self, harness: TriggeredHarness) -> Decision:

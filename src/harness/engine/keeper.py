@@ -11,10 +11,12 @@ from pathlib import Path
 
 from harness.engine.context import Context
 from harness.engine.retention import Retention
+from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing
 from harness.model.kept import KEPT_FOR, KEPT_OUTCOMES, EventRef, KeptEvent, KeptStatus
 from harness.model.records import Outcome, Reason, RunRecord, Trigger
 from harness.payloads.envelope import Event
+from harness.payloads.lookup import MISSING
 
 
 class Keeper:
@@ -38,6 +40,16 @@ class Keeper:
             self.close(firing, KeptStatus.SET_ASIDE)
         elif record.outcome in (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED):
             self._keep(firing, ref, record, event)
+
+    def arrived(self, firing: Firing, event: Event | None) -> None:
+        """A sender that got no answer sends again. Only the new copy then needs a run."""
+        if not (event and firing.event_ref):
+            return
+        for kept in self._kept.open_with_id(firing.event_ref):
+            with suppress(OSError, InvalidEvent):
+                earlier = Event.parse(self._kept.event_file(kept).read_bytes())
+                if event.payload is not MISSING and earlier.payload == event.payload:
+                    self._kept.set_status(kept, KeptStatus.REPEATED)
 
     def corrected(self, name: str, record: RunRecord) -> None:
         """A run that was recorded as unsuccessful may have turned out a success."""

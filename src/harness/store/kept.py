@@ -69,6 +69,14 @@ class KeptEvents:
     def of_event(self, ref: EventRef) -> list[KeptEvent]:
         return self._select(f"INDEXED BY kept_by_event WHERE {_SAME_EVENT}", ref)
 
+    def open_with_id(self, ref: EventRef) -> list[KeptEvent]:
+        """Those with its ID that arrived at another time."""
+        return self._select(
+            "INDEXED BY kept_by_event WHERE harness = ? AND source = ? AND event_id = ?"
+            " AND received_at != ? AND status = 'open'",
+            ref,
+        )
+
     def of_record(self, harness: str, run_id: int, limit: int = -1) -> list[KeptEvent]:
         return self._select("WHERE harness = ? AND run_id = ? LIMIT ?", (harness, run_id, limit))
 
