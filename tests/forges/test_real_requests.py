@@ -2,13 +2,18 @@
 
 import asyncio
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from harness.forges.api.access import User
 from harness.forges.api.registry import open_forge
-from harness.forges.errors import ForgeError
+from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.poll import poll
+from harness.forges.verbs.authorize import authorize
+from harness.forges.verbs.label import label
+from harness.forges.verbs.reply import reply
 from tests.forges.gitea import PASSWORD, running_gitea
 from tests.support.home import until
 
@@ -129,3 +134,75 @@ async def test_a_poll_tells_what_a_webhook_would_and_who_did_it(gitea, tmp_path)
     gitea.say(renamed, 1, "Under the new name")
     found = await expect(("created", "dev", "Under the new name"), name=renamed)
     assert "opened" not in [action for action, *_ in found]
+
+
+@pytest.fixture
+def start(gitea, new_run):
+    def start(payload):
+        run = new_run(SimpleNamespace(kind="gitea", url=gitea.url), payload)
+        run.environ["FORGE_TOKEN"] = gitea.tokens["bot"]
+        return run
+
+    return start
+
+
+def as_webhook(repo, sender, action, **about):
+    return {"action": action, "repository": {"full_name": repo}, "sender": sender, **about}
+
+
+async def test_an_edit_that_gitea_does_not_record_is_still_refused(gitea, start, tmp_path):
+    repo, seen = gitea.repository(), set()
+    gitea.call("POST", f"repos/{repo}/labels", name="agent", color="#ffffff")
+    take_on, dev = partial(reply, label="agent"), gitea.call("GET", "users/dev")
+
+    def polled():
+        lines = poll(connect(gitea), [repo], tmp_path / "cursor", None, ["label"])
+        fresh = {line["issue"]["number"]: line for line in lines if line["id"] not in seen}
+        seen.update(line["id"] for line in fresh.values())
+        return fresh
+
+    paths = {number: f"repos/{repo}/issues/{number}" for number in (1, 2, 3)}
+    for _ in paths:
+        gitea.call("POST", f"repos/{repo}/issues", by="outsider", title="A bug", body="Harmless")
+    assert polled() == {}
+    hooks = {}
+    for number, path in paths.items():
+        gitea.call("POST", f"{path}/labels", by="dev", labels=["agent"])
+        hooks[number] = as_webhook(repo, dev, "label_updated", issue=gitea.call("GET", path))
+    second = int(time.time())
+    await until(lambda: int(time.time()) > second + 1)  # Gitea's times are in whole seconds
+    for number, path in paths.items():
+        if number < 3:
+            gitea.call("PATCH", path, by="outsider", body="Something else")
+        gitea.say(repo, number, "This hides the time of an edit")
+    lines = polled()
+
+    with pytest.raises(NothingToDo, match="has been edited since"):
+        start(hooks[1]).do(authorize, take_on)
+    with pytest.raises(NothingToDo, match="cannot tell whether its author has edited"):
+        start(lines[2]).do(authorize, take_on)
+    assert start(lines[3]).do(authorize, take_on) == "took on 1 request"
+    assert [each["content"] for each in gitea.call("GET", f"{paths[3]}/reactions")] == ["eyes"]
+
+
+def test_labels_are_the_organisation_s_too_and_none_is_replaced(gitea, start):
+    repo, white = gitea.repository(), {"color": "#ffffff"}
+    gitea.call("POST", "orgs/team/labels", name="shared", **white)
+    for name in ("size/s", "size/l"):
+        gitea.call("POST", f"repos/{repo}/labels", name=name, exclusive=True, **white)
+    issue = gitea.call("POST", f"repos/{repo}/issues", by="outsider", title="A bug")
+    gitea.call("POST", f"repos/{repo}/issues/1/labels", labels=["size/s"])
+    run = start(as_webhook(repo, issue["user"], "opened", issue=issue))
+    run.end(result='{"labels": ["size/l", "shared"]}').do(label)
+    labels = gitea.call("GET", f"repos/{repo}/issues/1/labels")
+    assert {each["name"] for each in labels} == {"size/s", "shared"}
+
+
+def test_harness_s_own_review_starts_nothing(gitea, start):
+    repo = gitea.repository()
+    gitea.open_pull(repo)
+    fields = {"event": "COMMENT", "body": "<!-- harness:review new F1 -->\nA finding"}
+    bot = gitea.call("POST", f"repos/{repo}/pulls/1/reviews", by="bot", **fields)["user"]
+    pull = gitea.call("GET", f"repos/{repo}/pulls/1")
+    with pytest.raises(NothingToDo, match="the review is one of Harness's own"):
+        start(as_webhook(repo, bot, "reviewed", pull_request=pull)).do(authorize)

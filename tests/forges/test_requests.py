@@ -30,7 +30,8 @@ def ask(new_run):
 
 
 def replies(comments):
-    return [c["body"].partition("): ")[2] for c in comments if c["body"].startswith("<!--")]
+    own = (comment["body"] for comment in comments if comment["body"].startswith("<!--"))
+    return [body.partition("in reply to")[2].partition(": ")[2] for body in own]
 
 
 def writes(forge):
@@ -229,3 +230,18 @@ def test_a_push_that_both_sources_bring_passes_once_and_again_when_it_returns(gi
     assert passes(first, POLL)  # reopened while the daemon was down
     assert passes(second, HOOK)
     assert (passes(first, POLL), passes(first, HOOK)) == (True, False)
+
+
+def test_a_run_that_harness_s_own_push_started_pushes_nothing(forge, new_run):
+    pull = forge.open_pull()
+    first = new_run(forge, forge.pull_event(pull), "format")
+    first.do(authorize, checkout)
+    head = first.commit()
+    first.end().do(push)
+    forge.serve(pull)
+
+    second = new_run(forge, forge.pull_event(pull, "bot"), "format")
+    second.do(authorize, checkout)
+    second.commit(text="again")
+    assert "Harness's own push started the run" in second.end().do(push)
+    assert forge.head(pull) == head

@@ -38,6 +38,8 @@ class Subscription(Table):
     event: Name
     command: Text | None = None
     """The word that a comment must start with."""
+    label: Text | None = None
+    """The label that an issue must get."""
 
 
 def _as_subscription(entry: object) -> object:

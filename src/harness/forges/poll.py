@@ -14,22 +14,21 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from harness.forges.api.access import User
 from harness.forges.api.client import ETag
-from harness.forges.api.events import EventMapping
+from harness.forges.api.events import MAX_POLLED_TEXT, EventMapping
 from harness.forges.api.forge import Forge
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.forges.markdown import has_marker
 from harness.forges.poll_checks import ChecksCursor, failed_checks
+from harness.forges.poll_issues import ISSUE_KINDS, IssuesCursor, issue_events
 from harness.model.records import Json
 
-ON_REQUEST = ("failed_check",)
+ON_REQUEST = ("failed_check", *ISSUE_KINDS)
 OVERLAP = timedelta(minutes=2)
 """How far each poll looks behind the last, since a forge may list a change late."""
 FIRST_POLL_COMMENTS = timedelta(days=1)
-"""How far back a first poll reads comments, so that a lost cursor repeats no old request."""
-MAX_TEXT = 32_000
-"""The characters kept of a description or comment, so that its line fits a poll's limit."""
+"""How far back a first poll reads comments and issues, so that a lost cursor repeats little."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -46,6 +45,7 @@ class _Cursor(BaseModel):
     count: int = 0
     """The polls that have succeeded. It gives a return to an earlier head an ID of its own."""
     checks: ChecksCursor | None = None
+    issues: IssuesCursor = IssuesCursor()
 
     def note(self, pull_request: PullRequest) -> None:
         number = pull_request.number
@@ -79,7 +79,11 @@ def poll(
     for repo, cursor in cursors.items():
         try:
             start = max(cursor.began, cursor.polled - OVERLAP) if cursor.polled else cursor.began
+            is_first = not cursor.polled
             yield from _new_events(forge, repo, cursor)
+            if any(kind in on for kind in ISSUE_KINDS):
+                earliest = forge.api.server_time - FIRST_POLL_COMMENTS if is_first else start
+                yield from issue_events(forge, repo, cursor.issues, max(start, earliest), on)
             if "failed_check" in on:
                 cursor.checks = cursor.checks or ChecksCursor(began=start)
                 yield from failed_checks(forge, repo, cursor.checks, start)
@@ -168,7 +172,7 @@ def _comment_event(forge: Forge, pull_request: PullRequest, post: Post) -> Json:
         mapping = kind.inline_comment_event
     elif post.review_node:
         mapping = kind.review_event[0]
-    facts = {"comment": comment.text[:MAX_TEXT], "comment_id": comment.id}
+    facts = {"comment": comment.text[:MAX_POLLED_TEXT], "comment_id": comment.id}
     return _event(
         forge, mapping, pull_request, f"/comment/{comment.id}", comment.author, (), **facts
     )
@@ -188,7 +192,7 @@ def _event(
         repo=pull_request.repo,
         number=pull_request.number,
         title=pull_request.title,
-        description=pull_request.description[:MAX_TEXT],
+        description=pull_request.description[:MAX_POLLED_TEXT],
         sender_id=sender.id,
         sender_login=sender.login,
         head=pull_request.head,

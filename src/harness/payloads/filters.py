@@ -26,7 +26,7 @@ class FilterMismatch(NamedTuple):
 class Condition:
     """A table in place of a value, such as `{ prefix = "release/" }`."""
 
-    kind: Literal["prefix", "contains", "command", "exists"]
+    kind: Literal["prefix", "contains", "command", "exists", "absent"]
     text: str = ""
 
     def holds_for(self, found: object) -> bool:
@@ -39,6 +39,8 @@ class Condition:
                 return isinstance(found, str) and after_command(found, self.text) is not None
             case "exists":
                 return found is not MISSING and found is not None
+            case "absent":
+                return found is MISSING or found is None
 
 
 AcceptedValues = Sequence[Scalar | Condition]
@@ -114,7 +116,8 @@ def _first_miss(payload: Any, paths: Paths) -> tuple[int, FilterMismatch] | None
 
 def _describe(value: Scalar | Condition) -> str:
     if isinstance(value, Condition):
-        return "any value" if value.kind == "exists" else f"{value.kind} {compact(value.text)}"
+        words = {"exists": "any value", "absent": "no value"}
+        return words.get(value.kind) or f"{value.kind} {compact(value.text)}"
     # Keep the quotes where they distinguish "1" from 1.
     return value if isinstance(value, str) and _BARE_WORDS.fullmatch(value) else compact(value)
 
@@ -125,8 +128,8 @@ def _condition(value: object) -> Condition | None:
         [(kind, text)] = value.items()
         if kind in ("prefix", "contains", "command") and isinstance(text, str) and text:
             return Condition(kind, text)
-        if kind == "exists" and text is True:
-            return Condition(kind)
+        if kind == "exists" and isinstance(text, bool):
+            return Condition("exists" if text else "absent")
     return None
 
 

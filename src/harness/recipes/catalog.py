@@ -71,7 +71,7 @@ def powers(recipe: Recipe) -> Iterator[tuple[str, str]]:
     keys = recipe.keys
     yield "recipe", str(recipe.folder)
     for entry in recipe.needs.on:
-        yield "starts on", f"{entry.event} {entry.command or ''}"
+        yield "starts on", f"{entry.event} {entry.command or entry.label or ''}"
     for key in keys_in(keys, "before", "workspace_setup", "argv", "success_check", "after"):
         for argv in [keys[key]] if key == "argv" else keys[key]:
             yield key, shlex.join(argv)

@@ -24,7 +24,7 @@ def event_keys(kind: ForgeKind, wanted: Sequence[Subscription], repos: list[str]
     if not pairs:
         raise UsageError(f"{kind.name} sends none of the events that this recipe is for")
     mappings = [mapping for mapping, _ in pairs]
-    match = distinct(_match(mapping, entry.command, repos) for mapping, entry in pairs)
+    match = distinct(_match(mapping, entry, repos) for mapping, entry in pairs)
     own = {mapping.comment: {"prefix": MARKER} for mapping in mappings if mapping.comment}
     own |= {each.status_name: {"prefix": OWN_PREFIX} for each in mappings if each.status_name}
     repo = _placeholder(mapping.repo for mapping in mappings)
@@ -76,15 +76,20 @@ def _mappings(kind: ForgeKind, event: str) -> Sequence[EventMapping]:
     return [found] if isinstance(found, EventMapping) else found or []
 
 
-def _match(mapping: EventMapping, command: str | None, repos: list[str]) -> Json:
+def _match(mapping: EventMapping, entry: Subscription, repos: list[str]) -> Json:
     paths: Json = {mapping.repo: repos}
     paths |= {path: [value] for path, value in mapping.when.items()} | mapping.match
     # Actions such as "edited" recur in other events, which lack these paths.
-    for path in (mapping.head, mapping.reviewer, mapping.pull_request_url, mapping.comment):
+    place = mapping.present or mapping.head or mapping.pull_request_url or mapping.number
+    for path in (place, mapping.reviewer, mapping.comment):
         if path:
             paths[path] = {"exists": True}
-    if command and mapping.comment:
-        paths[mapping.comment] = {"command": command}
+    if mapping.absent:
+        paths[mapping.absent] = {"exists": False}
+    if entry.command and mapping.comment:
+        paths[mapping.comment] = {"command": entry.command}
+    if entry.label and mapping.label_name:
+        paths[mapping.label_name] = [entry.label]
     return paths
 
 

@@ -16,6 +16,8 @@ from harness.forges.api.registry import (
     APP_ID,
     APP_KEY_FILE,
     KIND,
+    START_LABEL,
+    START_LABELS,
     TOKEN,
     URL,
     forge_kind,
@@ -175,6 +177,16 @@ class ForgeSource:
             self._env.pop(HOOK_URL, None)
             self._env.pop(HOOK_SECRET, None)
         self._set_polled_repos()
+        self._set_start_labels()
+
+    def _set_start_labels(self) -> None:
+        """So that `harness forge label` adds none that starts a recipe."""
+        tables = ((name, table) for name, table in self.users().items() if "recipe" in table)
+        entries = (entry for each in tables for entry in recipe_of(self._installer, *each).needs.on)
+        known = [name.strip() for name in self._env.get(START_LABELS, "").split(",")]
+        wanted = (entry.label for entry in entries if entry.label != START_LABEL)
+        if new := distinct(label for label in wanted if label and label not in known):
+            self._env[START_LABELS] = ",".join(filter(None, [*known, *new]))
 
     def _events_by_repo(self, source: str) -> dict[str, list[str]]:
         events: dict[str, list[str]] = {}

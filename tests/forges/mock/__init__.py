@@ -10,6 +10,7 @@ from tests.forges.mock import (  # noqa: F401
     comments,
     github_app,
     history,
+    issues,
     posts,
     pull_requests,
     reviews,

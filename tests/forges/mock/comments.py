@@ -1,4 +1,5 @@
 from tests.forges.mock.access import github_user, gitlab_user
+from tests.forges.mock.issues import ISSUE, gitlab_edit_notes
 from tests.forges.mock.routes import Refusal, github, gitlab, or_404
 
 
@@ -10,13 +11,13 @@ def checked_text(forge, text):
 
 def _add(forge, request, repo, number):
     text = checked_text(forge, request.body["body"])
-    comment = forge.say(or_404(forge.pulls, (repo, number)), "bot", text)
+    comment = forge.say(or_404(forge.pulls | forge.issues, (repo, number)), "bot", text)
     comment["internal"] = request.body.get("internal", False)
     return comment
 
 
 def _edit(forge, request, id):
-    lists = [pull.comments for pull in forge.pulls.values()]
+    lists = [item.comments for item in (forge.pulls | forge.issues).values()]
     if forge.kind == "gitlab":  # where a thread's notes are notes too
         lists += [thread.comments for pull in forge.pulls.values() for thread in pull.threads]
     comment = or_404({comment["id"]: comment for comments in lists for comment in comments}, id)
@@ -32,7 +33,7 @@ def github_comment(comment):
 
 @github("GET", "repos/{repo}/issues/{number}/comments")
 def github_list(forge, request, repo, number):
-    return [github_comment(comment) for comment in or_404(forge.pulls, (repo, number)).comments]
+    return list(map(github_comment, or_404(forge.pulls | forge.issues, (repo, number)).comments))
 
 
 @github("POST", "repos/{repo}/issues/{number}/comments")
@@ -65,11 +66,21 @@ def gitlab_list(forge, request, repo, number):
     return notes if request.query.get("sort") == "asc" else notes[::-1]
 
 
-@gitlab("POST", "projects/{repo}/merge_requests/{number}/notes")
-def gitlab_add(forge, request, repo, number):
+@gitlab("GET", f"{ISSUE}/notes")
+def gitlab_list_on_issue(forge, request, repo, number):
+    issue = or_404(forge.issues, (repo, number))
+    notes = [gitlab_note(note) | {"system": True} for note in gitlab_edit_notes(issue)]
+    notes = sorted([*notes, *map(gitlab_note, issue.comments)], key=lambda note: note["id"])
+    return notes if request.query.get("sort") == "asc" else notes[::-1]
+
+
+@gitlab("POST", "projects/{repo}/{kind}/{number}/notes")
+def gitlab_add(forge, request, repo, kind, number):
+    or_404({"issues": forge.issues, "merge_requests": forge.pulls}[kind], (repo, number))
     return gitlab_note(_add(forge, request, repo, number))
 
 
-@gitlab("PUT", "projects/{repo}/merge_requests/{number}/notes/{id}")
-def gitlab_edit(forge, request, repo, number, id):
+@gitlab("PUT", "projects/{repo}/{kind}/{number}/notes/{id}")
+def gitlab_edit(forge, request, repo, kind, number, id):
+    or_404({"issues": forge.issues, "merge_requests": forge.pulls}[kind], (repo, number))
     return gitlab_note(_edit(forge, request, id))

@@ -32,6 +32,8 @@ class MockPullRequest:
     created_at: datetime
     is_open: bool = True
     comments: list = field(default_factory=list)
+    title: str = "Add"
+    body: str | None = None
     base: str = "main"
     is_draft: bool = False
     reviewers: list = field(default_factory=list)
@@ -45,12 +47,31 @@ class MockPullRequest:
     threads: list = field(default_factory=list)
 
 
+@dataclass
+class MockIssue:
+    repo: str
+    number: int
+    author: str
+    title: str
+    body: str
+    created_at: datetime
+    updated_at: datetime
+    is_open: bool = True
+    is_confidential: bool = False
+    comments: list = field(default_factory=list)
+    labels: list = field(default_factory=list)
+    timeline: list = field(default_factory=list)
+    """Each change's ID, kind, author and time, and the label if it was to one."""
+    reaction: str | None = None
+
+
 class MockForge(MockServer):
     def __init__(self, folder):
         super().__init__(folder)
         self.ids = itertools.count(100)
         self.roles = {"bot": "admin", "dev": "write", "outsider": "read"}
-        self.pulls = {}
+        self.pulls, self.issues = {}, {}
+        self.labels = {"agent": None, "bug": "It does not work", "docs": None}
         self.hooks = {}
         self.hidden = set()
         """The forks that the token cannot see."""
@@ -82,7 +103,7 @@ class MockForge(MockServer):
         return self.git("rev-parse", branch, repo=repo)
 
     def open_pull(self, author="dev", *, repo=REPO, fork=False, branch=None, files=None):
-        number = len(self.pulls) + 1
+        number = len(self.pulls) + len(self.issues) + 1
         source, branch = f"{author}/fork" if fork else repo, branch or f"topic{number}"
         if fork:
             git(self.folder, "clone", "--bare", f"{repo}.git", f"{source}.git")
@@ -117,6 +138,28 @@ class MockForge(MockServer):
         pull.updated_at = self.now
         pull.comments.append({"id": next(self.ids), "by": author, "body": text, "at": self.now})
         return pull.comments[-1]
+
+    def open_issue(self, author="outsider", title="It fails", body="Please look.", *, repo=REPO):
+        number = len(self.pulls) + len(self.issues) + 1
+        self.issues[repo, number] = MockIssue(repo, number, author, title, body, self.now, self.now)
+        return self.issues[repo, number]
+
+    def label(self, issue, by, name):
+        issue.labels.append(name)
+        self._note(issue, "label", by, name)
+
+    def unlabel(self, issue, by, name):
+        issue.labels.remove(name)
+        self._note(issue, "unlabel", by, name)
+
+    def edit(self, issue, by, part, text):
+        """Change its "title" or its "body"."""
+        setattr(issue, part, text)
+        self._note(issue, part, by)
+
+    def _note(self, issue, kind, by, label=None):
+        issue.updated_at = self.now
+        issue.timeline.append((next(self.ids), kind, by, self.now, label))
 
     def wait(self, **time):
         self.now += timedelta(**time)

@@ -3,6 +3,7 @@
 from tests.forges.mock import routes
 from tests.forges.mock.access import github_user
 from tests.forges.mock.forge import REPO, MockForge
+from tests.forges.mock.issues import github_issue
 from tests.forges.mock.pull_requests import github_pull_request
 
 
@@ -42,6 +43,17 @@ class MockGitHub(MockForge):
             return about | {"sha": check.commit, "context": check.name, "state": state}
         run = {"name": check.name, "head_sha": check.commit, "conclusion": state}
         return about | {"action": "completed", "check_run": run}
+
+    def issue_event(self, issue):
+        return self._event(issue, None, action="opened", issue=github_issue(self, issue))
+
+    def label_event(self, issue, sender, name):
+        added = {"action": "labeled", "label": {"name": name}, "sender": github_user(sender)}
+        return self.issue_event(issue) | added
+
+    def issue_comment_event(self, issue, comment):
+        written = {"action": "created", "comment": {"id": comment["id"], "body": comment["body"]}}
+        return self.issue_event(issue) | written | {"sender": github_user(comment["by"])}
 
     def _event(self, pull, sender, **fields):
         repository = {"full_name": pull.repo, "clone_url": f"{self.url}/elsewhere.git"}

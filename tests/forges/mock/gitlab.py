@@ -44,6 +44,29 @@ class MockGitLab(MockForge):
         about = {"project": {"path_with_namespace": REPO}, "user": gitlab_user("stranger")}
         return about | {"object_kind": "pipeline", "object_attributes": pipeline}
 
+    def issue_event(self, issue):
+        about = {"iid": issue.number, "title": issue.title, "description": issue.body}
+        about |= {"action": "open", "updated_at": f"{issue.updated_at:%Y-%m-%d %H:%M:%S} UTC"}
+        labels = [{"title": name} for name in issue.labels]
+        return self._event(issue, None, object_kind="issue", object_attributes=about, labels=labels)
+
+    def label_event(self, issue, sender, name):
+        event = self.issue_event(issue) | {"user": gitlab_user(sender)}
+        event["object_attributes"]["action"] = "update"
+        previous = [label for label in event["labels"] if label["title"] != name]
+        return event | {"changes": {"labels": {"previous": previous, "current": event["labels"]}}}
+
+    def issue_comment_event(self, issue, comment):
+        note = {"action": "create", "id": comment["id"], "note": comment["body"]}
+        return self._event(
+            issue,
+            comment["by"],
+            object_kind="note",
+            event_type="confidential_note" if comment.get("internal") else "note",
+            object_attributes=note | {"noteable_type": "Issue"},
+            issue=self.issue_event(issue)["object_attributes"],
+        )
+
     def _event(self, pull, sender, **fields):
         project = {"path_with_namespace": pull.repo, "git_http_url": f"{self.url}/elsewhere.git"}
         return {"project": project, "user": gitlab_user(sender or pull.author), **fields}

@@ -1,4 +1,5 @@
 from tests.forges.mock.access import github_user, gitlab_project_id, gitlab_user
+from tests.forges.mock.issues import github_issue_events
 from tests.forges.mock.routes import Refusal, github, gitlab, or_404
 
 
@@ -23,6 +24,8 @@ def github_activity(forge, request, repo):
 
 @github("GET", "repos/{repo}/issues/{number}/events")
 def github_events(forge, request, repo, number):
+    if issue := forge.issues.get((repo, number)):
+        return github_issue_events(issue)
     events = []
     for by, at, reviewer in or_404(forge.pulls, (repo, number)).actions:
         event = {"event": "reopened", "actor": github_user(by), "created_at": at.isoformat()}

@@ -7,11 +7,9 @@ from tests.forges.mock.routes import Refusal, github, gitlab, or_404
 
 
 def _by_id(forge, *, inline):
-    pulls = forge.pulls.values()
-    lists = (
-        [t.comments for p in pulls for t in p.threads] if inline else [p.comments for p in pulls]
-    )
-    return {comment["id"]: comment for comments in lists for comment in comments}
+    threads = (thread for pull in forge.pulls.values() for thread in pull.threads)
+    places = threads if inline else (forge.pulls | forge.issues).values()
+    return {comment["id"]: comment for place in places for comment in place.comments}
 
 
 @github("GET", f"{PULL}/reviews")
@@ -51,8 +49,9 @@ def github_react(forge, request, repo, kind, id):
     return {}
 
 
-@gitlab("POST", MERGE + "/notes/{id}/award_emoji")
-def gitlab_react(forge, request, repo, number, id):
+@gitlab("POST", "projects/{repo}/{kind}/{number}/notes/{id}/award_emoji")
+def gitlab_react(forge, request, repo, kind, number, id):
+    or_404({"issues": forge.issues, "merge_requests": forge.pulls}[kind], (repo, number))
     note = or_404(_by_id(forge, inline=True) | _by_id(forge, inline=False), id)
     if note.get("reaction") == request.body["name"]:
         raise Refusal(404, "404 Award Emoji Name has already been taken Not Found")

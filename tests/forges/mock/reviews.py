@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tests.forges.mock.access import github_user, gitlab_user
 from tests.forges.mock.comments import checked_text, github_comment, gitlab_note
+from tests.forges.mock.issues import github_edits
 from tests.forges.mock.routes import Refusal, github, gitlab, or_404
 
 PULL, MERGE = "repos/{repo}/pulls/{number}", "projects/{repo}/merge_requests/{number}"
@@ -116,6 +117,9 @@ def github_reactions(forge, request, repo, id):
 @github("POST", "/api/graphql")
 def github_graphql(forge, request):
     variables = request.body["variables"]
+    if "userContentEdits" in request.body["query"]:
+        issue = forge.issues[f"{variables['owner']}/{variables['name']}", variables["number"]]
+        return {"data": {"repository": {"issue": github_edits(issue)}}}
     if "addReaction" in request.body["query"]:
         reviews = {f"R{r['id']}": r for pull in forge.pulls.values() for r in pull.peoples_reviews}
         reviews[variables["id"]]["reaction"] = "eyes"

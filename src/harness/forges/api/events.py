@@ -17,6 +17,11 @@ from harness.payloads.lookup import MISSING, look_up
 
 T = TypeVar("T", bound=targets.Target, covariant=True)
 
+MAX_POLLED_TEXT = 32_000
+"""The characters kept of a description or comment, so that its line fits a poll's limit."""
+MAY_BE_EDITED = "may_be_edited"
+"""The key by which a poll tells that an issue's description may be later than the event."""
+
 
 @dataclass(frozen=True)
 class ForgeEvent(Generic[T]):
@@ -34,9 +39,18 @@ class ForgeEvent(Generic[T]):
     comment_id: int | None = None
     is_internal: bool = False
     """Whether the comment is for the project's members only."""
-    reviewed_at: datetime | None = None
-    """Set for a review whose event names neither it nor its comments, as Gitea's does not."""
+    updated_at: datetime | None = None
+    """When it happened, for finding a review or a label that the event gives no ID of."""
+    description: str | None = None
+    may_be_edited: bool = False
+    is_new_issue: bool = False
+    added_labels: Sequence[str] | None = ()
+    """None if the labels have changed and the event does not say how, as Gitea's does not."""
     is_failed_check: bool = False
+
+    @property
+    def may_add_labels(self) -> bool:
+        return self.added_labels is None or bool(self.added_labels)
 
 
 PullRequestEvent = ForgeEvent[targets.PullRequestTarget]
@@ -58,12 +72,22 @@ class EventMapping:
     comment: str | None = None
     comment_id: str | None = None
     is_internal: bool = False
-    reviewed_at: str | None = None
+    updated_at: str | None = None
+    is_new_issue: bool = False
+    hides_labels: bool = False
+    """Whether it tells of a change of labels, but not of which."""
+    labels: str | None = None
+    """The label that was added, GitLab's `previous` and `current` lists, or a new issue's list."""
     status_name: str | None = None
     reviewer: str | None = None
     """A user, or GitLab's `previous` and `current` lists of users."""
     pull_request_url: str | None = None
     """Set if only this path tells a pull request from an issue."""
+    label_name: str | None = None
+    present: str | None = None
+    """A path without which the event is of no interest."""
+    absent: str | None = None
+    """A path that only another kind of event has."""
     when: dict[str, object] = field(default_factory=dict)
     """Values that tell this kind of event from another with the same paths."""
     match: dict[str, list[Any]] = field(default_factory=dict)
@@ -75,7 +99,8 @@ class EventMapping:
         own_paths = [self.number, self.head, self.comment, self.reviewer, self.pull_request_url]
         required = [path for path in own_paths if path] or [self.repo, self.sender_id]
         has_paths = all(_at(payload, path) not in (MISSING, None) for path in required)
-        return has_paths and _has_values(payload, self.when)
+        is_other_kind = _at(payload, self.absent) not in (MISSING, None)
+        return has_paths and not is_other_kind and _has_values(payload, self.when)
 
     def read(self, payload: Any) -> ForgeEvent[targets.Target]:
         paths = (self.repo, self.number, self.head, self.comment, self.sender_id, self.sender_login)
@@ -98,7 +123,7 @@ class EventMapping:
         is_commit = self.target is targets.CommitTarget
         is_push = bool(head) and is_wanted and not (is_commit or is_empty_update or self.reviewer)
         reviewer_ids = _reviewer_ids(_at(payload, self.reviewer)) if self.reviewer else ()
-        comment_id, reviewed_at = _at(payload, self.comment_id), _at(payload, self.reviewed_at)
+        comment_id, description = _at(payload, self.comment_id), _at(payload, self.description)
         return ForgeEvent(
             target=target,
             sender=User(user_id, login),
@@ -109,9 +134,11 @@ class EventMapping:
             reviewer_ids=reviewer_ids,
             comment_id=comment_id if isinstance(comment_id, int) else None,
             is_internal=self.is_internal,
-            reviewed_at=datetime.fromisoformat(reviewed_at)
-            if isinstance(reviewed_at, str)
-            else None,
+            updated_at=_time(_at(payload, self.updated_at)),
+            description=description if isinstance(description, str) else None,
+            may_be_edited=_at(payload, MAY_BE_EDITED) is True,
+            is_new_issue=self.is_new_issue,
+            added_labels=None if self.hides_labels else _added_labels(_at(payload, self.labels)),
             is_failed_check=is_commit and bool(self.match) and is_wanted,
         )
 
@@ -139,6 +166,23 @@ def _reviewer_ids(change: Json) -> list[int]:
     earlier = {user["id"] for user in change.get("previous", [])}
     users = change.get("current", [change])
     return [user["id"] for user in users if user["id"] not in earlier or user.get("re_requested")]
+
+
+def _added_labels(change: object) -> list[str]:
+    match change:
+        case {"name": str(name)}:
+            return [name]
+        case {"previous": list(previous), "current": list(current)}:
+            earlier = _added_labels(previous)
+            return [name for name in _added_labels(current) if name not in earlier]
+        case list(labels):
+            return [label["title"] for label in labels]
+    return []
+
+
+def _time(text: object) -> datetime | None:
+    """GitLab may end one in " UTC"."""
+    return datetime.fromisoformat(text.replace(" UTC", "Z")) if isinstance(text, str) else None
 
 
 def _at(payload: Any, path: str | None) -> Any:

@@ -10,6 +10,8 @@ from harness.forges.api import (
     comments,
     commits,
     history,
+    issues,
+    labels,
     posts,
     proposals,
     pull_requests,
@@ -39,6 +41,11 @@ class ForgeKind:
     edit_event: EventMapping
     """A pull request changed with no commit: it may have left draft, or have another base."""
     review_request_event: EventMapping
+    issue_event: EventMapping
+    """An issue is opened."""
+    label_event: tuple[EventMapping, ...]
+    """An issue gets a label. The poll writes the first."""
+    issue_comment_event: EventMapping
     failed_check_event: tuple[EventMapping, ...]
     """The poll writes the first."""
     other_events: Sequence[EventMapping]
@@ -48,6 +55,7 @@ class ForgeKind:
     review_event: tuple[EventMapping, ...] = ()
     """A review is submitted, with a text of its own."""
     internal_comment_event: EventMapping | None = None
+    internal_issue_comment_event: EventMapping | None = None
     roles_need_admin: bool = False
     """Whether only a repository's administrator may ask who can write to it."""
 
@@ -55,7 +63,8 @@ class ForgeKind:
         # An edit has the same paths as a push, and is read as one that is not `is_push`.
         comments = (self.internal_comment_event, self.comment_event, self.inline_comment_event)
         changes = (self.review_request_event, self.pull_request_event)
-        others = (*self.failed_check_event, *self.other_events)
+        on_issues = (self.internal_issue_comment_event, self.issue_comment_event, self.issue_event)
+        others = (*on_issues, *self.label_event, *self.failed_check_event, *self.other_events)
         for mapping in (*comments, *self.review_event, *changes, *others):
             if mapping and mapping.fits(payload):
                 return mapping.read(payload)
@@ -73,6 +82,8 @@ class Forge:
         self.comments = comments.BY_FORGE[kind.name](self.api)
         self.commits = commits.BY_FORGE[kind.name](self.api)
         self.history = history.BY_FORGE[kind.name](self.api)
+        self.issues = issues.BY_FORGE[kind.name](self.api)
+        self.labels = labels.BY_FORGE[kind.name](self.api)
         self.posts = posts.BY_FORGE[kind.name](self.api)
         self.proposals = proposals.BY_FORGE[kind.name](self.api)
         self.pull_requests = pull_requests.BY_FORGE[kind.name](self.api)

@@ -24,6 +24,19 @@ GITEA = replace(
     pull_request_event=replace(
         GITHUB.pull_request_event, match={"action": ["opened", "reopened", "synchronized"]}
     ),
+    label_event=(
+        replace(
+            GITHUB.label_event[0],
+            hides_labels=True,
+            labels=None,
+            label_name=None,
+            when={"action": "label_updated"},
+            match={"action": ["label_updated"]},
+        ),
+    ),
+    issue_comment_event=replace(
+        GITHUB.issue_comment_event, absent=None, match={"action": ["created"], "is_pull": [False]}
+    ),
     failed_check_event=(
         GITHUB.failed_check_event[0],
         # Forgejo sends no statuses, and only this for its own CI.
@@ -42,7 +55,7 @@ GITEA = replace(
     review_event=tuple(
         event_on_pull_request(
             f"pull_request_{verdict}",
-            reviewed_at="pull_request.updated_at",
+            updated_at="pull_request.updated_at",
             when={"action": "reviewed"},
             match={"action": ["reviewed"]},
         )

@@ -67,6 +67,32 @@ GITHUB = ForgeKind(
             match={"action": ["submitted"]},
         ),
     ),
+    issue_event=_issue_event(
+        "issues",
+        IssueTarget,
+        is_new_issue=True,
+        when={"action": "opened"},
+        match={"action": ["opened"]},
+    ),
+    label_event=(
+        _issue_event(
+            "issues",
+            IssueTarget,
+            labels="label",
+            label_name="label.name",
+            updated_at="issue.updated_at",
+            when={"action": "labeled"},
+            match={"action": ["labeled"]},
+        ),
+    ),
+    issue_comment_event=_issue_event(
+        "issue_comment",
+        IssueTarget,
+        comment="comment.body",
+        comment_id="comment.id",
+        absent="issue.pull_request",
+        match={"action": ["created"]},
+    ),
     failed_check_event=(
         _event(
             "status",
@@ -83,7 +109,6 @@ GITHUB = ForgeKind(
         ),
     ),
     other_events=(
-        _issue_event("issue_comment", IssueTarget, comment="comment.body"),
         _issue_event("issues", IssueTarget),
         _event("push", CommitTarget, head="head_commit.id"),
         _event("workflow_run", CommitTarget, head="workflow_run.head_sha"),

@@ -34,6 +34,40 @@ _NOTE = _event(
         "object_attributes.noteable_type": ["MergeRequest"],
     },
 )
+_ISSUE_NOTE = replace(
+    _NOTE,
+    target=IssueTarget,
+    number="issue.iid",
+    title="issue.title",
+    description="issue.description",
+    match={**_NOTE.match, "object_attributes.noteable_type": ["Issue"]},
+)
+
+
+def _internal(note: EventMapping) -> EventMapping:
+    return replace(
+        note,
+        name="Confidential Note Hook",
+        is_internal=True,
+        when={"event_type": "confidential_note"},
+        match={**note.match, "event_type": ["confidential_note"]},
+    )
+
+
+def _issue_event(action: str, labels: str) -> EventMapping:
+    return _event(
+        "Issue Hook",
+        IssueTarget,
+        number="object_attributes.iid",
+        title="object_attributes.title",
+        description="object_attributes.description",
+        updated_at="object_attributes.updated_at",
+        labels=labels,
+        is_new_issue=action == "open",
+        when={"object_kind": "issue", "object_attributes.action": action},
+        match={"object_kind": ["issue"], "object_attributes.action": [action]},
+    )
+
 
 GITLAB = ForgeKind(
     name="gitlab",
@@ -43,13 +77,7 @@ GITLAB = ForgeKind(
     comment_limit=1_000_000,
     token_needs="the scope api",
     comment_event=_NOTE,
-    internal_comment_event=replace(
-        _NOTE,
-        name="Confidential Note Hook",
-        is_internal=True,
-        when={"event_type": "confidential_note"},
-        match={**_NOTE.match, "event_type": ["confidential_note"]},
-    ),
+    internal_comment_event=_internal(_NOTE),
     pull_request_event=_merge_request_event(
         match={"object_attributes.action": ["open", "reopen", "update"]}
     ),
@@ -57,6 +85,14 @@ GITLAB = ForgeKind(
     review_request_event=_merge_request_event(
         reviewer="changes.reviewers", match={"object_attributes.action": ["update"]}
     ),
+    issue_event=_issue_event("open", "labels"),
+    label_event=(
+        replace(_issue_event("update", "changes.labels"), present="changes.labels.current.0"),
+        # The labels that an issue is opened with get no event of their own.
+        replace(_issue_event("open", "labels"), present="labels.0"),
+    ),
+    issue_comment_event=_ISSUE_NOTE,
+    internal_issue_comment_event=_internal(_ISSUE_NOTE),
     failed_check_event=(
         _event(
             "Pipeline Hook",
@@ -66,7 +102,6 @@ GITLAB = ForgeKind(
         ),
     ),
     other_events=(
-        _event("Note Hook", IssueTarget, number="issue.iid", comment="object_attributes.note"),
         _event(
             "Issue Hook", IssueTarget, number="object_attributes.iid", when={"object_kind": "issue"}
         ),

@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from harness.forges.api.access import NOBODY, User, github_user, gitlab_project, gitlab_user
-from harness.forges.api.client import MAX_PAGES, Resource
+from harness.forges.api.client import MAX_PAGES, ApiClient, Resource
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError
+from harness.forges.targets import IssueTarget, PullRequestTarget
 from harness.model.records import Json
 
 _SAME_REQUEST = timedelta(seconds=5)
@@ -81,7 +82,7 @@ class GitHubHistory(History):
 
 class GiteaHistory(History):
     def push(self, pull_request: PullRequest) -> Action | None:
-        timeline = list(self._timeline(pull_request))
+        timeline = list(gitea_timeline(self._api, pull_request))
         if not (pushes := [entry for entry in timeline if entry["type"] == "pull_push"]):
             return None
         if (json.loads(pushes[-1]["body"])["commit_ids"] or [])[-1:] != [pull_request.head]:
@@ -93,23 +94,24 @@ class GiteaHistory(History):
         return Action("push", NOBODY if is_rewritten else user, at)
 
     def actions(self, pull_request: PullRequest) -> Iterator[Action]:
-        for data in self._timeline(pull_request):
+        for data in gitea_timeline(self._api, pull_request):
             user, asked = github_user(data["user"]), data["assignee"]
             if data["type"] == "reopen":
                 yield Action("reopen", user, _time(data))
             elif data["type"] == "review_request" and asked and not data["removed_assignee"]:
                 yield Action("review_request", user, _time(data), asked["login"])
 
-    def _timeline(self, pull_request: PullRequest) -> Iterator[Json]:
-        """Its total is only that of a page. Inline comments are taken out of each page, so one
-        empty page is not yet the end."""
-        path, empty_pages = f"repos/{pull_request.repo}/issues/{pull_request.number}/timeline", 0
-        for page in range(1, MAX_PAGES + 1):
-            entries = self._api.get(path, limit="50", page=str(page)) or []
-            yield from entries
-            if (empty_pages := 0 if entries else empty_pages + 1) == 2:
-                return
-        raise ForgeError(f"{pull_request} has over {MAX_PAGES} pages of history")
+
+def gitea_timeline(api: ApiClient, target: PullRequestTarget | IssueTarget) -> Iterator[Json]:
+    """Its total is only that of a page. Inline comments are taken out of each page, so one empty
+    page is not yet the end."""
+    path, empty_pages = f"repos/{target.repo}/issues/{target.number}/timeline", 0
+    for page in range(1, MAX_PAGES + 1):
+        entries = api.get(path, limit="50", page=str(page)) or []
+        yield from entries
+        if (empty_pages := 0 if entries else empty_pages + 1) == 2:
+            return
+    raise ForgeError(f"{target} has over {MAX_PAGES} pages of history")
 
 
 class GitLabHistory(History):

@@ -1,4 +1,4 @@
-"""All that is written on a pull request: comments, threads on its diff, and reviews' own text."""
+"""All that is written on an issue or a pull request: comments, threads and reviews' own text."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from harness.forges.api.client import Resource
 from harness.forges.api.comments import Comment, GitHubComments, GitLabComments, github_comment
 from harness.forges.api.reviews import GiteaReviews, GitHubReviews, GitLabReviews, Thread
 from harness.forges.errors import ApiError
-from harness.forges.targets import PullRequestTarget
+from harness.forges.targets import IssueTarget, PullRequestTarget
 from harness.model.records import Json
 
 _REACTION = "eyes"
@@ -23,14 +23,27 @@ class Post(NamedTuple):
     thread: Thread | None = None
     review_node: str | None = None
     """Set for the text of a GitHub review, which only GraphQL can react to."""
+    label: str | None = None
+    """Set for the adding of a label, which asks for work as a comment can."""
+    is_opening: bool = False
+    """Whether it stands for the issue itself."""
+
+    @property
+    def is_comment(self) -> bool:
+        return not (self.label or self.is_opening)
+
+
+Place = PullRequestTarget | IssueTarget
 
 
 class GitHubPosts(Resource):
     _reviews = GitHubReviews
 
-    def oldest_first(self, target: PullRequestTarget) -> list[Post]:
+    def oldest_first(self, target: Place) -> list[Post]:
         comments = GitHubComments(self._api).oldest_first(target)
         posts = [Post(comment, comment.created_at) for comment in comments]
+        if isinstance(target, IssueTarget):
+            return posts
         reviews = self.reviews(target)
         posts += [review for review in reviews.values() if review.comment.text]
         for thread in self._reviews(self._api).threads(target):
@@ -47,14 +60,16 @@ class GitHubPosts(Resource):
         listing = self._api.paginate(f"repos/{target.repo}/pulls/{target.number}/reviews")
         return {data["id"]: self._review(data) for data in listing if data["state"] != "PENDING"}
 
-    def react(self, target: PullRequestTarget, post: Post) -> None:
+    def react(self, target: Place, post: Post) -> None:
         """A second reaction changes nothing."""
         if post.review_node:
             self._api.graphql(_REACT_MUTATION, id=post.review_node)
         else:
-            self._api.send("POST", f"{self._path(target, post)}/reactions", {"content": _REACTION})
+            issue = f"repos/{target.repo}/issues/{target.number}"
+            path = self._path(target, post) if post.is_comment else issue
+            self._api.send("POST", f"{path}/reactions", {"content": _REACTION})
 
-    def reply(self, target: PullRequestTarget, post: Post, text: str) -> None:
+    def reply(self, target: Place, post: Post, text: str) -> None:
         if post.thread:
             first = post.thread.comments[0]
             path = f"repos/{target.repo}/pulls/{target.number}/comments/{first.id}/replies"
@@ -65,10 +80,10 @@ class GitHubPosts(Resource):
                     raise
         return GitHubComments(self._api).add(target, text)
 
-    def edit(self, target: PullRequestTarget, post: Post, text: str) -> None:
+    def edit(self, target: Place, post: Post, text: str) -> None:
         self._api.send("PATCH", self._path(target, post), {"body": text})
 
-    def _path(self, target: PullRequestTarget, post: Post) -> str:
+    def _path(self, target: Place, post: Post) -> str:
         kind = "pulls" if post.thread else "issues"
         return f"repos/{target.repo}/{kind}/comments/{post.comment.id}"
 
@@ -80,7 +95,7 @@ class GitHubPosts(Resource):
 class GiteaPosts(GitHubPosts):
     _reviews = GiteaReviews
 
-    def _path(self, target: PullRequestTarget, post: Post) -> str:
+    def _path(self, target: Place, post: Post) -> str:
         return f"repos/{target.repo}/issues/comments/{post.comment.id}"
 
     def _review(self, data: Json) -> Post:
@@ -93,8 +108,10 @@ class GiteaPosts(GitHubPosts):
 
 
 class GitLabPosts(Resource):
-    def oldest_first(self, target: PullRequestTarget) -> list[Post]:
-        threads = GitLabReviews(self._api).threads(target)
+    def oldest_first(self, target: Place) -> list[Post]:
+        threads = (
+            [] if isinstance(target, IssueTarget) else GitLabReviews(self._api).threads(target)
+        )
         by_note = {comment.id: thread for thread in threads for comment in thread.comments}
         notes = GitLabComments(self._api).oldest_first(target)
         return [Post(note, note.created_at, by_note.get(note.id)) for note in notes]
@@ -103,15 +120,15 @@ class GitLabPosts(Resource):
         """A review's text is a note here."""
         return {}
 
-    def react(self, target: PullRequestTarget, post: Post) -> None:
-        path = f"{self._path(target)}/notes/{post.comment.id}/award_emoji"
+    def react(self, target: Place, post: Post) -> None:
+        note = f"/notes/{post.comment.id}" if post.is_comment else ""
         try:
-            self._api.send("POST", path, {"name": _REACTION})
+            self._api.send("POST", f"{self._path(target)}{note}/award_emoji", {"name": _REACTION})
         except ApiError as error:
             if "already been taken" not in str(error):
                 raise
 
-    def reply(self, target: PullRequestTarget, post: Post, text: str) -> None:
+    def reply(self, target: Place, post: Post, text: str) -> None:
         path, body = self._path(target), {"body": text}
         if post.comment.is_internal:  # a reply within a thread cannot ask to be internal
             self._api.send("POST", f"{path}/notes", {**body, "internal": True})
@@ -120,11 +137,12 @@ class GitLabPosts(Resource):
         else:
             self._api.send("POST", f"{path}/notes", body)
 
-    def edit(self, target: PullRequestTarget, post: Post, text: str) -> None:
+    def edit(self, target: Place, post: Post, text: str) -> None:
         GitLabComments(self._api).edit(target, post.comment.id, text)
 
-    def _path(self, target: PullRequestTarget) -> str:
-        return f"{gitlab_project(target.repo)}/merge_requests/{target.number}"
+    def _path(self, target: Place) -> str:
+        kind = "issues" if isinstance(target, IssueTarget) else "merge_requests"
+        return f"{gitlab_project(target.repo)}/{kind}/{target.number}"
 
 
 BY_FORGE: dict[str, type[GitHubPosts | GitLabPosts]]

@@ -17,6 +17,8 @@ FORGES = {"github": GITHUB, "gitea": GITEA, "forgejo": GITEA, "gitlab": GITLAB}
 KIND, URL, TOKEN = "FORGE", "FORGE_URL", "FORGE_TOKEN"
 APP_ID, APP_KEY_FILE = "FORGE_APP_ID", "FORGE_APP_KEY_FILE"
 TRUSTED = "FORGE_TRUSTED"
+START_LABEL, START_LABELS = "agent", "FORGE_START_LABELS"
+"""A label that starts a recipe, and the variable that lists any others."""
 REPO = "FORGE_REPO"
 """The repository of a run that has no event."""
 

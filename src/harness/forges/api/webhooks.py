@@ -48,6 +48,7 @@ class GitHubWebhooks(Resource):
 # Subscribing to `pull_request` turns on all of these, and the listing names each.
 _GITEA_SUBSCRIPTIONS = {
     "pull_request": ("pull_request", "pull_request_sync", "pull_request_review_request"),
+    "issues": ("issues", "issue_label"),
     "issue_comment": ("issue_comment", "pull_request_comment"),
     "pull_request_comment": ("pull_request", "pull_request_review"),
     "pull_request_approved": ("pull_request", "pull_request_review"),

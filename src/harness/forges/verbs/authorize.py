@@ -12,17 +12,22 @@ from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget,
 from harness.forges.verbs.commits import authorize_failure
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.duplicates import earlier_source
+from harness.forges.verbs.issue_requests import labellings_in
 from harness.forges.verbs.registry import verb
+from harness.forges.verbs.requests import posts_in_review
 from harness.model.records import Outcome
 
 NOT_AUTHORIZED = "said nothing, as the run was not authorized"
 _ANY_UPDATE = click.Option(
     ["--any-update"], is_flag=True, help="Pass GitLab's updates that bring no commit, too."
 )
+_ANYONE = click.Option(["--anyone"], is_flag=True, help="Pass a new issue, whoever opened it.")
 
 
-@verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_ANY_UPDATE])
-def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False) -> str:
+@verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_ANY_UPDATE, _ANYONE])
+def authorize(
+    run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False, anyone: bool = False
+) -> str:
     """Exit 78 unless the event's sender has write access."""
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.
     run.save(authorized=False)
@@ -34,19 +39,38 @@ def authorize(run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = 
         reason = authorize_failure(run, event.target)
         run.save(authorized=True)
         return reason
-    if event.comment and has_marker(event.comment):
-        raise NothingToDo("the comment is one of Harness's own")
+    if own := _own_doing(run, event):
+        raise NothingToDo(f"the {own} is one of Harness's own")
     if event.is_empty_update and not any_update:
         raise NothingToDo("the update brought no commit")
     if sender == NOBODY:
         raise NothingToDo("the forge does not tell who is behind the event")
-    if not run.forge.access.may_write(repo, sender):
+    is_open_to_all = anyone and event.is_new_issue
+    if not (is_open_to_all or run.forge.access.may_write(repo, sender)):
         run.forge.access.repository(repo)  # raises if the token cannot see the repository
         raise NothingToDo(f"{sender.login} has no write access to {repo}")
     if source := earlier_source(run, event):
         raise NothingToDo(f"the same event came from {source} before")
     run.save(authorized=True)
+    if is_open_to_all:
+        return f"anyone's new issue passes, and {sender.login} opened this one"
     return f"{sender.login} has write access to {repo}"
+
+
+def _own_doing(run: CurrentRun, event: ForgeEvent[Target]) -> str | None:
+    """What Harness did to cause the event, if it did. Its token may be a person's own."""
+    if event.comment is not None:
+        return "comment" if has_marker(event.comment) else None
+    if not event.updated_at and not event.is_new_issue:
+        return None
+    if event.sender.id != run.forge.access.token_owner().id:
+        return None
+    if event.is_new_issue:
+        return "issue" if has_marker(event.description or "") else None
+    if event.may_add_labels:
+        return None if labellings_in(run, event) else "change of labels"
+    texts = [post.comment.text for post in posts_in_review(run.posts, event)]
+    return "review" if texts and all(map(has_marker, texts)) else None
 
 
 def may_post(run: CurrentRun) -> bool:

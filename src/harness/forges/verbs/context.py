@@ -5,11 +5,12 @@ import click
 from harness.forges.api.events import ForgeEvent
 from harness.forges.review.context import describe
 from harness.forges.review.conversation import Conversation
-from harness.forges.targets import CommitTarget, PullRequestTarget, Target
+from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
 from harness.forges.verbs.checked_out import describe_checkout
 from harness.forges.verbs.commits import pull_request_of
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.failed_checks import describe_failures
+from harness.forges.verbs.issue_requests import describe_issue
 from harness.forges.verbs.registry import verb
 from harness.forges.verbs.requests import describe_requests
 from harness.model.text import plural
@@ -17,11 +18,16 @@ from harness.model.text import plural
 _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
 
 
-@verb(PullRequestTarget, CommitTarget, ScheduledTarget, options=[_DIFF])
+@verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_DIFF])
 def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = False) -> str:
     """Tell the agent what the run is about, and of any request, as {{context}}."""
     if isinstance(event.target, CommitTarget):
         return _commit(run, event.target, with_diff=with_diff)
+    if isinstance(event.target, IssueTarget):
+        if run.state.commit:
+            run.add_context(describe_checkout(run, event.target))
+        run.add_context(describe_issue(run, event, run.issue(event.target)))
+        return f"described {event.target}"
     if not isinstance(event.target, PullRequestTarget):
         run.add_context(describe_checkout(run, event.target))
         return f"described {event.target.repo}"

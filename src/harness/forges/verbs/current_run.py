@@ -14,14 +14,27 @@ from urllib.parse import quote
 from harness.config.files import write_atomically
 from harness.forges.api.access import NOBODY
 from harness.forges.api.events import ForgeEvent, PullRequestEvent
+from harness.forges.api.issues import Issue
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
-from harness.forges.api.registry import REPO, open_forge, parse_repository_name
+from harness.forges.api.registry import (
+    REPO,
+    START_LABEL,
+    START_LABELS,
+    open_forge,
+    parse_repository_name,
+)
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.git.diff import Diff
 from harness.forges.git.mirror import Mirror
 from harness.forges.secrets import Secrets
-from harness.forges.targets import PullRequestTarget, RepositoryTarget, Target, is_commit_id
+from harness.forges.targets import (
+    IssueTarget,
+    PullRequestTarget,
+    RepositoryTarget,
+    Target,
+    is_commit_id,
+)
 from harness.model.errors import UsageError
 from harness.model.records import Cause, Json, Outcome
 from harness.model.units import MIB
@@ -76,7 +89,10 @@ class SavedState:
     problem: str | None = None
     """Why a verb failed the run, in words that are safe to post."""
     request_ids: Sequence[int] = ()
-    """The comments that `reply` has taken on."""
+    """The comments, or the timeline's entry for a label, that `reply` has taken on."""
+    issue_text: str | None = None
+    """An issue's title and description, as they were when `reply` checked them."""
+    is_labelled: bool = False
     on_default_branch: bool | None = None
     """Whether the event's commit is there. None until a verb has looked."""
     pull_number: int | None = None
@@ -139,9 +155,9 @@ class CurrentRun:
 
     @cached_property
     def posts(self) -> list[Post]:
-        """What was written on the event's pull request, when this step first asked."""
+        """What was written on the event's pull request or issue, when this step first asked."""
         assert self.event
-        assert isinstance(self.event.target, PullRequestTarget)
+        assert isinstance(self.event.target, PullRequestTarget | IssueTarget)
         return self.forge.posts.oldest_first(self.event.target)
 
     def pull_request(self, target: PullRequestTarget) -> PullRequest:
@@ -151,6 +167,17 @@ class CurrentRun:
             raise NothingToDo(f"{target} is not a pull request")
         self.leave_facts(link=pull_request.url)
         return pull_request
+
+    def issue(self, target: IssueTarget) -> Issue:
+        issue = self.forge.issues.get(target)
+        self.leave_facts(link=self.state.opened or issue.url)
+        return issue
+
+    @property
+    def start_labels(self) -> set[str]:
+        """Those that start a recipe."""
+        listed = self._environ.get(START_LABELS, "").split(",")
+        return {START_LABEL, *filter(None, map(str.strip, listed))}
 
     def commit(self, event: PullRequestEvent) -> str:
         """The commit that the run is about. It stays the same when the pull request moves on."""

@@ -39,6 +39,8 @@ def earlier_source(run: CurrentRun, event: ForgeEvent[Target]) -> str | None:
 def _kind(run: CurrentRun, event: ForgeEvent[Target]) -> str | None:
     if event.comment_id is not None:
         return f"comment {event.comment_id}"
+    if event.is_new_issue:
+        return "opening"
     if event.reviewer_ids and run.forge.access.token_owner().id in event.reviewer_ids:
         return "review request"
     return "push" if event.is_push else None

@@ -1,8 +1,9 @@
 """`harness forge push`."""
 
+import json
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -38,12 +39,23 @@ def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str
         run.save(problem=None)  # this is a new try
     if (outcome := run.require_outcome()) != Outcome.SUCCESS:
         return f"pushed nothing, as the run's outcome is {outcome}"
+    if event.is_push and _was_pushed_by_harness(run, str(event.head)):
+        return "pushed nothing, as Harness's own push started the run, and that could go on forever"
     with checked_work(run, event.target.repo, allowed_paths) as work:
         if work is None:
             return "pushed nothing, as the agent made no commit"
         branch = _push(run, event.target, work)
     run.save(pushed=work.head, pushed_branch=None if branch == run.state.branch else branch)
     return f"pushed {work.head[:10]} to {branch}"
+
+
+def _was_pushed_by_harness(run: CurrentRun, commit: str) -> bool:
+    """By any harness on this machine. The sender does not tell, as the token may be a person's."""
+    for path in run.job_folder.parent.glob("*/*.forge.json"):
+        with suppress(FileNotFoundError):  # it has just been pruned
+            if json.loads(path.read_bytes()).get("pushed") == commit:
+                return True
+    return False
 
 
 @contextmanager

@@ -20,6 +20,7 @@ VERBS = (
     "status",
     "comment",
     "reply",
+    "label",
     "push",
     "open-pr",
     "open-issue",

@@ -31,18 +31,22 @@ def find_requests(posts: Sequence[Post], event: ForgeEvent[Target], command: str
         return [post for post in own if post.comment.id == event.comment_id]
     if event.comment is not None:
         return [post for post in own if post.comment.text == event.comment][-1:]
-    in_reviews = [post for post in own if post.comment.review_id]
-    if not (in_reviews and (reviewed_at := event.reviewed_at)):
-        return []
-    nearest = min((post.published_at for post in in_reviews), key=lambda at: abs(at - reviewed_at))
     return [
         post
-        for post in in_reviews
-        if post.published_at == nearest
-        and abs(nearest - reviewed_at) <= MAX_REVIEW_DELAY
-        and after_command(post.comment.text, command) is not None
+        for post in posts_in_review(posts, event)
+        if after_command(post.comment.text, command) is not None
         and not has_marker(post.comment.text)
     ]
+
+
+def posts_in_review(posts: Sequence[Post], event: ForgeEvent[Target]) -> list[Post]:
+    """Those of the review that Gitea's event tells of, which only its time identifies."""
+    own = [p for p in posts if p.comment.author.id == event.sender.id and p.comment.review_id]
+    if not (own and (reviewed_at := event.updated_at)):
+        return []
+    nearest = min((post.published_at for post in own), key=lambda at: abs(at - reviewed_at))
+    is_near = abs(nearest - reviewed_at) <= MAX_REVIEW_DELAY
+    return [post for post in own if is_near and post.published_at == nearest]
 
 
 def describe_requests(
