@@ -20,6 +20,7 @@ from harness.model.errors import UsageError
 from tests.forges.contents import Gitlink, commit_files
 from tests.forges.mock import REPO, Fault
 from tests.forges.mock.github_app import APP_ID, MockApp, pem, private_key
+from tests.forges.review.conftest import Reviewer, finding
 
 
 @pytest.fixture
@@ -58,6 +59,20 @@ def test_each_step_gets_one_token_for_its_one_repository(github, run_for, tmp_pa
     assert list(github.app.tokens.values()) == [{REPO}] * 6
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert not [file for file in files if b"ghs_" in file.read_bytes()]
+
+
+def test_a_review_knows_its_own_findings_and_resolves_them(github, new_run, variables):
+    def run_as_app(*args):
+        (run := new_run(*args)).environ.update(variables)
+        return run
+
+    bot = Reviewer(github, run_as_app)
+    bot.review(finding())
+    assert bot.status() == "failure"
+    bot.push()
+    bot.review(F1="fixed")
+
+    assert (bot.status(), bot.pull.threads[0].resolved_by) == ("success", "bot")
 
 
 def test_a_submodule_gets_a_token_of_its_own(github, run_for):

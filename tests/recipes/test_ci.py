@@ -6,11 +6,13 @@ import base64
 import pytest
 
 from harness.forges.api.gitea import GITEA
+from harness.forges.errors import ForgeError
 from harness.recipes.catalog import find_recipe
 from harness.recipes.event_filters import event_keys, repos_in, set_repos
 from harness.recipes.remove import plan_remove
 from tests.forges.actions_runner import ActionsRunner
 from tests.forges.gitea import free_port, running_gitea
+from tests.forges.mock import Fault
 from tests.forges.mock.checks import run_check
 from tests.recipes.adding import KEY, add, tables, takers
 from tests.recipes.agent import script_agent
@@ -37,6 +39,13 @@ def test_add_asks_for_failures_and_takes_only_those(home, forge):
 
     plan_remove(home.config, "ci").apply()
     assert "--on=failed_check" not in tables(home)["poll"][forge.kind]["argv"]
+
+
+def test_add_says_at_once_if_the_token_cannot_read_checks(home, github):
+    github.is_fine_grained, github.faults = True, [Fault(403, {}, path="actions/runs")]
+
+    with pytest.raises(ForgeError, match=r"cannot read the checks .* read access to actions"):
+        add(home, github, "ci")
 
 
 def test_forgejos_event_has_its_repository_elsewhere():

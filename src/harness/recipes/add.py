@@ -9,7 +9,10 @@ from harness.config import rules
 from harness.config.fields import NAME
 from harness.config.installer import Installer, Setting
 from harness.config.recipe import PROMPTS, Recipe, copied_recipe
+from harness.forges.api.forge import Forge
 from harness.forges.api.registry import REPO
+from harness.forges.errors import ApiError, ForgeError
+from harness.forges.targets import CommitTarget
 from harness.model.errors import Conflict, UsageError
 from harness.model.records import Json, omit_none
 from harness.recipes import request as inputs
@@ -78,6 +81,15 @@ def _refuse_needless_inputs(request: RecipeRequest, recipe: Recipe) -> None:
             raise UsageError(f"{recipe.folder.name} has no use for {flags}")
     if request.prompt and request.prompt_file:
         raise UsageError("give either --prompt or --prompt-file")
+
+
+def _require_readable_checks(forge: Forge, repo: str) -> None:
+    """Otherwise every poll would fail, for the other recipes too."""
+    try:
+        for tip in forge.commits.on_default_branch(repo)[:1]:
+            forge.checks.failed(CommitTarget(repo, tip.id))
+    except ApiError as error:
+        raise ForgeError(f"cannot read the checks of {repo}; {forge.needs}: {error}") from None
 
 
 class _Wiring:
@@ -213,6 +225,9 @@ class _Wiring:
     def _wire_forge(self, source: ForgeSource) -> None:
         table, events = self._table, self._recipe.needs.events
         repos = [source.check_repo(repo, has_events=bool(events)) for repo in self._request.repos]
+        if any(entry.event == "failed_check" for entry in events):
+            for repo in repos:
+                _require_readable_checks(source.forge, repo)
         self._extend("steps_env_file", [source.env_file])
         if "schedule" in table:
             self._name_the_repo(source, repos)
