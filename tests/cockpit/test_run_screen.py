@@ -73,6 +73,8 @@ async def test_a_transcript_can_be_seen_raw_and_an_event_unfolded(rig, home):
         await cockpit.press("v")
         await cockpit.wait_for('{"type": "system"')
         await cockpit.press("tab")
+        await cockpit.wait_for("AGENT RESULT")
+        await cockpit.press("tab")
         await cockpit.wait_for('title "In sight"')
         assert "Folded away" not in cockpit.text
         await cockpit.click("user {1 key}")

@@ -128,3 +128,14 @@ async def test_diff_prints_a_patch_that_git_applies_while_the_result_waits(rig, 
     assert (home.path / "copy/app").read_text() == "two\n"
     assert (await home.json("diff", "review", 1))["added"] == 1
     assert "has no saved changes" in (await home.cli("diff", "reader", 1)).stderr
+
+
+async def test_a_sandboxed_checkout_that_borrows_from_the_cache_and_is_committed(bench, home):
+    install(home, "bwrap", "grep", "cut")
+    checkout = f"""mkdir -p "$HARNESS_CACHE_DIR/app"; cd "$HARNESS_CACHE_DIR/app"; {REPOSITORY}
+        git clone --quiet --shared . "$HARNESS_WORKSPACE"; echo "$PWD" > "$HARNESS_MOUNTS_FILE" """
+    undo = shell("git reset --quiet --hard HEAD~")
+    keys = {"before": [shell(checkout)], "workspace_commit": True, "success_check": [undo]}
+    patch = await patch_of(bench, "rm tests/test_app", "true", sandbox=True, **keys)
+    assert patch.startswith("# What the run committed differs")
+    assert patch.endswith("-check\n")

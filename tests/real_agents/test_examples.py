@@ -15,6 +15,7 @@ EXAMPLES = {
     name: text
     for name, text in config_examples().items()
     if 'harness = "claude-code"' in text and "triggers = " in text
+    if '"forge"' not in text and "recipe = " not in text  # those need a forge, and have own tests
 }
 
 

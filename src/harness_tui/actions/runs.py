@@ -23,6 +23,7 @@ from harness_tui.actions.base import (
     rows_action,
 )
 from harness_tui.dialogs.questions import Choice
+from harness_tui.links import open_in_browser
 from harness_tui.navigation import OpenEditor, OpenRun
 from harness_tui.state import has_process, named
 from harness_tui.suspend import suspended
@@ -31,7 +32,7 @@ from harness_tui.theme import MUTED, WARN
 from harness_tui.views import describe
 
 HARNESS_ACTIONS = ("run", "stop", "pause", "attach", "edit", "restart", "delete")
-RUN_ACTIONS = ("stop", "attach", "replay")
+RUN_ACTIONS = ("stop", "attach", "replay", "browse")
 
 EVERY_RUN = 0
 
@@ -148,6 +149,16 @@ class RunActions(RowActions[NamedRecord]):
     @row_action
     async def action_attach(self, run: NamedRecord) -> None:
         await _attach(self, run["name"], run["run_id"])
+
+    def can_browse(self, run: NamedRecord) -> bool:
+        return "link" in run
+
+    @row_action
+    async def action_browse(self, run: NamedRecord) -> None:
+        if not self.session.connection.remote and await open_in_browser(run["link"]):
+            self.toast(f"Opened {run['link']}")
+        else:
+            self.copy_text(run["link"], "the link")
 
     def can_replay(self, run: NamedRecord) -> bool:
         return run["name"] in self.state.harnesses and "event_id" in run

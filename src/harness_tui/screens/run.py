@@ -1,15 +1,20 @@
-"""One run: its log, its event, its prompt and its record. A resident has only the log."""
+"""One run: its log, result, changes, event, prompt and record. A resident has only the log."""
 
 import asyncio
+import os
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Input
 
+from harness.agents import AGENTS
+from harness.changes.summary import summarize
 from harness.model.errors import HarnessError, UnknownRun
 from harness.protocol import phrases
 from harness.protocol.client import Refused
@@ -29,16 +34,18 @@ from harness_tui.widgets.bar import Bar, BarItem, tab
 from harness_tui.widgets.event_tree import EventTree, read_event
 from harness_tui.widgets.fact_sheet import FactSheet
 from harness_tui.widgets.log_view import LogView
+from harness_tui.widgets.result import ResultView
 from harness_tui.widgets.run_log import RunLog
 from harness_tui.widgets.search_box import SearchBox
 
-Part = LogView | EventTree | FactSheet
+Part = LogView | ResultView | EventTree | FactSheet
 
 _NEED_A_LOG = (
     *("next_match", "previous_match", "open", "search", "next_error"),
     *("next_turn", "previous_turn", "fold", "raw"),
 )
-_LOG_ACTIONS = ("back", *_NEED_A_LOG, "next_pane", "copy")
+_NOT_FOR_CHANGES = ("next_error", "fold", "raw")
+_LOG_ACTIONS = ("back", "next_pane", *_NEED_A_LOG, "copy")
 
 
 class LogScreen(CockpitScreen):
@@ -51,11 +58,13 @@ class LogScreen(CockpitScreen):
         super().__init__(session)
         self._harness, self._location = harness, location
         self._files: list[facts.Fact] = []
-        self._log, self._prompt = RunLog(session, classes="part"), LogView(classes="part")
+        self._log, self._prompt = RunLog(session, classes="part main"), LogView(classes="part")
         self._log.border_title, self._prompt.border_title = "Log", "Prompt"
+        self._result, self._changes = ResultView(classes="part main"), LogView(classes="part main")
+        self._changes.border_title = "Changes"
         self._event = EventTree(classes="part")
         self._sheet = FactSheet(focusable=True, classes="part")
-        self._search = SearchBox("search the log")
+        self._search = SearchBox("search")
         by_file: dict[str, Part] = {
             "path": self._log,
             "event_file": self._event,
@@ -64,6 +73,8 @@ class LogScreen(CockpitScreen):
         self._parts = [part for file, part in by_file.items() if file in (location or ())]
         self._parts.append(self._sheet)
         self._part = self._parts[0]
+        self._main: Part = self._log
+        """The large part, which a wide terminal shows whichever has the focus."""
         beside = (self._sheet, self._event, self._prompt)
         self._side_panel = Vertical(*(part for part in beside if part in self._parts), id="beside")
         self._summary = Bar("summary")
@@ -74,7 +85,7 @@ class LogScreen(CockpitScreen):
     def body(self) -> ComposeResult:
         with Horizontal():
             if self._location:
-                yield self._log
+                yield from (self._log, self._result, self._changes)
             yield self._side_panel
         yield self._search
 
@@ -89,46 +100,55 @@ class LogScreen(CockpitScreen):
                 self._prompt.open(location["prompt_file"], "command", at_start=True)
             if "event_file" in location:
                 spawn(self, partial(self._load_event, Path(location["event_file"])))
+            if not location["live"]:
+                self._add_outcome(location)
         self._show_part(self._part)
+
+    @property
+    def _pager(self) -> LogView:
+        """What a search and the other keys for a log act on."""
+        return self._changes if self._main is self._changes else self._log
 
     def on_descendant_focus(self) -> None:
         self._show_part(next((part for part in self._parts if part.has_focus), self._part))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._close_search()
-        self._log.highlight(event.value.strip())
-        if self._log.words:
+        self._pager.highlight(event.value.strip())
+        if self._pager.words:
             self._find()
 
     def applies(self, action: str) -> bool:
         if self._search.display:
             return action == "back"
-        if action in _NEED_A_LOG and not self._log.document:
+        if action in _NEED_A_LOG and (self._part is self._result or not self._pager.document):
+            return False
+        if action in _NOT_FOR_CHANGES and self._pager is self._changes:
             return False
         return super().applies(action)
 
     def labels(self) -> dict[str, str]:
         labels = super().labels()
-        if document := self._log.document:
-            expanded = self._log.step_to_expand() in document.expanded
+        if document := self._pager.document:
+            expanded = self._pager.step_to_expand() in document.expanded
             labels["open"] = "shorten" if expanded else "expand"
             labels["fold"] = "unfold" if document.folded else "fold"
             labels["raw"] = "transcript" if document.raw else "raw"
-        return labels
+        return labels | ({"next_turn": "next file"} if self._pager is self._changes else {})
 
     def action_back(self) -> None:
         if self._search.display:
             self._close_search()
-        elif self._log.words:
-            self._log.highlight("")
+        elif self._pager.words:
+            self._pager.highlight("")
         else:
             self.app.pop_screen()
 
     def action_search(self) -> None:
-        self._search.open(self._log.words)
+        self._search.open(self._pager.words)
 
     def can_next_match(self) -> bool:
-        return bool(self._log.words)
+        return bool(self._pager.words)
 
     def action_next_match(self) -> None:
         self._find()
@@ -139,35 +159,36 @@ class LogScreen(CockpitScreen):
         self._find(backwards=True)
 
     def can_open(self) -> bool:
-        return self._part is self._log and self._log.step_to_expand() is not None
+        return self._part is self._pager and self._pager.step_to_expand() is not None
 
     def action_open(self) -> None:
-        if (step := self._log.step_to_expand()) is not None:
-            self._log.toggle(step)
+        if (step := self._pager.step_to_expand()) is not None:
+            self._pager.toggle(step)
 
     def action_next_error(self) -> None:
         self._jump(search.ERROR, "The log shows no error.")
 
     def can_next_turn(self) -> bool:
-        return bool(self._log.document and self._log.document.has_steps)
+        document = self._pager.document
+        return self._pager is self._changes or bool(document and document.has_steps)
 
     def action_next_turn(self) -> None:
-        self._jump(search.TURN, "The agent has taken no turn.")
+        self._jump(self._turns, "The agent has taken no turn.")
 
     can_previous_turn = can_fold = can_next_turn
 
     def action_previous_turn(self) -> None:
-        self._jump(search.TURN, "", backwards=True)
+        self._jump(self._turns, "", backwards=True)
 
     def action_fold(self) -> None:
-        assert self._log.document
-        self._log.set_format(raw=False, folded=not self._log.document.folded)
+        assert self._pager.document
+        self._pager.set_format(raw=False, folded=not self._pager.document.folded)
 
     def action_raw(self) -> None:
-        assert self._log.document
-        raw = not self._log.document.raw
+        assert self._pager.document
+        raw = not self._pager.document.raw
         self._log.border_title = "Raw log" if raw else "Log"
-        self._log.set_format(raw=raw, folded=False)
+        self._pager.set_format(raw=raw, folded=False)
 
     def action_next_pane(self) -> None:
         self._show_part(self._parts[(self._parts.index(self._part) + 1) % len(self._parts)])
@@ -175,37 +196,59 @@ class LogScreen(CockpitScreen):
     def action_copy(self) -> None:
         self.copy_text(self.get_selected_text() or self._part.as_text())
 
+    @property
+    def _turns(self) -> search.Matcher:
+        return search.FILE if self._pager is self._changes else search.TURN
+
+    def _add_outcome(self, location: LogLocation) -> None:
+        """Add the result and the changes, which a run has once its work is done."""
+        added: list[Part] = []
+        result, changes = (_if_filled(location, file) for file in ("result_file", "changes_file"))
+        if result:
+            self._result.open(result, location.get("workspace"))
+            added.append(self._result)
+        if changes:
+            self._changes.open(changes, "diff", at_start=True)
+            added.append(self._changes)
+        if path := location.get("changes_file"):
+            with suppress(OSError):  # pruned
+                summary = str(summarize(path))
+                self._files.insert(0, ("changes", summary))
+                self._changes.border_title = f"Changes: {summary}"
+        self._parts[1:1] = added
+
     def _show(self, title: str, summary: Content, known: facts.Facts, *, running: bool) -> None:
         self._sheet.show(title, chain(known, self._files))
-        tabs = [
-            tab(text(p.border_title), "next_pane", current=p is self._part) for p in self._parts
-        ]
+        names = {part: str(part.border_title).partition(":")[0] for part in self._parts}
+        tabs = [tab(text(names[p]), "next_pane", current=p is self._part) for p in self._parts]
         self._summary.show([BarItem(summary)], tabs)
         self._log.follow_if(running=running)
 
     def _show_part(self, current: Part) -> None:
         self._part = current
+        self._main = current if current.has_class("main") else self._main
         for part in self._parts:
-            part.set_class(part is current, "-current")
-        self._side_panel.set_class(current is not self._log, "-current")
+            part.set_class(part is current, "-current").set_class(part is self._main, "-shown")
+        self._side_panel.set_class(current is not self._main, "-current")
         if not self._search.display:
             self.set_focus(current)
 
     def _close_search(self) -> None:
         self._search.close()
-        self._show_part(self._log)
+        self._show_part(self._pager)
 
     def _find(self, *, backwards: bool = False) -> None:
-        words = self._log.words
-        self._jump(search.words(words), f'The log does not show "{words}".', backwards=backwards)
+        words = self._pager.words
+        where = "The changes do" if self._pager is self._changes else "The log does"
+        self._jump(search.words(words), f'{where} not show "{words}".', backwards=backwards)
 
     def _jump(self, matcher: search.Matcher, if_absent: str, *, backwards: bool = False) -> None:
         async def jump() -> None:
-            if not await self._log.jump(matcher, backwards=backwards) and if_absent:
+            if not await self._pager.jump(matcher, backwards=backwards) and if_absent:
                 self.toast(if_absent)
             self.session.changed()
 
-        self._show_part(self._log)
+        self._show_part(self._pager)
         spawn(self, jump, replacing="jump")
 
     async def _load_event(self, path: Path) -> None:
@@ -236,16 +279,29 @@ class RunScreen(LogScreen, RunActions):
 
     def redraw_body(self) -> None:
         run = self._run = self.state.runs.get(run_key(self._run), self._run)
+        if self._location and self._location["live"] and run["outcome"] != "running":
+            self._location["live"] = False
+            spawn(self, self._load_outcome)
         now = self.session.now()
         figures = (describe.took(run, now), phrases.cost(run), phrases.detail(run))
         summary = joined(symbols.outcome(run), *figures)
         self._show("Record", summary, facts.of_run(run, now), running=run["outcome"] == "running")
+
+    def can_attach(self, run: NamedRecord) -> bool:
+        """An agent's terminal has only JSON, and its transcript is here already."""
+        is_agent = self._location is not None and self._location["kind"] in AGENTS
+        return super().can_attach(run) and not is_agent
 
     def action_next_run(self) -> None:
         self.post_message(OpenRun(self._harness, self._run["run_id"] + 1, replace=True))
 
     def action_previous_run(self) -> None:
         self.post_message(OpenRun(self._harness, self._run["run_id"] - 1, replace=True))
+
+    async def _load_outcome(self) -> None:
+        with suppress(HarnessError):  # pruned, or the daemon has gone
+            self._add_outcome(await self.ops.logs(name=self._harness, run_id=self._run["run_id"]))
+        self.session.changed()
 
 
 class ResidentScreen(LogScreen, HarnessActions):
@@ -278,6 +334,12 @@ async def load_log_screen(session: Session, name: str, run_id: int | None) -> Lo
     if "record" in location:
         return RunScreen(session, named(name, location["record"]), location)
     return ResidentScreen(session, name, location)
+
+
+def _if_filled(location: LogLocation, file: Literal["result_file", "changes_file"]) -> str | None:
+    with suppress(OSError, KeyError):
+        return location[file] if os.path.getsize(location[file]) else None
+    return None
 
 
 async def _find_record(session: Session, name: str, run_id: int) -> NamedRecord:

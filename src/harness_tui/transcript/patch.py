@@ -1,5 +1,7 @@
 """A run's changes as a document. Each file is a turn, and every character is shown literally."""
 
+import re
+
 from textual.content import Content
 
 from harness.model.text import one_line
@@ -9,7 +11,12 @@ from harness_tui.transcript.document import Document, Step
 from harness_tui.transcript.layout import Detail, LogRow
 
 FILE_START = "diff --git "
-_STATUS_STYLES = {"new file": GOOD, "deleted file": BAD}
+_HUNK = re.compile(r"@@ -(?P<old>\d+)\S* \+(?P<new>\d+)\S* @@(?P<within>.*)")
+# A link or a program has another mode, and keeps git's own line.
+_STATUSES = {
+    b"new file mode 100644\n": ("new ", GOOD),
+    b"deleted file mode 100644\n": ("deleted ", f"bold {BAD}"),
+}
 
 
 class Patch(Document):
@@ -36,6 +43,8 @@ class Patch(Document):
         line = literal(step.content.decode(errors="replace").removesuffix("\n"))
         if line.startswith(FILE_START):
             name = Content.styled(f"{_file_name(line)} ", f"bold {LIVE}")
+            if status := _STATUSES.get(self.file.line_at(step.end)):
+                name += Content.styled(*status)
             rule = Content.styled("─" * (self.width - name.cell_length), FAINT)
             return (name + rule).fold(self.width)
         if line.startswith("# "):
@@ -44,9 +53,12 @@ class Patch(Document):
             return layout.wrap_diff_line(Content(line), self.width)
         if line.startswith(" "):
             return layout.wrap_words(Content(line), self.width)
-        status = line.removesuffix(" mode 100644")
-        style = _STATUS_STYLES.get(line.partition(" mode ")[0], MUTED)
-        return layout.wrap_words(Content.styled(status, style), self.width)
+        if hunk := _HUNK.fullmatch(line):
+            is_whole_file = "0" in (hunk["old"], hunk["new"])
+            line = "" if is_whole_file else f"⋯ line {hunk['new']} {hunk['within']}"
+        if not line or step.content in _STATUSES:
+            return []
+        return layout.wrap_words(Content.styled(line, MUTED), self.width)
 
 
 def literal(line: str) -> str:

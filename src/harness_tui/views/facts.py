@@ -116,6 +116,7 @@ def of_run(run: Record, now: datetime) -> Facts:
     yield "took", describe.took(run, now)
     yield "fired by", describe.fired_by(run)
     yield "event ID", run.get("event_id")
+    yield "link", run.get("link")
     yield "worker", run.get("worker")
     if "windows" in run:
         first, last = clock_time(run["first_window"], now), clock_time(run["last_window"], now)

@@ -105,7 +105,9 @@ def _code_rows(finding: Finding, workspace: Path | None, width: int) -> list[Con
         room = max(10, width - digits - 3)
         parts = (part.truncate(room, pad=True) for part in layout.wrap_words(line, room))
         return [
-            text(f"{'' if n else label:>{digits}} ", MUTED) + mark + part.stylize_before(tint)
+            text(f"{'' if n else label:>{digits}} ", MUTED)
+            + (text("│ ", FAINT) if n else mark)
+            + part.stylize_before(tint)
             for n, part in enumerate(parts)
         ]
 
@@ -121,6 +123,8 @@ def _code_rows(finding: Finding, workspace: Path | None, width: int) -> list[Con
         marked = (text("- ", BAD), "on $removed")
     above, below = list[Content](), list[Content]()
     for number, line in enumerate(_highlighted(source, finding.path), first):
+        if number < finding.line and not (above or line.plain.strip()):
+            continue
         is_marked = finding.line <= number <= finding.end_line
         mark, tint = marked if is_marked else (text("│ ", FAINT), "")
         (below if number > finding.end_line else above).extend(rows(number, mark, line, tint))

@@ -113,7 +113,7 @@ class ResultView(Scroller, can_focus=True):
     def _lay_out(self) -> None:
         if not self.size.width:  # it is not in view
             return
-        width = max(20, self.size.width - self._list_width - 3)
+        width = max(20, self.size.width - self._list_width - 4)
         if self._selected:
             finding = self._result.findings[self._selected - 1]
             self._page = finding_rows(finding, self._workspace, width)
@@ -124,6 +124,8 @@ class ResultView(Scroller, can_focus=True):
     def _scroll(self, rows: int) -> None:
         last_top = max(0, len(self._page) - self.rows_in_view)
         self._top = max(0, min(self._top + rows, last_top))
-        which = self._selected and f"{self._selected} of {len(self._result.findings)}"
-        set_titles(self, subtitle=joined(which or None, "pgdn more" * (self._top < last_top)))
+        count = len(self._result.findings)
+        which = f"↑↓ {self._selected} of {count}" if self._selected else "↓ findings"
+        more = "pgdn for more" if self._top < last_top else None
+        set_titles(self, subtitle=joined(more, which if count else None))
         self.refresh()
