@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -41,6 +42,31 @@ async def test_it_sees_the_original_event_and_context_under_the_changed_keys(rig
     assert (trial["state"], trial["changed"][0]["original"]) == ("finished", 2)
     assert trial["changes"] == {"argv": ["worker", "-n"], "prompt_template": "(12 characters)"}
     assert home.config.read_bytes() == config
+
+
+@pytest.mark.parametrize("forced", [False, True])
+async def test_a_clone_has_the_original_commit_and_no_later_one(rig, home, forced):
+    def git(*args, cwd=home.path / "origin"):
+        argv = ["git", "-c", "user.name=A", "-c", "user.email=a@localhost", *args]
+        return subprocess.check_output(argv, cwd=cwd, env=home.environ, text=True).split()
+
+    (home.path / "bin/rm").symlink_to(shutil.which("rm"))
+    home.write("~/origin/file", "then")
+    for args in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "then"]):
+        git(*args)
+    await rig.serve(workspace_clone=f"file://{home.path}/origin")
+    await history(rig, 1)
+    home.write("~/origin/file", "later")
+    git("commit", "-qam", "later", *(["--amend"] if forced else []))
+    git("tag", "-am", "two", "v2")
+    git("branch", "feature")
+
+    assert outcomes(await tried(rig)) == ["success"]
+    workspace = home.job_file("review@1", "1.workspace")
+    assert (workspace / "file").read_text() == "then"
+    assert git("log", "--all", "--reflog", "--format=%s", cwd=workspace) == ["then"]
+    assert git("cat-file", "--batch-all-objects", "--batch-check", cwd=workspace).count("blob") == 1
+    assert git("rev-parse", "origin/main", cwd=workspace) == git("rev-parse", "@", cwd=workspace)
 
 
 @pytest.mark.parametrize("code", [0, 1])

@@ -110,6 +110,7 @@ class Resolver:
             commit=f"{folder.path}/{run_id}.commit.txt",
             context=str(folder.context(run_id)) if plan.has_context else None,
             schema=f"{shim_folder(folder, run_id)}/schema.json" if has_schema else None,
+            cloned=str(folder.cloned(run_id)),
             retry_after=f"{folder.path}/{run_id}.retry-after.txt",
             facts=f"{folder.path}/{run_id}.facts.json",
         )
@@ -166,9 +167,10 @@ class Resolver:
         match action := inline_file(step.action):
             case RunProgram(argv):
                 return self._command_step(step, argv)
-            case RunGitScript(name):
+            case RunGitScript(name, args):
                 script = GIT_SCRIPTS[name]
-                return self._command_step(step, script.argv)._replace(argv=[script.summary])
+                command = self._command_step(step, [*script.argv, *args], GIT_TERMINAL_PROMPT="0")
+                return command._replace(argv=[script.summary])
             case CloneRepository(origin):
                 argv = ["git", "clone", "--no-hardlinks", "--quiet", "--", origin, "."]
                 # With nobody there to type a password, git should fail and not wait.

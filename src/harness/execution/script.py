@@ -35,6 +35,8 @@ class RunFilePaths(NamedTuple):
     """Where `before` steps list the folders of the cache that the sandbox may read."""
     commit: str
     """Where `workspace_commit` writes its commit's ID."""
+    cloned: str
+    """Where the commit that `workspace_clone` gave is noted, for trials."""
     context: str | None
     schema: str | None
     retry_after: str

@@ -13,6 +13,7 @@ from pathlib import Path
 from harness.execution.logfile import LogFile
 from harness.execution.plan import RenderPrompt
 from harness.execution.script import MountSources, RunFilePaths
+from harness.git_files import head_commit
 from harness.model.errors import CannotStart, InvalidEvent
 from harness.model.facts import MAX_FACTS, Facts
 from harness.model.text import plural
@@ -111,6 +112,12 @@ def read_facts(paths: RunFilePaths, log: LogFile) -> Facts | None:
     except ValueError as error:
         log.note(f"$HARNESS_FACTS_FILE is ignored: {error}")
     return None
+
+
+@_as_cannot_start()
+def note_cloned_commit(paths: RunFilePaths) -> None:
+    if paths.workspace and (commit := head_commit(Path(paths.workspace))):
+        _create(Path(paths.cloned), commit.encode())
 
 
 @_as_cannot_start()

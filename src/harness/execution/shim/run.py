@@ -114,6 +114,8 @@ class ScriptRunner:
                 self._run_main(step)
         else:
             run_command(step, self._script, self._supervisor, self._log)
+            if step.step.action.type == "clone":
+                files.note_cloned_commit(self._script.paths)
             if step.step.may_skip:
                 files.read_context(self._script.paths)  # the step may have passed its limit
 
