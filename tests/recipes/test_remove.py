@@ -29,6 +29,18 @@ def test_the_last_recipe_takes_the_sources_and_the_hook_with_it(home, forge):
     assert removed.notes == [f"No harness uses {env} now. It is yours to delete."]
 
 
+async def test_the_command_has_a_dry_run_and_tells_the_daemon(home, rig, github):
+    add(home, github, "fix", hook_url=None)
+    await rig.start()
+    before = files(home)
+
+    assert "Would remove [harness.fix]" in (await home.cli("remove", "fix", "--dry-run")).stdout
+    assert files(home) == before
+
+    assert "Removed [harness.fix]" in (await home.cli("remove", "fix")).stdout
+    assert (rig.daemon.engine.config.harnesses, await rig.call("triggers")) == ({}, [])
+
+
 def test_a_repository_that_nothing_else_names_is_let_go(home, github):
     github.create("team/lib")
     add(home, github)

@@ -15,7 +15,7 @@ from harness.version import __version__
 # A verb's module is imported only when it is used, so that `harness list` starts at once.
 _MODULES = {
     "setup": ("init", "check", "schema", "doctor", "completion"),
-    "add": ("add",),
+    "add": ("add", "remove"),
     "demo": ("demo",),
     "daemon": ("daemon", "reload"),
     "tui": ("tui",),
