@@ -12,6 +12,7 @@ from tests.forges.mock import (  # noqa: F401
     history,
     issues,
     posts,
+    proposals,
     pull_requests,
     reviews,
     statuses,

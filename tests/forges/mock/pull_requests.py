@@ -11,8 +11,8 @@ def github_pull_request(forge, pull):
     source = {"full_name": pull.source, "pushed_at": pull.versions[-1][1].isoformat()}
     return {
         "number": pull.number,
-        "title": "Add",
-        "body": None,
+        "title": pull.title,
+        "body": pull.body,
         "user": github_user(pull.author),
         "state": "open" if pull.is_open else "closed",
         "created_at": pull.created_at.isoformat(),
@@ -40,8 +40,8 @@ def github_get(forge, request, repo, number):
 def gitlab_merge_request(forge, pull):
     return {
         "iid": pull.number,
-        "title": "Add",
-        "description": None,
+        "title": pull.title,
+        "description": pull.body,
         "author": gitlab_user(pull.author),
         "state": "opened" if pull.is_open else "closed",
         "created_at": pull.created_at.isoformat(),
