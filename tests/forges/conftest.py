@@ -42,6 +42,12 @@ class Run:
             said = verb(CurrentRun(self.environ))
         return said
 
+    def as_trial(self, original=None):
+        self.environ["HARNESS_TRIAL"] = "1"
+        for name in ("RUN_ID", "JOB_DIR") if original else ():
+            self.environ[f"HARNESS_ORIGINAL_{name}"] = original.environ[f"HARNESS_{name}"]
+        return self
+
     def end(self, outcome="success", result=None):
         self.environ |= {"HARNESS_RUN_OUTCOME": outcome, "HARNESS_RESULT_FILE": str(self.result)}
         if result is not None:

@@ -228,6 +228,22 @@ def test_the_base_says_where_submodules_come_from(github, checked_out, with_subm
     ]
 
 
+def test_a_trial_gets_the_submodules_as_they_were(github, checked_out, with_submodules, new_run):
+    original = checked_out(with_submodules)
+    github.commit("main", repo="team/lib")
+    checked_out(with_submodules)
+    trial = new_run(github, github.pull_event(with_submodules)).as_trial(original)
+    trial.environ["HARNESS_MOUNTS_FILE"] = str(mounts := trial.workspace.with_name("mounts"))
+
+    trial.do(checkout)
+
+    for folder in ("", "lib", "lib/deep"):
+        logs = (git(run.workspace / folder, "log", "--all") for run in (original, trial))
+        assert len(set(logs)) == 1
+    assert (trial.git("status", "--short"), len(mounts.read_text().split())) == ("", 3)
+    assert (trial.workspace / "lib/deep/app.txt").exists()
+
+
 def test_a_commit_in_a_submodule_is_not_pushed(checked_out, with_submodules):
     run = checked_out(with_submodules)
     git(run.workspace / "lib", "commit", "--allow-empty", "--message", "Only here")

@@ -23,6 +23,12 @@ class TryLater(ForgeError):
         self.seconds = seconds
 
 
+class WriteRefused(HarnessError):
+    """A trial came to a request that would change something. No verb catches this."""
+
+    code = "forge"
+
+
 class NothingToDo(HarnessError):
     """The event needs no run."""
 

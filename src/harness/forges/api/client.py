@@ -18,7 +18,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from harness.forges.api.auth import Auth
-from harness.forges.errors import ApiError, ForgeError, TryLater
+from harness.forges.errors import ApiError, ForgeError, TryLater, WriteRefused
 from harness.model.records import Json
 from harness.model.text import one_line
 from harness.model.units import MIB
@@ -52,6 +52,7 @@ class ApiClient:
         """The forge's clock, as of its last response."""
         self.was_redirected = False
         """Whether a repository was asked for by a name that it no longer has."""
+        self.is_read_only = False
         self._http = _http_client(url, auth)
         weakref.finalize(self, self._http.close)
 
@@ -127,6 +128,8 @@ class ApiClient:
         self, method: str, path: str, *, may_leave: bool = False, **parts: Any
     ) -> httpx.Response:
         """With `may_leave`, a redirect out of the API is returned."""
+        if self.is_read_only and not _only_reads(method, path, parts.get("json")):
+            raise WriteRefused(f"a trial may not {method} {path}")
         request = self._http.build_request(method, f"{self.url}/{path}", **parts)
         for _ in range(1 + MAX_REDIRECTS):
             try:
@@ -198,6 +201,11 @@ class Resource:
 
     def __init__(self, api: ApiClient) -> None:
         self._api = api
+
+
+def _only_reads(method: str, path: str, body: Json | None) -> bool:
+    query = (body or {}).get("query", "") if path in ("graphql", "../graphql") else ""
+    return method == "GET" or query.lstrip().startswith("query")
 
 
 def _send(http: httpx.Client, request: httpx.Request) -> httpx.Response:

@@ -33,7 +33,7 @@ class Workspace:
         self.configure("filter", "lfs", clean="", smudge="", process="", required="false")
         if mirror.default_branch in self._branches:
             self.set_ref(f"{_ORIGIN}HEAD", f"ref: {_ORIGIN}{mirror.default_branch}")
-        self.git.run("read-tree", "-u", "--reset", "HEAD", settings={"checkout.workers": "0"})
+        write_files(self.git)
 
     def add_branch(self, name: str, commit: str, upstream: str | None = None) -> None:
         """A local branch that follows the forge's branch of that name, or its ref `upstream`."""
@@ -62,6 +62,11 @@ class Workspace:
         lines += [f"\t{key} = {_quote(value)}" for key, value in values.items()]
         with open(self.folder / ".git/config", "ab") as config:
             config.write(os.fsencode("\n".join(lines) + "\n"))
+
+
+def write_files(git: Git) -> None:
+    """Those of HEAD, and the index."""
+    git.run("read-tree", "-u", "--reset", "HEAD", settings={"checkout.workers": "0"})
 
 
 def _quote(text: str) -> str:

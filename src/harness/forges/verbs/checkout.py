@@ -6,6 +6,7 @@ from time import sleep
 from harness.forges.api.events import ForgeEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ForgeError, NothingToDo
+from harness.forges.git.archive import save_checkout
 from harness.forges.git.command import GitError
 from harness.forges.git.mirror import Mirror, Snapshot
 from harness.forges.git.refs import BRANCHES
@@ -16,7 +17,6 @@ from harness.forges.verbs.commits import pull_request_of
 from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
 from harness.forges.verbs.proposing import Subject
 from harness.forges.verbs.registry import verb
-from harness.model.errors import UsageError
 
 FETCH_DELAYS = (0, 0.5, 1, 2, 4)
 """A forge may announce a commit a moment before it serves it."""
@@ -25,8 +25,7 @@ FETCH_DELAYS = (0, 0.5, 1, 2, 4)
 @verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget)
 def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
     """Fill the workspace with the pull request's head, the commit, or the default branch."""
-    if run.outcome or any(run.workspace.iterdir()):
-        raise UsageError("checkout belongs in `before`, and needs the workspace to be empty")
+    run.require_empty_workspace()
     run.save()  # the mirror keeps commits only for a run that has this file
     mirror = Mirror(run.job_folder, run.forge, event.target.repo)
     if isinstance(event.target, PullRequestTarget):
@@ -123,11 +122,13 @@ def _add_branches(
 
 def _finish(run: CurrentRun, workspace: Workspace, base: str) -> list[str]:
     """Add the submodules, and let the sandbox read each mirror. Returns notes for the log."""
-    notes = []
+    notes, folders = [], []
     for each in (workspace, *add_submodules(workspace, base, run.id)):
         if isinstance(each, Skipped):
             notes.append(f"the submodule {each.submodule.path} is left empty: {each.reason}")
         else:
             run.show_in_sandbox(each.mirror.objects)
             each.mirror.clean_if_due()
+            folders.append(each.folder)
+    save_checkout(run.checkout_file, workspace.folder, folders)
     return notes

@@ -105,6 +105,8 @@ class CurrentRun:
         self.harness = self._variable("HARNESS_NAME")
         self.id = self._variable("HARNESS_RUN_ID")
         self.job_folder = Path(self._variable("HARNESS_JOB_DIR"))
+        self.is_trial = bool(environ.get("HARNESS_TRIAL"))
+        self.checkout_file = self.job_folder / f"{self.id}.checkout.json"
         self._state_file = self.job_folder / f"{self.id}.forge.json"
         saved = self._state_file.read_bytes() if self._state_file.exists() else b"{}"
         self.state = SavedState(**json.loads(saved))
@@ -114,6 +116,17 @@ class CurrentRun:
     def save(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)
         write_atomically(self._state_file, json.dumps(asdict(self.state)).encode())
+
+    @cached_property
+    def original(self) -> "CurrentRun | None":
+        """The past run that this trial repeats, for reading what it saved."""
+        if not (run_id := self._environ.get("HARNESS_ORIGINAL_RUN_ID")):
+            return None
+        folder = self._variable("HARNESS_ORIGINAL_JOB_DIR")
+        own = {"HARNESS_RUN_ID": run_id, "HARNESS_JOB_DIR": folder}
+        return CurrentRun(
+            {**self._environ, **own, "HARNESS_FACTS_FILE": f"{folder}/{run_id}.facts.json"}
+        )
 
     @property
     def facts(self) -> Json:
@@ -226,6 +239,10 @@ class CurrentRun:
         if not (path := self._environ.get("HARNESS_WORKSPACE")):
             raise UsageError("this verb needs `workspace = true` on the harness")
         return Path(path)
+
+    def require_empty_workspace(self) -> None:
+        if self.outcome or any(self.workspace.iterdir()):
+            raise UsageError("checkout belongs in `before`, and needs the workspace to be empty")
 
     def show_in_sandbox(self, folder: Path) -> None:
         """Let the sandbox, if the run has one, read this folder of the cache."""

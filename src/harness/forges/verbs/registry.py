@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 import click
@@ -9,6 +10,7 @@ import click
 from harness.forges.errors import NothingToDo
 from harness.forges.targets import Target
 from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.trial import in_trial
 
 # The verb `a-b` is the function `a_b` in the module `a_b`.
 VERBS = (
@@ -39,7 +41,8 @@ class Verb:
             raise NothingToDo(f"the event is not about {nouns}")
         run.forge.auth.repo = run.event.target.repo
         run.leave_facts(repository=run.event.target.repo)
-        return self.action(run, run.event, **options)
+        action = partial(self.action, run, run.event, **options)
+        return in_trial(run, self.action.__name__, action) if run.is_trial else action()
 
 
 def verb(
