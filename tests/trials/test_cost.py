@@ -3,6 +3,7 @@
 import pytest
 
 from harness.trials.report import build_report
+from tests.support.notices import NOTIFY, notices
 from tests.support.tables import LISTEN, agent, job, webhook
 from tests.trials.trying import costs, ended, history, outcomes, refusal, start, tried
 
@@ -27,7 +28,9 @@ async def test_the_estimate_is_from_the_originals(rig, home):
     await history(rig, 1)
     found = await plan(rig, changes={"model": "other"}, repeat=3)
     assert (found["runs"], found["estimate_usd"], found["most_usd"]) == (12, 6, 24)
-    assert found["notes"] == ["Only $4.00 of the daily budget is left, and live work shares it."]
+    price, budget = found["notes"]
+    assert price.startswith("Another model may cost")
+    assert budget.startswith("Only $4.00 of the daily budget is left")
     found = await plan(rig, run_ids=[1], max_cost=1.0)
     assert (found["estimate_usd"], found["most_usd"], found["notes"]) == (0.25, 1, [])
     assert await rig.call("trials") == []
@@ -67,11 +70,14 @@ async def test_the_daily_budgets_count_it(rig, key):
     assert "has reached its daily budget" in await refusal(rig)
 
 
-async def test_the_budget_of_the_daemon_counts_it(rig, home):
+async def test_the_budget_of_the_daemon_counts_it_and_says_when_it_is_spent(rig, home):
     costs(home, 0.25)
-    await rig.start(LISTEN, "[daemon]\nmax_cost_per_day = 0.75", webhook(), agent())
+    await rig.start(LISTEN, NOTIFY + "max_cost_per_day = 0.75", webhook(), agent())
     await history(rig, 2)
     assert outcomes(await tried(rig)) == ["success", "budget"]
+    assert [notice["message"] for notice in await notices(home, 1)] == [
+        "review has reached its budget"
+    ]
 
 
 BOXED = {"sandbox": True, "workspace": True}

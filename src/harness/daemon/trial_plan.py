@@ -92,6 +92,8 @@ def _notes(trial: Trial, tables: Overridden, folder: JobFolder) -> Iterator[str]
         is_ignored = key in _IGNORED_KEYS or (key in keys and keys[key].group in _IGNORED_GROUPS)
         if is_ignored and value is not None:
             yield f"A change to {key} has no effect in a trial."
+    if (changed.harness, changed.model) != (unchanged.harness, unchanged.model):
+        yield "Another model may cost much more, or less, than earlier runs did."
     if changed.harness != unchanged.harness:
         for key in ("model", "args"):
             if getattr(changed, key) and key not in trial.changes:

@@ -21,7 +21,7 @@ from harness.model.firing import Firing
 from harness.model.kept import KEPT_FOR
 from harness.model.records import Cause, Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
-from harness.model.trials import is_trial
+from harness.model.trials import is_trial, live_name
 from harness.payloads.envelope import Event
 from harness.store.folder import link_or_copy, write_private, writing
 
@@ -212,7 +212,9 @@ class History:
         """Subscribers hear of the ending first, and then of any state that follows from it."""
         db = self._store.db
         db.on_commit(partial(_log_ending, name, record))
-        if not is_trial(name):  # no count, metric or notice takes in a trial's runs
+        if is_trial(name):  # of all that is live, only the budgets count its runs
+            self._context.announce(HarnessChanged(live_name(name)))
+        else:
             self._store.spending.count_outcome(record.outcome, self._context.clock.now())
             self._context.announce(RunFinished(name, record, dropped))
         self._context.announce(HarnessChanged(name))

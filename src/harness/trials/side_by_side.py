@@ -47,4 +47,5 @@ def _side(report: RunReport, file: File) -> Side:
     lines = [one_line(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n")]
     if len(data) > MAX_SHOWN:
         lines.append(f"[cut at {MAX_SHOWN // KIB} KiB]")
-    return Side(run_name(report.run), "\n".join(lines).rstrip() or "[nothing]")
+    title = f"{'Result' if file == 'result_file' else 'Diff'} of {run_name(report.run)}"
+    return Side(title, "\n".join(lines).rstrip() or "[nothing]")

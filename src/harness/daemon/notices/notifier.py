@@ -11,6 +11,7 @@ from harness.engine.resident import Resident
 from harness.model import changes
 from harness.model.records import Json, Outcome, Reason, State
 from harness.model.text import plural
+from harness.model.trials import is_trial, live_name
 from harness.model.units import rfc3339
 from harness.sources.source import Source, SourceState
 
@@ -30,6 +31,7 @@ class Notifier:
         """Each source's unrecorded and fired counts at the last tick."""
         self._empty_since: dict[str, datetime] = {}
         self._on(changes.RunFinished, self._run_finished)
+        self._on(changes.HarnessChanged, self._harness_changed)
         self._on(changes.StateChanged, self._state_changed)
         self._on(changes.SourceStateChanged, self._source_state_changed)
         self._on(changes.FiringsInterrupted, self._firings_interrupted)
@@ -104,9 +106,18 @@ class Notifier:
             until = rfc3339(self._engine.limited_until(harness) or record.ended_at)
             message = f"{name} has met its agent's usage limit, and waits until {until}"
             problems.begin("usage_limit", name, message, harness=name, until=until)
-        spent = record.reason is Reason.BUDGET or self._over_budget(name)
-        if spent and name not in problems.subjects("budget_reached"):
-            problems.begin("budget_reached", name, f"{name} has reached its budget", harness=name)
+        if record.reason is Reason.BUDGET or self._over_budget(name):
+            self._budget_reached(name)
+
+    def _harness_changed(self, change: changes.HarnessChanged) -> None:
+        """A trial sends no notice, but the budget that it has spent holds live work back."""
+        if is_trial(change.name) and self._over_budget(name := live_name(change.name)):
+            self._budget_reached(name)
+
+    def _budget_reached(self, name: str) -> None:
+        if name not in self._problems.subjects("budget_reached"):
+            message = f"{name} has reached its budget"
+            self._problems.begin("budget_reached", name, message, harness=name)
 
     def _state_changed(self, change: changes.StateChanged) -> None:
         if isinstance(self._engine.find(name := change.name), Resident):
