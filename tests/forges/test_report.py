@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from harness.forges.api.auth import TokenAuth
 from harness.forges.errors import ForgeError, TryLater
 from harness.forges.secrets import Secrets
 from harness.forges.verbs.comment import comment
@@ -110,7 +111,7 @@ def test_a_result_that_would_leak_is_withheld_and_fails_the_run(github, new_run,
 def test_a_secret_is_refused_and_a_setting_is_not(tmp_path):
     lines = '\ufeffexport DB_PASSWORD="open sesame"\r\nMODEL=claude-sonnet-4-5-20250929\r\n'
     (tmp_path / "x.env").write_bytes(lines.encode())
-    secrets = Secrets([tmp_path / "x.env"], TOKEN)
+    secrets = Secrets([tmp_path / "x.env"], TokenAuth(TOKEN).secrets())
 
     assert secrets.find_in(b"it is open sesame.") == "the value of DB_PASSWORD"
     assert secrets.find_in(b"it is claude-sonnet-4-5-20250929.") is None

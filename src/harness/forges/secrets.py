@@ -1,17 +1,17 @@
 """Keeping the secrets of a run's env files out of what it publishes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness.config.files import read_env
-from harness.forges.api.auth import Auth
 from harness.forges.errors import ForgeError
 from harness.model.secrets import find_secrets
 
 
 class Secrets:
-    def __init__(self, env_files: Iterable[Path], auth: Auth) -> None:
-        self._names = {secret.encode(): name for secret, name in auth.secrets().items()}
+    def __init__(self, env_files: Iterable[Path], credentials: Mapping[str, str]) -> None:
+        """`credentials` are the forge's, each with a name for it."""
+        self._names = {secret.encode(): name for secret, name in credentials.items()}
         for path in env_files:
             try:
                 found = find_secrets(read_env(path).items())

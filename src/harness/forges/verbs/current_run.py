@@ -263,7 +263,7 @@ class CurrentRun:
     @property
     def secrets(self) -> Secrets:
         files = self._environ.get("HARNESS_STEPS_ENV_FILES", "").split(os.pathsep)
-        return Secrets([Path(file) for file in files if file], self.forge.auth)
+        return Secrets([Path(file) for file in files if file], self.forge.auth.secrets())
 
     def result(self) -> str:
         """The agent's final answer. Raises ForgeError if it is not safe to post."""
