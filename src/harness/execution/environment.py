@@ -44,7 +44,9 @@ class Environment:
         return values
 
     def given_to_main(self) -> dict[str, str]:
-        return self.given(next(step for step in self._plan.steps if step.is_main))
+        """Empty for a plan that only publishes."""
+        main = next((step for step in self._plan.steps if step.is_main), None)
+        return self.given(main) if main else {}
 
     @cached_property
     def withheld(self) -> list[str]:
