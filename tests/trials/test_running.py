@@ -152,6 +152,7 @@ async def test_it_can_be_stopped(rig, home, operation, args):
     home.hold()
     await start(rig, changes={"timeout": "1m"}, repeat=2)
     await home.seen("review@1", 1)
+    assert len(await rig.call("queue", name="review@1.unchanged")) == 2
     await rig.call(operation, **args)
     trial = await ended(rig)
     assert (trial["state"], outcomes(trial)) == ("stopped", ["cancelled", "cancelled"])

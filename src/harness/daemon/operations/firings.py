@@ -11,6 +11,7 @@ from harness.engine.context import TriggeredHarness
 from harness.engine.engine import Engine
 from harness.model.errors import InvalidEvent, UnknownRun
 from harness.model.firing import Decision
+from harness.model.trials import is_trial
 from harness.model.units import KIB, MIB
 from harness.payloads.envelope import MAX_NOTIFICATION, Event, largest_file
 from harness.payloads.seeds import declared_seeds
@@ -64,7 +65,7 @@ async def queue(
     limit: Limit = 100_000,
     offset: Number = 0,
 ) -> list[m.Queued]:
-    if name is not None and name not in engine.removed_harnesses():
+    if name is not None and not is_trial(name) and name not in engine.removed_harnesses():
         engine.triggered(name)
     waiting, listed = engine.waiting(name, words or (), limit, offset), []
     for firing in waiting:
