@@ -52,6 +52,38 @@ def test_a_pull_requests_failure_is_explained_once(forge, failing):
     assert len(pull.comments) == 2
 
 
+def test_the_default_branch_has_one_open_issue(forge, failing):
+    def explain(commit, name="test"):
+        run = failing(forge, commit, name)
+        run.do(*BEFORE)
+        assert run.git("rev-parse", "HEAD") == commit
+        run.end(result="A typo.").do(reply, reply)
+
+    forge.open_issue("outsider", "Mine", "<!-- harness:ci default-branch -->")
+    first, second, third = (forge.commit("main") for _ in range(3))
+    explain(first)
+    explain(second)
+    [_, issue] = forge.issues.values()
+    assert (issue.title, len(issue.comments)) == ("Failed checks on the default branch", 2)
+
+    issue.is_open = False
+    explain(third)
+    with pytest.raises(NothingToDo, match="was answered"):
+        explain(first, "lint")
+    assert [len(each.comments) for each in forge.issues.values()] == [0, 2, 1]
+
+
+def test_an_issue_whose_answer_was_lost_is_not_opened_twice(forge, failing):
+    run = failing(forge, forge.commit("main")).end(result="A typo.")
+    forge.faults = [Fault(502, method="POST", path="issues", after_effect=True)]
+
+    with pytest.raises(TryLater):
+        run.do(reply)
+    run.do(reply)
+
+    assert [len(issue.comments) for issue in forge.issues.values()] == [1]
+
+
 def test_a_failed_run_says_so_and_its_retry_takes_that_back(github, failing):
     run = failing(github, github.head(pull := github.open_pull()))
     run.do(*BEFORE)
