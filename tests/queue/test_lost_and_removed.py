@@ -8,6 +8,7 @@ import pytest
 
 from tests.queue.pulls import KEY, finish, held, history, records, send
 from tests.queue.test_kept import DAY, fail, findings, kept
+from tests.reload.test_watching import watched
 from tests.support.notices import NOTIFY, notices
 from tests.support.tables import LISTEN, job, webhook
 
@@ -87,6 +88,17 @@ async def test_a_durable_harnesss_firings_wait_for_it_to_return(rig, home, resta
     await rig.reload(*DURABLE)
     assert await history(rig, home, 2) == [("1", "success"), ("2", "success")]
     assert not await findings(rig, "harness_removed")
+
+
+async def test_a_drop_in_that_is_empty_for_a_while_costs_no_firing(rig, home):
+    drop_in = home.write("d/review.toml", job(durable=True))
+    await hold(rig, "1", "2", config=(LISTEN + 'harness_d = "d"', webhook()))
+    drop_in.write_text("")
+    await watched(rig, lambda: not rig.daemon.engine.config.harnesses)
+    drop_in.write_text(job(durable=True))
+    await watched(rig, lambda: rig.daemon.engine.config.harnesses)
+    await rig.call("resume")
+    assert await history(rig, home, 2) == [("1", "success"), ("2", "success")]
 
 
 async def test_after_seven_days_they_are_cancelled_and_kept(rig):

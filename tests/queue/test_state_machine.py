@@ -5,9 +5,16 @@ import os
 import tempfile
 from contextlib import suppress
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from harness.model.records import Outcome, RunRecord, Trigger
 from harness.protocol.client import Refused
@@ -33,21 +40,23 @@ OTHER_KEYS = st.fixed_dictionaries(
         "durable": st.booleans(),
         "concurrency": st.integers(1, 3),
         "restart": st.sampled_from(["on-failure", None]),
-        "approval": st.sampled_from([False, False, False, True]),
+        "approval": st.sampled_from([False, False, False, True, "result"]),
         "debounce": st.sampled_from([None, None, "30s"]),
         "max_runs_per_day": st.sampled_from([None, None, None, 2]),
     }
 )
 POLICIES = st.builds(dict.__or__, st.sampled_from(QUEUES), OTHER_KEYS)
 CHOICE = st.integers(0, 5)
+PARTS = ["after", "before", "env_file"]
 DAY = 86400
 # Exits 75 for as long as its file exists.
 STEP = 'test ! -e "$HOME/$0-is-down" || exit 75'
 
 
 class Daemon(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, broken_at_first):
         super().__init__()
+        self.broken_at_first = broken_at_first
         self.folder = tempfile.TemporaryDirectory(prefix="h-")
         self.home = Home(os.path.realpath(self.folder.name))
         self.home.hold()
@@ -78,6 +87,11 @@ class Daemon(RuleBasedStateMachine):
         self.ledger.watch(self.rig.daemon.engine)
         if history:  # so that every further record prunes one
             self.fill_history(history)
+        if self.broken_at_first:
+            self.break_or_repair(self.broken_at_first)
+        self.deliver([1, 2])
+        self.check()
+        self.let_a_run_end(0, 0)
 
     def fill_history(self, count):
         now, store = self.rig.clock.now(), self.rig.daemon.engine.store
@@ -105,7 +119,7 @@ class Daemon(RuleBasedStateMachine):
     def let_time_pass(self, seconds):
         self.do(self.rig.clock.advance(seconds))
 
-    @rule(part=st.sampled_from(["before", "after", "env_file"]))
+    @rule(part=st.sampled_from(PARTS))
     def break_or_repair(self, part):
         file = self.env_file if part == "env_file" else self.home.path / f"{part}-is-down"
         file.unlink() if file.exists() else file.touch(0o600)
@@ -122,10 +136,13 @@ class Daemon(RuleBasedStateMachine):
 
     @rule()
     def approve_all(self):
-        for firing in self.call("queue"):
+        self.do(self.approve_what_waits())
+
+    async def approve_what_waits(self):
+        for firing in await self.rig.call("queue"):
             if firing["waiting_for"] == "approval":
                 with suppress(Refused):  # an earlier one's start has displaced it
-                    self.call("approve", firing_id=firing["firing_id"])
+                    await self.rig.call("approve", firing_id=firing["firing_id"])
 
     @rule(which=CHOICE)
     def replay(self, which):
@@ -194,6 +211,7 @@ class Daemon(RuleBasedStateMachine):
             records = await self.rig.runs()
             view, held = await self.rig.describe(), await self.rig.call("queue")
             is_still = all(map(self.waits_for_the_test, self.in_flight()))
+            is_still &= not self.rig.daemon.engine.store.publications.started()
             if is_still and records == await self.rig.runs() and view["state"] != "stopping":
                 return view, held, records
 
@@ -219,6 +237,7 @@ class Daemon(RuleBasedStateMachine):
         await self.rig.call("resume")
 
         async def is_dry():
+            await self.approve_what_waits()
             if not self.in_flight():
                 await self.rig.clock.advance(DAY)
             return not (self.in_flight() or await self.rig.call("queue"))
@@ -238,8 +257,9 @@ class Daemon(RuleBasedStateMachine):
         assert not any(map(is_alive, self.pids))
 
 
-TestDaemon = Daemon.TestCase
-# Shrinking real processes would outlast the test's timeout, and hide the failure.
-TestDaemon.settings = settings(
-    max_examples=rounds(15, 300), stateful_step_count=25, phases=[Phase.generate]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("broken_at_first", [None, *PARTS])
+def test_the_daemon(broken_at_first):
+    # Shrinking real processes would outlast the test's timeout, and hide the failure.
+    limits = settings(max_examples=rounds(4, 75), stateful_step_count=25, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Daemon(broken_at_first), settings=limits)
