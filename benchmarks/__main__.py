@@ -18,6 +18,7 @@ SECTIONS = (
     "load",
     "size",
     "clients",
+    "stats",
     "cockpit",
     "queue",
     "execution",

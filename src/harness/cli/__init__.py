@@ -20,6 +20,7 @@ _MODULES = {
     "daemon": ("daemon", "reload"),
     "tui": ("tui",),
     "listings": ("list", "jobs", "describe", "triggers", "deliveries", "runs"),
+    "stats": ("stats",),
     "watching": ("logs", "attach", "events"),
     "diff": ("diff",),
     "firing": ("trigger", "replay", "publish", "start", "stop", "restart"),

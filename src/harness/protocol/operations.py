@@ -2,6 +2,7 @@
 
 from typing import Literal, Protocol
 
+from harness.model.stats import Grouping
 from harness.protocol import messages as m
 from harness.protocol.inbox import FiringDetail, InboxItem
 from harness.protocol.trials import Trial, TrialPlan, TrialSummary
@@ -77,6 +78,11 @@ class Operations(Protocol):
         since: str | None = None,
     ) -> list[m.KeptEvent]:
         """Oldest first."""
+
+    async def stats(
+        self, *, name: str | None = None, by: Grouping = "harness", since: str | None = None
+    ) -> m.Stats:
+        """Days come oldest first, and any other groups costliest first."""
 
     async def await_output(
         self, *, name: str, size: int, run_id: int | None = None

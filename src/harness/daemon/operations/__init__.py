@@ -23,6 +23,7 @@ from harness.daemon.operations import (
     kept,
     runs,
     session,
+    stats,
     trials,
 )
 from harness.daemon.shutdown import Shutdown
@@ -41,7 +42,7 @@ QUERIES = {"list": views.harnesses, "triggers": views.sources} | _by_name(
     daemon.status, daemon.doctor, daemon.deliveries, views.workers,
     harnesses.jobs, harnesses.describe, views.profiles,
     firings.queue, firings.await_firing, kept.kept,
-    runs.runs, runs.run_page, runs.logs, runs.await_output,
+    runs.runs, runs.run_page, runs.logs, runs.await_output, stats.stats,
     trials.trials, trials.trial,
     inbox.inbox, session.subscribe, session.attach, session.detach,
 )  # fmt: skip
