@@ -239,6 +239,7 @@ class Daemon(RuleBasedStateMachine):
         async def is_dry():
             await self.approve_what_waits()
             if not self.in_flight():
+                await self.ledger.check(self.rig.call)  # or an event could fail and expire unseen
                 await self.rig.clock.advance(DAY)
             return not (self.in_flight() or await self.rig.call("queue"))
 
