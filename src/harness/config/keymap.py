@@ -37,6 +37,7 @@ GROUPS = {
         "deliveries": Action("4", "deliveries", "Show the deliveries"),
         "queue": Action("5", "queue", "Show the held firings"),
         "workers": Action("6", "workers", "Show the workers"),
+        "stats": Action("7", "stats", "Show the stats"),
         "next_pane": Action("tab", "next", "Go to the next pane or field"),
         "open": Action("enter", "open", "Open a row, or expand a step"),
         "back": Action("escape", "back", "Close a search, or go back"),

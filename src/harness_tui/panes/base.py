@@ -91,8 +91,11 @@ class Pane(Vertical, RowActions[Row]):
             self.table.go_to_top()
             self.clear_marks()
 
+    def heading(self) -> Content:
+        return joined(self.TITLE, self.scope, self.words and f"/{self.words}")
+
     def redraw(self) -> None:
-        set_titles(self.table, joined(self.TITLE, self.scope, self.words and f"/{self.words}"))
+        set_titles(self.table, self.heading())
         page = self.page()
         if page is None:
             page, empty = single_page([]), Content()

@@ -22,7 +22,17 @@ GENERAL_ACTIONS = ("embed", "problems", "palette", "theme", "help", "quit")
 _FIRST_IN_THE_KEY_BAR = ("embed", "save", "back")
 _ALWAYS_IN_THE_KEY_BAR = ("help", "quit")
 _NOT_IN_THE_KEY_BAR = (
-    *("harnesses", "sources", "runs", "deliveries", "queue", "workers", "problems", "theme"),
+    *(
+        "harnesses",
+        "sources",
+        "runs",
+        "deliveries",
+        "queue",
+        "workers",
+        "stats",
+        "problems",
+        "theme",
+    ),
     *("inbox", "mark_all", "reverse", "previous_turn", "previous_run", "previous_match"),
 )
 

@@ -18,6 +18,7 @@ from harness_tui.panes.inbox import InboxPane
 from harness_tui.panes.queue import QueuePane
 from harness_tui.panes.runs import RunsPane
 from harness_tui.panes.sources import SourcesPane
+from harness_tui.panes.stats import StatsPane
 from harness_tui.panes.workers import WorkersPane
 from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
 from harness_tui.session import Session
@@ -35,7 +36,17 @@ NAME_WIDTH, STATUS_WIDTH = 9, 12
 class Dashboard(CockpitScreen, DaemonActions):
     BINDINGS = bindings(
         *("back", "details", "search", *DAEMON_ACTIONS),
-        *("inbox", "harnesses", "sources", "runs", "deliveries", "queue", "workers", "next_pane"),
+        *(
+            "inbox",
+            "harnesses",
+            "sources",
+            "runs",
+            "deliveries",
+            "queue",
+            "workers",
+            "stats",
+            "next_pane",
+        ),
         *GENERAL_ACTIONS,
     )
     AUTO_FOCUS = "HarnessesPane > Table"
@@ -50,6 +61,7 @@ class Dashboard(CockpitScreen, DaemonActions):
             "deliveries": DeliveriesPane(session),
             "queue": QueuePane(session),
             "workers": WorkersPane(session),
+            "stats": StatsPane(session),
         }
         self._current = self._previous = "harnesses"
         self._gauges, self._readings = Static(id="gauges"), Content()
@@ -141,6 +153,7 @@ class Dashboard(CockpitScreen, DaemonActions):
     action_deliveries = partialmethod(show_pane, "deliveries")
     action_queue = partialmethod(show_pane, "queue")
     action_workers = partialmethod(show_pane, "workers")
+    action_stats = partialmethod(show_pane, "stats")
 
     def redraw_body(self) -> None:
         session, connection = self.session, self.session.connection
