@@ -6,7 +6,6 @@ from harness.config.files import read_env
 from tests.forges.mock import REPO
 from tests.recipes.adding import add, tables, takers
 from tests.recipes.agent import script_agent
-from tests.support.home import until
 
 
 def test_each_event_on_an_issue_goes_to_its_own_recipe(home, forge):
@@ -41,7 +40,6 @@ def first_run(home, rig, forge, sandboxed_agent):
         """The poll brings its event."""
         forge.wait(seconds=1)
         await rig.start()
-        await until(lambda: rig.runs(name))
         return await rig.ended(1, name)
 
     return first_run
@@ -72,3 +70,16 @@ async def test_implement_asks_its_question_on_the_issue(home, forge, first_run):
     [comment] = issue.comments
     assert comment["body"].endswith("dev's label `agent`: nothing was pushed.\n\nRed or blue?")
     assert forge.pulls == {}
+
+
+async def test_implement_says_why_a_change_to_a_workflow_is_refused(home, forge, first_run):
+    add(home, forge, "implement", hook_url=None)
+    issue = forge.open_issue()
+    forge.say(issue, "dev", "/agent")
+    script = "mkdir -p .github/workflows; echo x > .github/workflows/ci.yml"
+    script_agent(home, {"title": "Speed up CI", "summary": "Done."}, script)
+
+    assert (await first_run("implement"))["outcome"] == "failed"
+    assert "**this was not done.**" in issue.comments[-1]["body"]
+    assert "`.github/workflows/ci.yml`" in issue.comments[-1]["body"]
+    assert forge.git("branch", "--list", "harness/*") == ""

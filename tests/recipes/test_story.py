@@ -8,7 +8,7 @@ import pytest
 import tomlkit
 
 from tests.forges.gitea import free_port, running_gitea
-from tests.recipes.adding import KEY
+from tests.recipes.adding import add
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 
@@ -41,13 +41,11 @@ def write_agent(home):
     home.write("~/bin/claude", "\n".join([*lines, "esac\n"]), mode=0o755)
 
 
-async def install(home, gitea, repo, *, has_webhook):
-    flags = ["--forge=gitea", f"--url={gitea.url}", f"--repo={repo}"]
-    flags += [f"--hook-url=http://127.0.0.1:{free_port()}"] if has_webhook else []
-    secrets = {"FORGE_TOKEN": gitea.tokens["bot"], "ANTHROPIC_API_KEY": KEY}
+def install(home, gitea, repo, *, has_webhook):
+    given = {"forge": "gitea", "url": gitea.url, "repos": [repo], "token": gitea.tokens["bot"]}
+    hook_url = f"http://127.0.0.1:{free_port()}" if has_webhook else None
     for recipe in RECIPES:
-        added = await home.cli("add", recipe, *flags, env=secrets)
-        assert (added.returncode, added.stderr) == (0, "")
+        add(home, None, recipe, hook_url=hook_url, **given)
     config = tomlkit.parse(home.config.read_text())
     config["harness"]["ci"]["debounce"] = "0"
     if not has_webhook:
@@ -95,7 +93,7 @@ async def test_an_issue_is_labelled_implemented_reviewed_and_explained(home, git
     for name in ("agent", "bug"):
         gitea.call("POST", f"repos/{repo}/labels", name=name, color="#ffffff")
     write_agent(home)
-    await install(home, gitea, repo, has_webhook=has_webhook)
+    install(home, gitea, repo, has_webhook=has_webhook)
 
     async with daemon_process(home) as daemon:
         await settle(daemon)

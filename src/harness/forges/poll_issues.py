@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel
 
@@ -15,11 +15,11 @@ from harness.forges.markdown import has_marker
 from harness.model.records import Json
 
 ISSUE_KINDS = ("issue", "label", "issue_comment", "internal_issue_comment")
-MAX_REMEMBERED = 1000
+MAX_REMEMBERED = 500
 """The descriptions that a cursor holds, on a forge that does not tell of their edits."""
 
 _ROUNDING = timedelta(seconds=1)
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_FIRST_LISTING = timedelta(days=365)
 
 
 class IssuesCursor(BaseModel):
@@ -45,8 +45,8 @@ def issue_events(
 ) -> Iterator[Json]:
     issues = forge.issues
     if not issues.tells_description_edits and cursor.descriptions is None:
-        cursor.descriptions = {}
-        for issue in issues.updated_since(repo, _EPOCH, closed_too=False, etag=ETag()):
+        cursor.descriptions, earliest = {}, start - _FIRST_LISTING
+        for issue in issues.updated_since(repo, earliest, closed_too=False, etag=ETag()):
             cursor.note(issue)
     if recent := issues.updated_since(repo, start, closed_too=True, etag=cursor.etag):
         cursor.etag = ETag()  # another change in the same second may leave the listing as it is
