@@ -65,7 +65,7 @@ async def opened(rig, script, result=REVIEW, size=(120, 40), role=None, wait=Tru
         "argv": shell(f'{script}\ncp ~/result "$HARNESS_RESULT_FILE"'),
     }
     await rig.start(SSH if role else LISTEN, webhook(), job(workspace=True, **keys))
-    await rig.deliver()
+    await rig.deliver(id="delivery-1")
     if wait:
         await rig.ended()
     async with open_cockpit(rig, size, role=role) as cockpit:

@@ -69,6 +69,7 @@ class RealAgents:
                 "ANTHROPIC_API_KEY": KEY,
                 "ANTHROPIC_BASE_URL": f"{url}/v1",
                 "OPENCODE_DISABLE_MODELS_FETCH": "1",
+                "npm_config_fetch_retries": "0",  # with a plugin, it first waits for the registry
             },
             "crush": {
                 "ANTHROPIC_API_KEY": KEY,

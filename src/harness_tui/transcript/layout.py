@@ -116,12 +116,21 @@ def wrap_words(line: Content, room: int) -> list[Content]:
     return line.wrap(room) if line.cell_length > room else [line]
 
 
+def wrap_code(line: Content, room: int) -> list[Content]:
+    """Further rows are indented past the line's start, so that none looks like a line itself."""
+    if line.cell_length <= room:
+        return [line]
+    indent = min(len(line.plain) - len(line.plain.lstrip(" +-")), room // 2)
+    first, *rest = line[indent:].wrap(room - indent - 2) or [Content()]
+    return [line[:indent] + first, *(part.pad_left(indent + 2) for part in rest)]
+
+
 def wrap_diff_line(line: Content, room: int) -> list[Content]:
     sign = line.plain[:1]
     if sign not in ("+", "-"):
-        return wrap_words(line.stylize_before(MUTED), room)
+        return wrap_code(line.stylize_before(MUTED), room)
     colour, tint = (GOOD, "on $added") if sign == "+" else (BAD, "on $removed")
-    parts = wrap_words(line.stylize(f"bold {colour}", 0, 1), room)
+    parts = wrap_code(line.stylize(f"bold {colour}", 0, 1), room)
     return [part.truncate(room, pad=True).stylize_before(tint) for part in parts]
 
 

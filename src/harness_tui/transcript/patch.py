@@ -52,7 +52,7 @@ class Patch(Document):
         if line.startswith(("+", "-")):
             return layout.wrap_diff_line(Content(line), self.width)
         if line.startswith(" "):
-            return layout.wrap_words(Content(line), self.width)
+            return layout.wrap_code(Content(line), self.width)
         if hunk := _HUNK.fullmatch(line):
             is_whole_file = "0" in (hunk["old"], hunk["new"])
             line = "" if is_whole_file else f"⋯ line {hunk['new']} {hunk['within']}"

@@ -103,7 +103,7 @@ def _code_rows(finding: Finding, workspace: Path | None, width: int) -> list[Con
 
     def rows(label: object, mark: Content, line: Content, tint: str = "") -> list[Content]:
         room = max(10, width - digits - 3)
-        parts = (part.truncate(room, pad=True) for part in layout.wrap_words(line, room))
+        parts = (part.truncate(room, pad=True) for part in layout.wrap_code(line, room))
         return [
             text(f"{'' if n else label:>{digits}} ", MUTED)
             + (text("│ ", FAINT) if n else mark)
