@@ -3,15 +3,17 @@
 import tomllib
 from typing import get_args
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.config.harness_table import HarnessTable, Kind, Restart
+from harness.config.recipe import BUILT_IN
 from harness.model.overlap import OnOverlap
 from harness_tui.editor.fields import TABS
 from harness_tui.forms.field import from_text, to_text
 from tests.cockpit.driver import open_cockpit
-from tests.support.tables import LISTEN, job, table, webhook
+from tests.support.tables import LISTEN, agent, job, table, webhook
 
 FIELDS = {field.key: field for tab in TABS.values() for field in tab}
 
@@ -127,9 +129,57 @@ async def test_a_recipes_keys_are_shown_and_only_a_changed_one_is_written(rig, h
         await cockpit.wait_for("durable (recipe)")
         cockpit.app.screen.query_one("#field-durable Checkbox").value = False
         await cockpit.wait_for("+durable = false")
+        await cockpit.wait_until_gone("durable (recipe)")
+        await cockpit.fill("argv", "false")
+        await cockpit.wait_until_gone("argv (recipe)")
+        await cockpit.fill("argv", "")
+        await cockpit.wait_for("argv (recipe)", "recipe: true")
         await cockpit.press("ctrl+s")
         await cockpit.wait_for_toast("Saved review")
     assert saved(home.config) == {"recipe": "./job", "triggers": ["webhook.gh"], "durable": False}
+
+
+@pytest.fixture
+def typed_in_the_editor(monkeypatch):
+    """What each use of $EDITOR adds. test_process.py runs a real one."""
+    additions = []
+
+    async def edit_prompt(node, prompt):
+        return prompt.replace("{{oops", "") + additions.pop(0)
+
+    monkeypatch.setattr("harness_tui.editor.prompt_file.edit_prompt", edit_prompt)
+    return additions
+
+
+async def compose(cockpit, key):
+    await cockpit.wait_for("review")
+    await cockpit.press("e")
+    cockpit.app.screen.set_focus(await cockpit.field(key))
+    await cockpit.wait_for("ctrl+g edit the file")
+    await cockpit.press("ctrl+g")
+
+
+async def test_a_prompts_file_is_saved_once_it_is_valid(rig, home, typed_in_the_editor):
+    file = home.write("review.md", "Review it.\r\n")
+    typed_in_the_editor += ["Be brief.{{oops\n", ""]
+    await rig.start(webhook(), agent(prompt=None, prompt_template_file="review.md"))
+    async with open_cockpit(rig) as cockpit:
+        await compose(cockpit, "prompt_template_file")
+        await cockpit.wait_for("Edit it again?")
+        assert file.read_bytes() == b"Review it.\r\n"
+        await cockpit.press("y")
+        await cockpit.wait_for("+Be brief.")
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("Saved review.md")
+    assert file.read_bytes() == b"Review it.\r\nBe brief.\r\n"
+
+
+async def test_a_built_in_recipes_file_is_never_written(rig, home, typed_in_the_editor):
+    home.config.with_name("link.md").symlink_to(next(BUILT_IN.glob("review/*.md")))
+    await rig.start(webhook(), agent(prompt=None, prompt_file="link.md"))
+    async with open_cockpit(rig) as cockpit:
+        await compose(cockpit, "prompt_file")
+        await cockpit.wait_for_toast("part of a built-in recipe")
 
 
 def test_a_list_of_filters_survives_being_typed():

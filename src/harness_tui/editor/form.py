@@ -38,6 +38,10 @@ class KeysForm(VerticalScroll, can_focus=False):
         self._sources = sources
         self._top_rows = top_rows
 
+    @property
+    def focused_row(self) -> FieldRow | None:
+        return next((row for row in self.rows.values() if row.control is self.screen.focused), None)
+
     def compose(self) -> ComposeResult:
         yield from self._top_rows
         yield from self._new_rows()
@@ -79,12 +83,16 @@ class KeysForm(VerticalScroll, can_focus=False):
         for row in self._top_rows:
             row.display = self.tab == next(iter(TABS))
 
+    def show_inherited(self, inherited: TomlTable) -> None:
+        """What the recipe would give, if the form were saved as it is now."""
+        self._inherited = inherited
+        for key, row in self.rows.items():
+            row.show_inherited(inherited.get(key))
+
     def _new_rows(self) -> list[FieldRow]:
-        fields = [
-            field._replace(label=f"{field.key} (recipe)") if field.key in self._inherited else field
-            for field in TABS[self.tab]
-            if field.key not in self.rows
-        ]
+        fields = [field for field in TABS[self.tab] if field.key not in self.rows]
         rows = [row_for(field, self._original.get(field.key), self._sources) for field in fields]
+        for row in rows:
+            row.show_inherited(self._inherited.get(row.field.key))
         self.rows |= {row.field.key: row for row in rows}
         return rows

@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Mapping
+from pathlib import Path
 
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical, VerticalScroll
 from textual.widgets import Checkbox, Input, Select, SelectionList, Static, Tab, Tabs, TextArea
 
+from harness.config.fields import resolve_path
 from harness.model.errors import Conflict, HarnessError
 from harness.protocol.messages import OpenedHarness, Preview
 from harness_tui.actions.base import async_action, bindings
 from harness_tui.background import spawn
 from harness_tui.dialogs.questions import Confirm
-from harness_tui.editor import external
+from harness_tui.editor import external, prompt_file
 from harness_tui.editor.fields import TABS
 from harness_tui.editor.form import TAB_OF, KeysForm
 from harness_tui.editor.preview import preview_text, table_text
@@ -111,14 +113,30 @@ class Editor(CockpitScreen):
     def action_next_tab(self) -> None:
         self.query_one(Tabs).action_next_tab()
 
+    def labels(self) -> dict[str, str]:
+        return {"compose": "edit the file"} if self._focused_prompt_file() else {}
+
     def can_compose(self) -> bool:
-        rows = self._form.rows.values()
-        return any(row.field.input_type == "prose" and row.control is self.focused for row in rows)
+        row = self._form.focused_row
+        return bool(row and row.field.input_type == "prose") or bool(self._focused_prompt_file())
 
     @async_action
     async def action_compose(self) -> None:
-        if isinstance(area := self.focused, TextArea):
+        if (path := self._focused_prompt_file()) and (row := self._form.focused_row):
+            await prompt_file.edit(self, path, is_template="template" in row.field.key)
+            self._form_changed()
+        elif isinstance(area := self.focused, TextArea):
             area.text = await external.edit_prompt(self, area.text)
+
+    def _focused_prompt_file(self) -> Path | None:
+        row = self._form.focused_row
+        if (
+            row
+            and row.field.key in prompt_file.KEYS
+            and (typed := self._form.table().get(row.field.key))
+        ):
+            return resolve_path(Path(str(self._file_row.value)).parent, str(typed))
+        return None
 
     async def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
         if event.tab.id and event.tab.id != self._form.tab:
@@ -168,6 +186,8 @@ class Editor(CockpitScreen):
                     ": ".join(filter(None, (problem["table"], key, problem["reason"])))
                 )
         self._mark_errors(field_errors)
+        if preview and not preview["errors"]:
+            self._form.show_inherited(preview["inherited"])
         errors = [*(f"{key}: {reason}" for key, reason in field_errors.items()), *other_errors]
         now = self.session.now()
         self._preview_text.update(preview_text(preview, errors, now, rebased=self._changed_on_disk))

@@ -13,7 +13,7 @@ from textual.widgets import Checkbox, Input, Label, Select, SelectionList, TextA
 from harness.protocol.messages import TomlValue
 from harness_tui.forms.field import Field, from_text, to_text
 from harness_tui.text import joined, short_paths, text
-from harness_tui.theme import BAD, GOOD, MUTED
+from harness_tui.theme import ACCENT, BAD, GOOD, MUTED
 
 
 class FieldRow(Vertical):
@@ -28,6 +28,7 @@ class FieldRow(Vertical):
         super().__init__(id=f"field-{field.key}")
         self.field, self.original = field, original
         self._about = Label(text(field.about), classes="about")
+        self._label = Label(field.label or field.key, classes="key")
         self._error: str | None = None
 
     @property
@@ -36,9 +37,14 @@ class FieldRow(Vertical):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield Label(self.field.label or self.field.key, classes="key")
+        yield self._label
         yield self.control
         yield self._about
+
+    def show_inherited(self, value: TomlValue | None) -> None:
+        """Mark the row while its key gets `value` from a recipe."""
+        mark = None if value is None else text("(recipe)", ACCENT)
+        self._label.update(joined(self.field.label or self.field.key, mark, by=" "))
 
     def show_error(self, reason: str | None) -> None:
         """Show the error in place of the field's description."""
@@ -64,6 +70,11 @@ class TextRow(FieldRow):
         else:
             self.control = Input(shown, hint, password=secret, compact=True, select_on_focus=False)
         self.control.cursor_blink = False
+
+    def show_inherited(self, value: TomlValue | None) -> None:
+        super().show_inherited(value)
+        inherited = to_text(self.field.input_type, value).partition("\n")[0]
+        self.control.placeholder = f"recipe: {inherited}" if inherited else self.field.placeholder
 
     @property
     def value(self) -> TomlValue | None:
