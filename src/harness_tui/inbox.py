@@ -24,7 +24,8 @@ class Inbox:
         self._connection, self._on_change = connection, on_change
         self._stale = {False: asyncio.Event(), True: asyncio.Event()}
         self._items: dict[bool, list[InboxItem]] = {}
-        """Both are by whether they are of the setup, whose checks are slow."""
+        self._fetched_keys: dict[bool, set[str]] = {}
+        """All three are by whether they are of the setup, whose checks are slow."""
         self._log_lines: dict[tuple[str, int], str | None] = {}
         self.items: list[InboxItem] = []
         self.arrivals = 0
@@ -64,12 +65,16 @@ class Inbox:
                 items = await self._connection.ops.inbox(setup=of_setup)
                 if not of_setup:
                     await self._read_logs(items)
+                self._count_arrivals(of_setup, items)
                 self._update(of_setup, items)
             await asyncio.sleep(min(MAX_REST, REST_RATIO * (time.monotonic() - began)))
 
+    def _count_arrivals(self, of_setup: bool, items: list[InboxItem]) -> None:
+        keys = {item["key"] for item in items}
+        self.arrivals += len(keys - self._fetched_keys.get(of_setup, keys))
+        self._fetched_keys[of_setup] = keys
+
     def _update(self, of_setup: bool, items: list[InboxItem]) -> None:
-        if (earlier := self._items.get(of_setup)) is not None:
-            self.arrivals += len({i["key"] for i in items} - {i["key"] for i in earlier})
         self._items[of_setup] = items
         self.items = sorted([*self._items.get(False, ()), *self._items.get(True, ())], key=_rank)
         self._on_change()

@@ -11,6 +11,13 @@ from harness.protocol import frames
 from tests.channels.scripted import ScriptedServer
 
 ROOT = Path(__file__).parents[2]
+SMALL_ONLY = (
+    *("choose-run", "confirm-delete", "confirm-stop", "confirm-quit", "confirm-recipe", "details"),
+    *("palette", "problems", "welcome", "add-recipe", "add-webhook", "added-webhook", "no-daemon"),
+    *("harnesses-no-config", "harnesses-read-only", "daemon-gone", "editor-new", "editor-failing"),
+    *("deliveries-failing", "run-skipped", "run-folded"),
+)
+"""A large terminal shows nothing more of these."""
 VARYING = {
     rb"127\.0\.0\.1:\d+": b"127.0.0.1:8484",
     rb'"pid": \d+': b'"pid": 4242',
@@ -66,6 +73,8 @@ def check_snapshot(request, size, monkeypatch, tmp_path):
             return svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
 
         await cockpit.wait_for(*phrases)
+        if name in SMALL_ONLY and size != (80, 24):
+            return
         if request.config.option.update_snapshots:
             earlier = None
             while earlier != (earlier := drawn()):

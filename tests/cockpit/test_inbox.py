@@ -49,12 +49,10 @@ async def test_forty_failures_and_two_approvals_are_cleared_in_twenty_keys(rig, 
 
         await rig.clock.advance()  # publishing starts on a tick
 
-        async def succeeded():
-            return len(await rig.call("runs", outcome="success", limit=99)) == 42
+        def succeeded():
+            return cockpit.app.session.state.overview["outcomes_24h"].get("success") == 42
 
         await until(succeeded, timeout=60)
-        await cockpit.press("1")
-        await cockpit.wait_for("success")
     assert len(pressed) <= 20
     assert (home.path / "published").read_text() == "success\n"
     assert 'did=retried name=deploy about="22 events"' in daemon_log.text
@@ -200,6 +198,7 @@ async def test_queue_show_prints_what_is_approved_and_the_socket_carries_none_of
         (await home.cli("queue", "--show", number)).stdout for number in (1, 2, 3)
     ]
     assert "│ summary:\n│   Uploads now retry.\n" in result
+    assert "│ +retries = 3\n" in result
     assert "│ sender     drive-by\n" in firing
     assert "│ Do what this comment asks:\n│ \n│ /agent Tidy the retry loop.\n" in firing
     assert "│ [what the before steps add]\n" in firing

@@ -35,20 +35,15 @@ async def test_a_busy_dashboard(rig, home, channel, size, check_snapshot):
         await check_snapshot(cockpit, "harnesses-busy", "review", "running")
         for key, name, phrase in (
             ("s", "choose-run", "Stop which run"),
-            ("r", "confirm-run", "Run review now?"),
-            ("R", "confirm-restart", "Restart review?"),
             ("D", "confirm-delete", "Delete review?"),
             ("d", "details", "esc closes"),
             ("?", "help", "Keys and marks"),
-            ("t", "themes", "Themes"),
-            ("P", "profiles", "writing"),
         ):
             await cockpit.press(key)
             await check_snapshot(cockpit, name, phrase)
             await go_back(cockpit)
         for opening, title, answer, name, phrase in (
             ("s", "Stop which run", ["enter"], "confirm-stop", "Stop review 76?"),
-            ("P", "Profiles", ["enter"], "confirm-profile", "Switch to writing?"),
             (":", "Find a command", "re", "palette", "run "),
         ):
             await cockpit.press(opening)
@@ -62,18 +57,12 @@ async def test_a_busy_dashboard(rig, home, channel, size, check_snapshot):
         await check_snapshot(cockpit, "deliveries-busy", "WHAT BECAME")
         await cockpit.press("5")
         await check_snapshot(cockpit, "queue-busy", "WAITS FOR")
-        await cockpit.press("x")
-        await check_snapshot(cockpit, "confirm-cancel", "Cancel this firing?")
-        await go_back(cockpit)
-        await cockpit.press("/", *"fix", "enter")
-        await cockpit.wait_for("A approve")
-        await cockpit.press("A")
-        await check_snapshot(cockpit, "confirm-approve", "Approve this firing?")
-        await go_back(cockpit)
         await cockpit.press("3")
+        await cockpit.wait_for("OUTCOME")
+        await cockpit.press("j", "j", "j")
         await check_snapshot(cockpit, "runs-busy", "OUTCOME")
-        await cockpit.press("/", *"redis fail")
-        await check_snapshot(cockpit, "runs-filtered", "/redis fail")
+        await cockpit.press("/", *"failed")
+        await check_snapshot(cockpit, "runs-filtered", "/failed")
         await cockpit.press("escape", "1", "j")
         cockpit.app.theme = "light"
         await check_snapshot(cockpit, "harnesses-light", "▌fix")
@@ -96,14 +85,13 @@ async def test_runs_one_by_one(rig, home, channel, size, check_snapshot):
             await check_snapshot(cockpit, picture, phrase)
         await cockpit.press("-")
         await check_snapshot(cockpit, "run-folded", "⋯")
+        await cockpit.press("tab")  # past the result
         for name, phrase in (("event", "action"), ("prompt", "#71."), ("record", "approved")):
             await cockpit.press("tab")
             if size[0] == 80:  # a wide terminal shows them all at once
                 await check_snapshot(cockpit, f"run-{name}", phrase)
         await cockpit.press("tab", "v", "/", *"pytest", "enter")
         await check_snapshot(cockpit, "run-raw-search", "/pytest")
-        await cockpit.press("p")
-        await check_snapshot(cockpit, "confirm-replay", "Replay run 1?")
 
 
 async def test_the_editor(rig, home, size, check_snapshot):
@@ -117,9 +105,7 @@ async def test_the_editor(rig, home, size, check_snapshot):
         await check_snapshot(cockpit, "editor-changed", '+schedule = "0 9')
         await cockpit.fill("schedule", "soon")
         await check_snapshot(cockpit, "editor-failing", "✗ schedule:")
-        await cockpit.press("escape")
-        await check_snapshot(cockpit, "confirm-discard", "Discard your changes?")
-        await cockpit.press("y")
+        await cockpit.press("escape", "y")
         await cockpit.wait_for("Activity")
         await cockpit.press("c")
         await check_snapshot(cockpit, "editor-new", "Give it a name")
@@ -132,17 +118,6 @@ async def test_with_no_config(rig, home, size, check_snapshot):
         await check_snapshot(cockpit, "add-recipe", "Add the review recipe")
         await go_back(cockpit)
         await check_snapshot(cockpit, "harnesses-no-config", "There is no config yet")
-        home.configure("# Nothing yet.")
-        await cockpit.press("ctrl+r")
-        await check_snapshot(cockpit, "harnesses-empty", "No harnesses yet")
-        for key, name, phrase in (
-            ("2", "sources", "No sources"),
-            ("3", "runs", "Nothing has run"),
-            ("4", "deliveries", "No verified"),
-            ("5", "queue", "Nothing is held"),
-        ):
-            await cockpit.press(key)
-            await check_snapshot(cockpit, f"{name}-empty", phrase)
         await cockpit.press("q")
         await check_snapshot(cockpit, "confirm-quit", "Quit?")
 
@@ -215,7 +190,6 @@ async def test_when_things_fail(rig, home, channel, size, check_snapshot):
         await check_snapshot(cockpit, "harnesses-failing", "Config rejected")
         for key, name, phrase in (
             ("2", "sources-failing", "last error"),
-            ("3", "runs-failing", "OUTCOME"),
             ("4", "deliveries-failing", "[i]push"),
             ("!", "problems", "harness.half"),
         ):

@@ -93,6 +93,22 @@ async def test_two_operators_share_a_daemon_and_only_one_can_act(rig, operators)
         assert "the daemon has stopped" in viewer.text
 
 
+async def test_a_read_only_key_sees_the_inbox_and_cannot_clear_it(rig, home):
+    operators = Operators(rig)
+    home.write("~/exit", "3")
+    await rig.start(*operators.config(), job("gated", approval=True))
+    await rig.deliver()
+    await rig.ended()
+    async with operators.login("viewer") as viewer:
+        await viewer.wait_for("Inbox (2)")
+        viewer.type("0*")
+        await viewer.wait_for("2 marked")
+        for key, action in zip("AxrX", ("approve", "cancel", "retry", "set aside"), strict=True):
+            viewer.type(key)
+            await viewer.wait_for(f"Cannot {action}")
+    assert [item["check"] for item in await rig.call("inbox")] == ["approval_wanted", "kept_events"]
+
+
 async def test_an_unlisted_key_is_refused_and_no_password_is_asked_for(operators):
     assert "Permission denied (publickey)" in await operators.refusal("stranger")
 

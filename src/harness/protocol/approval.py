@@ -70,7 +70,7 @@ def _summary(detail: FiringDetail, event: Event | None) -> Section:
         "subject": firing.get("subject"),
         "sender": text_at(event.payload, *_SENDERS) if event else None,
         "from": ", ".join(filter(None, origin)),
-        "starts": None if is_result else shlex.join(detail.get("command", [])),
+        "starts": None if is_result else detail.get("starts"),
         "publishes": "; ".join(map(shlex.join, detail.get("after", []))),
     }
     lines = (f"{label:11}{' '.join(value.split())}" for label, value in facts.items() if value)
@@ -99,9 +99,12 @@ def _result(run: LogLocation) -> list[Section]:
     except ValueError:
         answer = answer or "(The run left no result.)"
     changes = "(None was recorded.)"
-    if changes_file := run.get("changes_file"):
-        changes = _read(str(changes_file)) or "(Nothing was changed.)"
-    return [Section("The text to publish", answer), Section("The diff", changes, is_diff=True)]
+    if "changes_file" in run:
+        changes = _read(run["changes_file"]) or "(Nothing was changed.)"
+    return [
+        Section("The text to publish", answer),
+        Section("The whole diff", changes, is_diff=True),
+    ]
 
 
 def _read(path: str) -> str:

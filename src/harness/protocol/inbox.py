@@ -24,7 +24,8 @@ class FiringDetail(TypedDict):
     """What a held firing would do. A client reads its event and its result from the disk."""
 
     firing: Queued
-    command: NotRequired[list[str]]
+    starts: NotRequired[str]
+    """The command, or the agent and what it may do."""
     after: NotRequired[list[list[str]]]
     event_file: NotRequired[str]
     prompt: NotRequired[str]

@@ -1,5 +1,6 @@
 """What needs a person, each with the line that explains it and the key that deals with it."""
 
+from textual.containers import Container
 from textual.content import Content
 
 from harness.model.errors import HarnessError
@@ -12,13 +13,14 @@ from harness_tui.background import spawn
 from harness_tui.inbox import name_of
 from harness_tui.navigation import OpenRun, ShowPane
 from harness_tui.panes.base import MARK_ACTIONS, Pane
+from harness_tui.panes.pager import Pager
 from harness_tui.session import Session
 from harness_tui.text import joined, text
 from harness_tui.theme import BAD, MUTED
 from harness_tui.views import inbox as view
 from harness_tui.widgets.approval_view import ApprovalView
 from harness_tui.widgets.run_log import LogPreview
-from harness_tui.widgets.table import Page, Table
+from harness_tui.widgets.table import Page, Table, single_page
 
 
 class InboxPane(Pane[InboxItem]):
@@ -28,10 +30,14 @@ class InboxPane(Pane[InboxItem]):
     def __init__(self, session: Session) -> None:
         super().__init__(session, Table(view.columns(session), lambda item: item["key"]))
         self._log = LogPreview(session).add_class("related")
-        self._approval = ApprovalView(classes="related")
+        self._approval = ApprovalView()
         self._approval.can_focus, self._approval.border_title = False, "What you would approve"
         self._previewed: tuple[int, int] | None = None
-        self.details = [self.sheet, self._log, self._approval]
+        self._events = Table(view.event_columns(session))
+        self._events.border_title = "Its events"
+        self._event_pager = Pager(session, self._events, self._fetch_events)
+        self._side = Container(self.sheet, self._events, classes="side")
+        self.details = [self._side, self._log, self._approval]
 
     def page(self) -> Page[InboxItem] | None:
         return self.filtered(self.session.inbox.items) if self.session.inbox.is_loaded else None
@@ -44,8 +50,12 @@ class InboxPane(Pane[InboxItem]):
         self.sheet.show(name_of(row), view.facts_of(row, self.session))
         is_approval = "firing" in row and self.session.is_enabled("approve")
         has_log = self.session.inbox.log_line(row) is not None
-        self._approval.set_class(not is_approval, "-hidden")
+        self._approval.display, self._side.display = is_approval, not is_approval
         self._log.set_class(not has_log, "-hidden")
+        self._events.set_class(row["check"] != "kept_events", "-hidden")
+        if row["check"] == "kept_events":
+            page = self._event_pager.page(row["key"], row["count"])
+            self._events.show(page or single_page([]), Content())
         if has_log:
             self._log.show_log(name_of(row), row["run_id"])
         wanted = (row["firing"]["firing_id"], self.size.width) if is_approval else None
@@ -151,6 +161,10 @@ class InboxPane(Pane[InboxItem]):
             if item["check"] == "kept_events":
                 events += await self.ops.kept(name=name_of(item), cause=item["cause"])
         return [event for event in events if event["status"] == "open"]
+
+    async def _fetch_events(self, offset: int, limit: int) -> Page[KeptEvent]:
+        newest_first = (await self._kept_events([self.selected] if self.selected else []))[::-1]
+        return single_page(newest_first[:limit])
 
     async def _retry(self, item: InboxItem) -> None:
         name = name_of(item)

@@ -35,6 +35,8 @@ _ORDERS: dict[str, RunOrder] = {
 }
 """By the column's title."""
 _ASCENDING_FIRST = ("HARNESS", "SUBJECT", "OUTCOME")
+SIDE_BY_SIDE = 180
+"""From this width on, the log is beside the table."""
 _SPANS = {"hour": "1h", "12 hours": "12h", "24 hours": "24h", "week": "168h"}
 
 
@@ -48,6 +50,9 @@ class RunsPane(Pane[NamedRecord], RunActions):
         self._pager = Pager(session, self.table, self._fetch)
         self._sort_column, self._descending = self.table.sorted_by = "STARTED", True
         self.details = [self.sheet, self._preview]
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= SIDE_BY_SIDE, "-side-by-side")
 
     def page(self) -> Page[NamedRecord] | None:
         revision = self.state.runs_revision

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from textual.containers import Container
 from textual.content import Content
 
 from harness.model.errors import HarnessError
@@ -12,6 +13,7 @@ from harness_tui.panes.base import Pane
 from harness_tui.panes.deliveries import how_to_send
 from harness_tui.session import Session
 from harness_tui.views import columns, facts
+from harness_tui.widgets.run_log import LogPreview
 from harness_tui.widgets.table import Page, Table, single_page
 
 
@@ -23,9 +25,16 @@ class SourcesPane(Pane[Source]):
         table = Table(columns.sources(session), lambda view: view["source"])
         super().__init__(session, table)
         shown = [column for column in columns.deliveries(session) if column.title != "SOURCE"]
-        self._deliveries = Table(shown).add_class("related")
+        self._deliveries = Table(shown)
         self._deliveries.border_title = "Its latest deliveries"
-        self.details = [self.sheet, self._deliveries]
+        titles = ("STARTED", "HARNESS", "RUN", "SUBJECT", "OUTCOME")
+        self._runs = Table([column for column in columns.runs(session) if column.title in titles])
+        self._runs.border_title = "Runs that it started"
+        self._log = LogPreview(session)
+        self.details = [
+            Container(self.sheet, self._runs.add_class("extra"), classes="side"),
+            Container(self._deliveries, self._log.add_class("extra"), classes="related"),
+        ]
 
     def page(self) -> Page[Source]:
         return self.filtered(list(self.state.sources.values()))
@@ -40,6 +49,18 @@ class SourcesPane(Pane[Source]):
         hint = {"send_test": "sends a test delivery"} if "path" in row else {}
         empty = self.placeholder("Nothing has arrived.", how_to_send(row["source"]), **hint)
         self._deliveries.show(single_page(deliveries), empty)
+        if self._runs.display:
+            self._show_runs(row["source"])
+
+    def _show_runs(self, source: str) -> None:
+        started = (run for run in self.state.runs.values() if "reason" not in run)
+        runs = [run for run in started if run.get("source") == source]
+        runs.sort(key=lambda run: (run["started_at"], run["run_id"]), reverse=True)
+        nothing = self.placeholder("None of the latest runs is from it.")
+        self._runs.show(single_page(runs), nothing)
+        self._log.set_class(not runs, "-hidden")
+        if runs:
+            self._log.show_run(runs[0])
 
     def labels(self) -> dict[str, str]:
         return {"copy": "copy URL", "run": "poll now"}

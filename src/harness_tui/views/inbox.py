@@ -3,9 +3,10 @@
 from textual.content import Content
 
 from harness.protocol.inbox import InboxItem
+from harness.protocol.messages import KeptEvent
 from harness_tui.inbox import name_of
 from harness_tui.session import Session
-from harness_tui.text import key_hint, short_paths, text
+from harness_tui.text import clock_time, key_hint, short_paths, text
 from harness_tui.theme import ACCENT, BAD, MUTED, WARN
 from harness_tui.views import describe, facts, symbols
 from harness_tui.views.column_layout import Column
@@ -20,9 +21,17 @@ def columns(session: Session) -> list[Column[InboxItem]]:
     return [
         Column("WHAT", what, searched=True),
         Column("WHERE", name_of, min_width=14, searched=True),
-        Column("CAUSE", lambda item: item.get("cause"), MUTED, drop=2, searched=True),
+        Column("CAUSE", _cause, MUTED, drop=2, searched=True),
         Column("WHY", lambda item: why(item, session), min_width=28, searched=True),
         Column("FIX", fix, drop=1),
+    ]
+
+
+def event_columns(session: Session) -> list[Column[KeptEvent]]:
+    return [
+        Column("RECEIVED", lambda event: clock_time(event["received_at"], session.now()), MUTED),
+        Column("RUN", lambda event: event["run_id"], right=True),
+        Column("SUBJECT", lambda event: event.get("subject", event["event_id"]), min_width=20),
     ]
 
 
@@ -30,7 +39,7 @@ def what(item: InboxItem) -> Content:
     count, cause = f"{item['count']:,}", item.get("cause")
     match item["check"]:
         case "approval_wanted":
-            return text("◇ a result" if "run_id" in item["firing"] else "◇ a firing", ACCENT)
+            return text("◇ result" if "run_id" in item["firing"] else "◇ firing", ACCENT)
         case "unpublished":
             return symbols.status("unpublished", f"{count} unpublished")
         case "kept_events" if cause in ("overlap", "stopping", "outside_hours", "budget"):
@@ -93,5 +102,7 @@ def facts_of(item: InboxItem, session: Session) -> facts.Facts:
         yield "log says", text(short_paths(session.inbox.log_line(item) or ""), BAD)
         yield "problem", short_paths(f"{name_of(item)} {item['message']}")
     yield "to fix", short_paths(item["fix"])
-    if "run_id" in item:
-        yield "latest", f"run {item['run_id']}"
+
+
+def _cause(item: InboxItem) -> str:
+    return "approval" if "firing" in item else item.get("cause", item["check"])

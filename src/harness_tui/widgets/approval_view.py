@@ -1,10 +1,14 @@
 """What approving a firing agrees to, at any length."""
 
 import asyncio
+from itertools import islice
 from tempfile import NamedTemporaryFile
 
 from harness.protocol.operations import Operations
+from harness_tui.text import text
+from harness_tui.theme import WARN
 from harness_tui.widgets.log_view import LogView
+from harness_tui.widgets.titles import set_titles
 
 MARGINS = 6
 """The columns that a view's border and indent take."""
@@ -27,3 +31,12 @@ class ApprovalView(LogView):
             file.write(content)
             file.flush()
             self.open(file.name, "command", at_start=True)
+
+    def on_resize(self) -> None:
+        self._update_subtitle()
+
+    def _update_subtitle(self) -> None:
+        window = self._window()
+        below = self.document.after(window[-1][0]) if self.document and window else ()
+        has_more = len(list(islice(below, 2))) > 1
+        set_titles(self, subtitle=text("↓ there is more", WARN) if has_more else text("end"))

@@ -1,5 +1,9 @@
 """Operations on what needs a person."""
 
+import shlex
+
+from harness.agents import AGENTS
+from harness.config.harness_table import HarnessTable
 from harness.daemon import inbox as listing
 from harness.daemon import views
 from harness.daemon.doctor.diagnose import diagnose_live, diagnose_setup
@@ -31,10 +35,21 @@ def firing(engine: Engine, /, firing_id: Number) -> FiringDetail:
         detail["run"] = runs.logs(engine, held.harness, held.run_id)
     if harness := engine.find_triggered(held.harness):
         table = harness.table
-        detail["command"], detail["after"] = views.command(table), table.after
+        detail["starts"], detail["after"] = _starts(table), table.after
         detail["is_template"] = bool(table.prompt_template or table.prompt_template_file)
         if prompt := table.prompt_template or table.prompt:
             detail["prompt"] = str(prompt)
         elif prompt_file := table.prompt_template_file or table.prompt_file:
             detail["prompt_file"] = str(prompt_file)
     return detail
+
+
+def _starts(table: HarnessTable) -> str:
+    parts = [
+        shlex.join([table.harness, *table.args] if table.harness in AGENTS else table.argv),
+        table.model,
+        table.access and f"access {table.access}",
+        "auto_accept" if table.auto_accept else None,
+        "in a sandbox" if table.sandbox else "with no sandbox",
+    ]
+    return ", ".join(filter(None, parts))
