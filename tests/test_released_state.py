@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 from datetime import datetime
@@ -61,6 +62,16 @@ async def test_the_work_that_a_release_left_goes_on(rig, home, release):
     assert (held["subject"], held["waiting_for"]) == ("#3", "approval")
     again = await rig.deliver({"number": 1}, name="team", id="team-1")
     assert again.json()["decision"] == "duplicate"
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+async def test_doctors_commands_deal_with_a_releases_failures(rig, home, release):
+    await start_on(release, rig, home)
+    fixes = " ".join(finding["fix"] for finding in await rig.call("doctor"))
+    commands = re.findall("`harness (set-aside review .+?)`", fixes)
+    assert "set-aside review --cause failed" in commands
+    for command in commands:
+        assert (await home.json(*command.split()))["set_aside"] == 1
 
 
 def record_each_change(patch, folder):

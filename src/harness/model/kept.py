@@ -13,7 +13,15 @@ MAX_KEPT_BYTES = 1024 * MIB
 """A harness has this allowance twice: once for its open events, and once for all the others."""
 
 KEPT_OUTCOMES = (Outcome.SKIPPED, Outcome.FAILED, Outcome.TIMED_OUT, Outcome.INTERRUPTED)
-KEPT_CAUSES = list(dict.fromkeys([*Cause, *Reason, Outcome.INTERRUPTED, Outcome.CANCELLED]))
+# A failure that format 2 recorded has no cause, so its outcome stands for one.
+_WITH_NO_CAUSE = (
+    Outcome.INTERRUPTED,
+    Outcome.CANCELLED,
+    Outcome.REPLACED,
+    Outcome.FAILED,
+    Outcome.TIMED_OUT,
+)
+KEPT_CAUSES = list(dict.fromkeys([*Cause, *Reason, *_WITH_NO_CAUSE]))
 
 
 class KeptStatus(StrEnum):

@@ -60,7 +60,9 @@ async def check_leftovers(engine: Engine) -> list[Finding]:
     for folder in sorted(store.jobs_folder.glob("[!.]*/")):
         name = folder.name.replace("+", "/")
         if name not in in_use and (size := await asyncio.to_thread(_disk_usage, folder)):
-            message = f"has left the config, and {size / MIB:,.1f} MiB of its files remain"
+            message = (
+                f"has left the config, and {max(0.1, size / MIB):,.1f} MiB of its files remain"
+            )
             fix = f"if you do not need its logs, run `rm -rf {shlex.quote(str(folder))}`"
             findings.append(Finding("warning", "leftover_files", f"harness.{name}", message, fix))
     return findings
