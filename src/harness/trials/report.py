@@ -11,6 +11,8 @@ from harness.model.records import Json
 from harness.model.text import plural
 from harness.protocol.phrases import dollars
 from harness.protocol.trials import Trial, TrialRun
+from harness.trials import findings
+from harness.trials.findings import Finding
 
 FEW_EVENTS = 10
 FEW_REPEATS = 4
@@ -24,6 +26,8 @@ class RunReport:
     run: TrialRun
     figures: dict[str, float | None]
     """What is summed over the events, by name. None is unknown; what does not apply is left out."""
+    findings: list[Finding] | None = None
+    """If it is a review: the original's findings, with what it did about each, and its new ones."""
 
 
 @dataclass
@@ -77,7 +81,9 @@ def build_report(trial: Trial) -> Report:
     runs = (run for event in compared for run in (event.original, *event.unchanged, *event.changed))
     names = dict.fromkeys(name for run in runs if run for name in run.figures)
     totals = [_total(name, compared) for name in names]
-    return Report(trial, events, totals, list(_notes(trial, len(compared), totals)))
+    tried = [[report.run for report in (*event.unchanged, *event.changed)] for event in compared]
+    notes = [*_notes(trial, len(compared), totals), *findings.notes(tried)]
+    return Report(trial, events, totals, notes)
 
 
 def _event(trial: Trial, original: TrialRun | None) -> EventReport:
@@ -88,16 +94,18 @@ def _event(trial: Trial, original: TrialRun | None) -> EventReport:
     )
     completed = sum(_is_complete(trial, run) for run in (*unchanged, *changed))
     named = original or next(iter(changed), None)
+    known = findings.first_original([*unchanged, *changed])
+    own = known.compare(list(known.posted)) if known else None
     return EventReport(
         subject=named.get("subject", "") if named else "",
-        original=_run(original) if original else None,
-        unchanged=list(map(_run, unchanged)),
-        changed=list(map(_run, changed)),
+        original=_run(original, own) if original else None,
+        unchanged=[_run(run, findings.judge(run)) for run in unchanged],
+        changed=[_run(run, findings.judge(run)) for run in changed],
         is_compared=completed == trial["runs"] // trial["events"],
     )
 
 
-def _run(run: TrialRun) -> RunReport:
+def _run(run: TrialRun, judged: list[Finding] | None) -> RunReport:
     figures: dict[str, float | None] = {"succeeded": int(run["outcome"] == "success")}
     usage = run.get("agent", {})
     if "cost_usd" in usage or run.get("cost_unknown"):
@@ -108,7 +116,9 @@ def _run(run: TrialRun) -> RunReport:
         figures["seconds"] = max(0, (end - start).total_seconds())
     if "turns" in usage:
         figures["turns"] = usage["turns"]
-    return RunReport(run, figures)
+    if judged is not None:
+        figures |= findings.counts(judged)
+    return RunReport(run, figures, judged)
 
 
 def _is_complete(trial: Trial, run: TrialRun) -> bool:

@@ -1,6 +1,7 @@
 """A report in words, the same for a terminal, for Markdown and for the cockpit."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,9 +9,25 @@ from harness.model.text import plural
 from harness.model.units import brief_duration
 from harness.protocol import phrases
 from harness.protocol.trials import TrialRun, TrialSummary
+from harness.trials.findings import Kind
 from harness.trials.report import EventReport, Report, RunReport, Spread, Total
 
-_LABELS = {"cost_usd": "cost", "seconds": "time"}
+_LABELS = {
+    "cost_usd": "cost",
+    "seconds": "time",
+    "fixed_found_again": "fixed and found again",
+    "fixed_missed": "fixed but missed",
+    "dismissed_raised_again": "dismissed but raised again",
+    "dismissed_dropped": "dismissed and dropped",
+    "undecided_found_again": "undecided and found again",
+    "undecided_dropped": "undecided and dropped",
+    "new": "new findings",
+}
+_LISTS: dict[Kind, str] = {
+    "fixed_missed": "Fixed by the team, and missed",
+    "dismissed_raised_again": "Dismissed by the team, and raised again",
+    "new": "New, for you to judge",
+}
 
 
 class Section(NamedTuple):
@@ -46,6 +63,7 @@ def sections(report: Report) -> list[Section]:
     every = (
         Section("Each event", [row for event in report.events for row in _event_rows(event)]),
         Section("In total", list(map(_total_row, report.totals))),
+        *(Section(title, list(_finding_rows(report, kind))) for kind, title in _LISTS.items()),
     )
     return [section for section in every if section.rows]
 
@@ -77,6 +95,21 @@ def _run_cells(report: RunReport) -> dict[str, str]:
         "TURNS": str(usage.get("turns", "")),
         "RUN": run_name(run),
     }
+
+
+def _finding_rows(report: Report, kind: Kind) -> Iterator[dict[str, str]]:
+    for event in report.events:
+        runs = event.changed if event.is_compared else []
+        found = Counter(f for run in runs for f in run.findings or [] if f.kind == kind)
+        for finding, count in found.items():
+            yield {
+                "EVENT": event.subject,
+                "ID": finding.id or "",
+                "WHERE": f"{finding.path}:{finding.line}",
+                "SEVERITY": finding.severity,
+                "FINDING": finding.title,
+                "RUNS": f"{count} of {len(runs)}" if len(runs) > 1 else "",
+            }
 
 
 def _total_row(total: Total) -> dict[str, str]:

@@ -25,7 +25,7 @@ class Gateway(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Forwarder)
         self.upstream = httpx.Client(base_url=upstream, trust_env=False, timeout=60)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.is_down, self.fails_after = False, None
+        self.is_down, self.fails_after, self.methods = False, None, set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
@@ -40,6 +40,7 @@ class Gateway(ThreadingHTTPServer):
 class _Forwarder(BaseHTTPRequestHandler):
     def do_GET(self):
         gateway, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        gateway.methods.add(self.command)
         if not gateway.is_down:
             headers = dict(self.headers) | {"Accept-Encoding": "identity"}
             reply = gateway.upstream.request(self.command, self.path, headers=headers, content=body)
@@ -54,7 +55,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply.content)
 
-    do_POST = do_PATCH = do_DELETE = do_GET
+    do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
 
 def _team_repository(gitea):
