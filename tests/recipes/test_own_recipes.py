@@ -8,6 +8,7 @@ from harness.config.files import read_env
 from harness.config.loader import load_config
 from harness.forges.markdown import MARKER
 from harness.model.errors import HarnessError
+from harness.recipes.catalog import find_recipe, powers
 from tests.forges.mock import REPO
 from tests.recipes.adding import SECRETS, add, plan, tables, takers
 from tests.support.home import until
@@ -46,6 +47,17 @@ async def test_a_copy_is_added_after_its_steps_are_shown(home, github):
     facts = ("comment /agent", "push", "tell.sh runs as you, and has the forge's token", "Added")
     assert sorted(facts, key=shown.index) == list(facts)
     assert tables(home)["harness"]["mend"]["recipe"] == str(recipe.parent)
+
+
+@pytest.mark.parametrize(("before", "is_open"), [("authorize", False), ("checkout", True)])
+def test_whatever_a_recipe_grants_is_shown(home, before, is_open):
+    text = f'on = ["comment"]\nbefore = [["harness", "forge", "{before}"]]\nprompt = "Go."'
+    file = home.write("mine/recipe.toml", f'{text}\npass_env = ["AWS_*"]\nrelay = false')
+
+    shown = dict(powers(find_recipe(str(file.parent))))
+
+    assert (shown["pass_env"], shown["relay"]) == ('["AWS_*"]', "false")
+    assert ("started by" in shown, "prompt" in shown) == (is_open, False)
 
 
 def test_the_bots_own_comments_start_no_recipe(home, forge):

@@ -1,5 +1,6 @@
 """Finding a recipe, describing it and copying it."""
 
+import json
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -7,15 +8,17 @@ from pathlib import Path
 
 from harness.config.installer import Installer
 from harness.config.raw_table import keys_in
-from harness.config.recipe import BUILT_IN, Recipe, built_in_names, read_recipe
+from harness.config.recipe import BUILT_IN, PROMPTS, Recipe, built_in_names, read_recipe
 from harness.forges.verbs.registry import VERBS, load_verb
 from harness.model.errors import Conflict, Unavailable, UsageError
 from harness.model.records import Json
 
-_GRANTS = (
-    *("access", "auto_accept", "trust_workspace", "args", "workdir", "workspace_clone"),
-    *("sandbox_read", "sandbox_write", "sandbox_hosts"),
-)
+_COMMANDS = ("before", "workspace_setup", "argv", "success_check", "after")
+# Any other key is shown, so that one which is added later cannot grant something unseen.
+_GRANT_NOTHING = {
+    *(*PROMPTS, "description", "result_schema", "workspace", "workspace_commit", "catch_up"),
+    *("durable", "restart", "queue_keep", "concurrency", "timeout", "keep_runs"),
+}
 
 
 def find_recipe(reference: str, start: Path = Path()) -> Recipe:
@@ -71,13 +74,17 @@ def powers(recipe: Recipe) -> Iterator[tuple[str, str]]:
     keys = recipe.keys
     yield "recipe", str(recipe.folder)
     for entry in recipe.needs.on:
-        yield "starts on", f"{entry.event} {entry.command or entry.label or ''}"
-    for key in keys_in(keys, "before", "workspace_setup", "argv", "success_check", "after"):
+        yield "starts on", f"{entry.event} {entry.command or entry.label or ''}".strip()
+    before = {word for argv in keys.get("before", []) for word in argv}
+    if recipe.needs.events and ("authorize" not in before or "--anyone" in before):
+        yield "started by", "anyone, with or without write access"
+    for key in keys_in(keys, *_COMMANDS):
         for argv in [keys[key]] if key == "argv" else keys[key]:
             yield key, shlex.join(argv)
     yield "sandbox", "yes" if keys.get("sandbox") else "no, so it may write whatever you may"
-    for key in keys_in(keys, *_GRANTS):
-        yield key, str(keys[key])
+    for key, value in keys.items():
+        if key not in {*_GRANT_NOTHING, *_COMMANDS, "sandbox"}:
+            yield key, json.dumps(value, ensure_ascii=False)
     for program, *words in (*keys.get("before", []), *keys.get("after", [])):
         if [program, *words[:1]] != ["harness", "forge"]:
             yield "may write", f"anything: {program} runs as you, and has the forge's token"
