@@ -1,6 +1,7 @@
 """The recipes let the real claude do what the review bot's guide says, and no more."""
 
 import json
+from base64 import b64encode
 
 from tests.real_agents.model import READ_EVENT, Call, shell
 
@@ -37,6 +38,28 @@ async def test_review_only_reads_and_fix_also_commits(agents, model, gitea):
     fix = await agents.finished("fix")
     assert (fix.outcome, fix.denials) == ("success", 0)
     assert gitea.call("GET", f"repos/{repo}/branches/{branch}")["commit"]["message"] == "Fix it\n"
+
+
+async def test_nightly_resolves_a_conflict_in_its_pull_request(agents, home, model, gitea):
+    repo = gitea.repository()
+    flags = "--forge=gitea", f"--url={gitea.url}", f"--repo={repo}", "--schedule=@yearly"
+    await add(agents, "nightly", *flags, "--prompt=Tidy.", FORGE_TOKEN=gitea.tokens["bot"])
+    await agents.start()
+
+    async def night(run_id, command):
+        model.script(shell(command), Call("StructuredOutput", {"title": "Tidy", "summary": "Why."}))
+        await home.cli("trigger", "nightly")
+        return (await agents.finished("nightly", run_id)).outcome
+
+    assert await night(1, "echo ours > notes.txt") == "success"
+    gitea.call("POST", f"repos/{repo}/contents/notes.txt", content=b64encode(b"theirs").decode())
+    assert (
+        await night(2, "git merge base; echo both > notes.txt; git commit -am Merge") == "success"
+    )
+
+    [pull] = gitea.call("GET", f"repos/{repo}/pulls")
+    [tip] = gitea.call("GET", f"repos/{repo}/commits?sha={pull['head']['ref']}&limit=1")
+    assert (len(tip["parents"]), tip["author"]["login"]) == (2, "bot")
 
 
 async def test_triage_only_reads(agents, home, model):

@@ -18,7 +18,7 @@ def describe_checkout(run: CurrentRun, target: Target) -> str:
         parts += [
             "An earlier run opened the pull request below, and its branch is checked out. "
             "`git diff base...HEAD` shows what it holds, and your changes are added to that. "
-            "`base` has been merged in, unless it conflicts: then merge it yourself. "
+            "`base` has been merged in, unless it conflicts: then merge it, and commit that. "
             "Your title and summary replace these, so let them cover the whole pull request.",
             _quoted(pull_request),
         ]
