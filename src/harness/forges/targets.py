@@ -12,6 +12,13 @@ class RepositoryTarget:
 
 
 @dataclass(frozen=True)
+class ScheduledTarget(RepositoryTarget):
+    """The repository of a run that the clock or the operator started, with no event."""
+
+    noun: ClassVar[str] = "a scheduled run"
+
+
+@dataclass(frozen=True)
 class CommitTarget:
     noun: ClassVar[str] = "a commit"
     repo: str

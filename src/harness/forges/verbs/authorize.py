@@ -8,9 +8,15 @@ from harness.forges.api.access import NOBODY
 from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
 from harness.forges.markdown import has_marker
-from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.targets import (
+    CommitTarget,
+    IssueTarget,
+    PullRequestTarget,
+    ScheduledTarget,
+    Target,
+)
 from harness.forges.verbs.commits import authorize_failure
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.issue_requests import labellings_in
 from harness.forges.verbs.registry import verb

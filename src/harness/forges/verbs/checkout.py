@@ -12,9 +12,15 @@ from harness.forges.git.mirror import Mirror, Snapshot
 from harness.forges.git.refs import BRANCHES
 from harness.forges.git.submodules import Skipped, add_submodules
 from harness.forges.git.workspace import Workspace
-from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.targets import (
+    CommitTarget,
+    IssueTarget,
+    PullRequestTarget,
+    ScheduledTarget,
+    Target,
+)
 from harness.forges.verbs.commits import pull_request_of
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.proposing import Subject
 from harness.forges.verbs.registry import verb
 

@@ -5,10 +5,16 @@ import click
 from harness.forges.api.events import ForgeEvent
 from harness.forges.review.context import describe
 from harness.forges.review.conversation import Conversation
-from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.targets import (
+    CommitTarget,
+    IssueTarget,
+    PullRequestTarget,
+    ScheduledTarget,
+    Target,
+)
 from harness.forges.verbs.checked_out import describe_checkout
 from harness.forges.verbs.commits import pull_request_of
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.failed_checks import describe_failures
 from harness.forges.verbs.issue_requests import describe_issue
 from harness.forges.verbs.registry import verb

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 from harness.config.files import write_atomically
@@ -31,7 +31,7 @@ from harness.forges.secrets import Secrets
 from harness.forges.targets import (
     IssueTarget,
     PullRequestTarget,
-    RepositoryTarget,
+    ScheduledTarget,
     Target,
     is_commit_id,
 )
@@ -58,13 +58,6 @@ _CAUSES: dict[str, str] = {
     Cause.CHECK: "a check of its work failed",
     Cause.PUBLISH: "a step after the agent failed",
 }
-
-
-@dataclass(frozen=True)
-class ScheduledTarget(RepositoryTarget):
-    """The repository of a run that the clock or the operator started, with no event."""
-
-    noun: ClassVar[str] = "a scheduled run"
 
 
 @dataclass(frozen=True)

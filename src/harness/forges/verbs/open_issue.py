@@ -2,8 +2,8 @@
 
 from harness.forges.api.events import ForgeEvent
 from harness.forges.errors import NothingToDo
-from harness.forges.targets import CommitTarget, IssueTarget, Target
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.targets import CommitTarget, IssueTarget, ScheduledTarget, Target
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.proposing import Subject, read_text, trying
 from harness.forges.verbs.registry import verb
 

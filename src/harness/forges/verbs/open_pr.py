@@ -6,8 +6,8 @@ from harness.forges.api.events import ForgeEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import NothingToDo
 from harness.forges.git.guards import PushRefused, Work
-from harness.forges.targets import CommitTarget, IssueTarget, Target
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.targets import CommitTarget, IssueTarget, ScheduledTarget, Target
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.proposing import Subject, read_text, trying
 from harness.forges.verbs.push import ALLOW_PATH, NOT_PUSHED, checked_work, push_or_set_aside
 from harness.forges.verbs.registry import verb

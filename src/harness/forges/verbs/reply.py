@@ -12,10 +12,16 @@ from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError, NothingToDo
 from harness.forges.markdown import MARKER, marker, to_comment
-from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget, Target
+from harness.forges.targets import (
+    CommitTarget,
+    IssueTarget,
+    PullRequestTarget,
+    ScheduledTarget,
+    Target,
+)
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
 from harness.forges.verbs.commits import CommitReply
-from harness.forges.verbs.current_run import CurrentRun, ScheduledTarget
+from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.issue_requests import issue_refusal, issue_text, requests_without_comment
 from harness.forges.verbs.registry import verb
 from harness.forges.verbs.requests import find_requests
