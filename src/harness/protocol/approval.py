@@ -142,4 +142,6 @@ def _wrapped(line: str, width: int) -> list[str]:
         return [line]
     # In pieces, as textwrap is slow on a very long word.
     pieces = (line[start : start + MAX_LINE] for start in range(0, len(line), MAX_LINE))
-    return [part for piece in pieces for part in textwrap.wrap(piece, width)]
+    return [
+        part for piece in pieces for part in textwrap.wrap(piece, width, break_on_hyphens=False)
+    ]

@@ -29,7 +29,7 @@ from harness_tui.widgets.bar import BarItem, tab
 from harness_tui.widgets.search_box import SearchBox
 
 MAX_ERRORS = 50
-NAME_WIDTH, STATUS_WIDTH = 9, 12
+NAME_WIDTH, STATUS_WIDTH = 9, 13
 """Of the header's two ends."""
 
 
@@ -81,10 +81,10 @@ class Dashboard(CockpitScreen, DaemonActions):
         yield self._filter
 
     def heading(self) -> list[BarItem]:
-        """The last tabs show only their keys, if there is no room for their titles."""
+        """If there is no room for every title, the widest tabs show only their keys."""
         tabs = {name: self._tab(name, self._panes[name].TITLE) for name in self._tabs()}
         room = self.size.width - STATUS_WIDTH - (0 if self.has_class("-narrow") else NAME_WIDTH)
-        for name in reversed(tabs):
+        for name in sorted(tabs, key=lambda name: len(self._panes[name].TITLE), reverse=True):
             if name != self._current and sum(item.width for item in tabs.values()) > room:
                 tabs[name] = self._tab(name, "")
         return list(tabs.values())

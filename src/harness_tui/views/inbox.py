@@ -100,7 +100,7 @@ def facts_of(item: InboxItem, session: Session) -> facts.Facts:
             yield from facts.of_source(source, session, source.get("url"))
     else:
         yield "log says", text(short_paths(session.inbox.log_line(item) or ""), BAD)
-        yield "problem", short_paths(f"{name_of(item)} {item['message']}")
+        yield "problem", short_paths(item["message"])
     yield "to fix", short_paths(item["fix"])
 
 
