@@ -2,7 +2,9 @@
 
 import pytest
 
+from harness.config.overrides import override, prompt_key
 from harness.trials.report import build_report
+from tests.queue.pulls import KEY
 from tests.support.notices import NOTIFY, notices
 from tests.support.tables import LISTEN, agent, job, webhook
 from tests.trials.trying import costs, ended, history, outcomes, refusal, start, tried
@@ -120,3 +122,14 @@ async def test_a_prompt_takes_the_place_of_the_one_in_force(rig, keys, text, key
     found = await plan(rig, prompt=text, prompt_name="new.md")
     assert found["changes"] == {key: f"new.md ({len(text)} characters)"}
     assert [note in each for each in found["notes"]] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(("recipe", "is_task"), [("review", False), ("nightly", True)])
+def test_a_prompt_replaces_that_of_a_recipe_or_else_its_task(home, recipe, is_task):
+    keys = {"schedule": "0 0 * * *"} if is_task else {"queue_key": KEY, "prompt": None}
+    config = home.load(webhook(), agent(recipe=recipe, **{"prompt": "Old."} | keys))
+    changes = {prompt_key(config, "review", "New."): "New.", "harness": "codex"}
+    unchanged, changed, _ = override(config, "review", changes)
+    prompt = changed.prompt or changed.prompt_template.render(None, "").text
+    assert ("New." in prompt, "Old." in prompt, prompt != "New.") == (True, False, is_task)
+    assert (changed.harness, changed.before) == ("codex", unchanged.before)

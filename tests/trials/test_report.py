@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from harness.trials.markdown import to_markdown
 from harness.trials.report import Spread, build_report
 from harness.trials.side_by_side import side_by_side
+from harness.trials.text import sections
 from tests.support.tables import LISTEN, agent, webhook
 from tests.trials.trying import costs, history
 
@@ -84,6 +85,12 @@ def test_an_event_that_was_cut_short_is_in_no_total(cut):
     view = trial([[2], [5]]) | {"max_cost": 7, "cost_usd": 7}
     view["changed"][1] |= cut
     assert (cost_total(view).original, cost_total(view).changed.mean) == (1, 2)
+
+
+def test_an_event_that_never_started_has_no_rows():
+    view = trial([[2], [5]])
+    view["changed"][1] |= {"outcome": "cancelled", "ended_at": view["changed"][1]["started_at"]}
+    assert [row["COST"] for row in sections(build_report(view))[0].rows] == ["$1.00", "$2.00"]
 
 
 def test_a_cost_that_is_unknown_is_not_taken_for_nothing():

@@ -78,11 +78,18 @@ def _value(value: object) -> str:
 
 
 def _event_rows(event: EventReport) -> Iterator[dict[str, str]]:
-    runs = [("original", event.original)] if event.original else []
-    runs += [("unchanged", run) for run in event.unchanged]
-    runs += [("trial", run) for run in event.changed]
+    """What was dropped before it could start is left out."""
+    runs = [("unchanged", run) for run in event.unchanged if not _was_dropped(run.run)]
+    runs += [("trial", run) for run in event.changed if not _was_dropped(run.run)]
+    if runs and event.original:
+        runs.insert(0, ("original", event.original))
     for index, (label, run) in enumerate(runs):
         yield {"EVENT": "" if index else event.subject, "AS": label} | _run_cells(run)
+
+
+def _was_dropped(run: TrialRun) -> bool:
+    is_cut = run["outcome"] in ("cancelled", "interrupted") or run.get("reason") == "budget"
+    return is_cut and run.get("ended_at") == run["started_at"]
 
 
 def _run_cells(report: RunReport) -> dict[str, str]:
