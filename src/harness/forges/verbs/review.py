@@ -120,6 +120,7 @@ class _ReviewStep:
         state = state.with_note(failure_note(run.harness, run.id, commit, cause))
         error = Verdict("error", f"Run {run.id} could not review it")
         self._publisher.publish_unreviewed(state, commit, error)
+        leave_findings(run, state.findings)  # some may have been dismissed since it began
         return f"said that {commit[:10]} could not be reviewed"
 
     def post(self, state: ReviewState) -> str:
