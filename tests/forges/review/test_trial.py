@@ -132,11 +132,14 @@ def test_it_goes_on_with_the_old_states_if_the_forge_is_down(github_bot, new_tri
 
 def test_a_run_that_cannot_be_made_again_says_why(github_bot, new_run, new_trial, tmp_path):
     bot, forge = github_bot, github_bot.forge
+    forge.commit("old", parent="main")
     event, reviewed = forge.pull_event(bot.pull, "outsider"), bot.review()
     refused = new_run(forge, event)
     with pytest.raises(NothingToDo):
         refused.do(authorize)
     shutil.rmtree(tmp_path / ".cache")
+    forge.git("branch", "-D", "old")
+    new_run(forge, event).do(checkout)  # makes a mirror that has all but that branch
 
     with pytest.raises(NothingToDo, match="run 2 was not authorized"):
         new_trial(forge, event, refused).do(authorize)

@@ -32,6 +32,7 @@ def restore_checkout(archive: Path, top: Path) -> list[Path]:
             path = git.folder / ".git" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(os.fsencode(content))
+        git.run("rev-list", "--no-walk", "--all")  # fails if a new mirror lacks any ref's commit
         write_files(git)
         borrowed.append(Path(files["objects/info/alternates"].removesuffix("\n")))
     return borrowed
