@@ -30,7 +30,8 @@ class DaemonActions(Actions):
     async def action_add(self) -> None:
         from harness.recipes.catalog import built_in_recipes
 
-        options = {name: str(r.keys["description"]) for name, r in built_in_recipes().items()}
+        recipes = sorted(built_in_recipes().items(), key=lambda item: item[0] != "review")
+        options = {name: str(recipe.keys["description"]) for name, recipe in recipes}
         options[_WEBHOOK] = "Start any agent or command from a delivery."
         title, about = "Add a recipe or a webhook", ""
         if not self.state.has_config:

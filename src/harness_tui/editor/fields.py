@@ -37,6 +37,10 @@ def _input_type(name: str, key: Key, schema: Json) -> InputType:
     return "prose" if key.multiline else "text"
 
 
+def _as_typed(default: object) -> str:
+    return str(default).lower() if isinstance(default, bool) else str(default)
+
+
 def _field(name: str, key: Key, schema: Json) -> Field:
     input_type = _input_type(name, key, schema)
     only_for: Literal["agent", "command"] | None = None
@@ -46,7 +50,7 @@ def _field(name: str, key: Key, schema: Json) -> Field:
         name,
         input_type,
         f"{schema['description']} {_HOW_TO_TYPE.get(input_type, '')}".strip(),
-        default=str(schema.get("default", key.unset)),
+        default=_as_typed(schema.get("default", key.unset)),
         example=to_text(input_type, schema["examples"][0]) if "examples" in schema else "",
         choices=tuple(schema.get("enum", ())),
         required=HarnessTable.model_fields[name].is_required(),

@@ -84,7 +84,7 @@ class Dashboard(CockpitScreen, DaemonActions):
         """If there is no room for every title, the widest tabs show only their keys."""
         tabs = {name: self._tab(name, self._panes[name].TITLE) for name in self._tabs()}
         room = self.size.width - STATUS_WIDTH - (0 if self.has_class("-narrow") else NAME_WIDTH)
-        for name in sorted(tabs, key=lambda name: len(self._panes[name].TITLE), reverse=True):
+        for name in sorted(tabs.keys() - {"inbox", "harnesses"}, key=lambda n: (-len(n), n)):
             if name != self._current and sum(item.width for item in tabs.values()) > room:
                 tabs[name] = self._tab(name, "")
         return list(tabs.values())

@@ -97,7 +97,7 @@ def runs(session: Session) -> list[Column[NamedRecord]]:
         Column("HARNESS", lambda run: run["name"], min_width=12, searched=True),
         Column("RUN", lambda run: run["run_id"], right=True, searched=True),
         Column("SUBJECT", describe.subject, min_width=24, searched=True),
-        Column("OUTCOME", outcome, searched=True),
+        Column("OUTCOME", outcome),  # a match here is in every row, so it is not highlighted
         Column("CAUSE", lambda run: run.get("cause"), drop=2, searched=True),
         Column("TOOK", lambda run: describe.took(run, session.now()), right=True, drop=1),
         Column("COST", phrases.cost, right=True, drop=2),
