@@ -9,6 +9,7 @@ from harness.forges.review.conversation import Conversation
 from harness.forges.review.findings import Finding
 from harness.forges.review.state import MAX_DIFF
 from harness.forges.review.text import code_block, place
+from harness.forges.review.visible import visible_text, without_invisible
 from harness.model.text import one_line, plural
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "REVIEW.md")
@@ -53,11 +54,16 @@ def instructions(diff: Diff) -> Iterator[str]:
             seen.add(text)
 
 
+def title_and_description(title: str, description: str) -> str:
+    """As the page shows them."""
+    return f"{without_invisible(title)}\n\n{_cut(visible_text(description), MAX_DESCRIPTION)}"
+
+
 def _about(
     pull_request: PullRequest, conversation: Conversation, diff: Diff, harness: str
 ) -> Iterator[str]:
     yield f"{pull_request} is at commit {diff.head}. Its title and description:"
-    yield code_block(f"{pull_request.title}\n\n{_cut(pull_request.description, MAX_DESCRIPTION)}")
+    yield code_block(title_and_description(pull_request.title, pull_request.description))
     if (state := conversation.states.get(harness)) and state.reviewed:
         yield f"The commit last reviewed was {state.reviewed.commit}."
 

@@ -10,6 +10,7 @@ from harness.forges.api.events import ForgeEvent
 from harness.forges.api.issues import Issue, Labelling
 from harness.forges.api.posts import Post
 from harness.forges.markdown import has_marker
+from harness.forges.review.context import title_and_description
 from harness.forges.review.text import code_block
 from harness.forges.targets import IssueTarget, Target
 from harness.forges.verbs.current_run import CurrentRun
@@ -74,7 +75,7 @@ def issue_refusal(
     if not (issues.tells_description_edits or _is_trusted(run, issue, issue.author)):
         if event.may_be_edited:
             return f"the forge cannot tell whether its author has edited the issue since. {advice}"
-        if (event.description or "")[:MAX_TEXT] != issue.description[:MAX_TEXT]:
+        if title_and_description(issue.title, event.description or "") != issue_text(issue):
             return f"the issue has been edited since, and its author has no write access. {advice}"
     return None
 
@@ -85,8 +86,7 @@ def _is_trusted(run: CurrentRun, issue: Issue, user: User) -> bool:
 
 
 def issue_text(issue: Issue) -> str:
-    rest = "\n[The rest is left out.]" if issue.description[MAX_TEXT:] else ""
-    return f"{issue.title}\n\n{issue.description[:MAX_TEXT]}{rest}"
+    return title_and_description(issue.title, issue.description)
 
 
 def describe_issue(run: CurrentRun, event: ForgeEvent[Target], issue: Issue) -> str:
