@@ -111,6 +111,8 @@ def github_edits(issue):
 
 def gitlab_edit_notes(issue):
     texts = {"title": "changed title from **A** to **B**", "body": "changed the description"}
+    if "- [x]" in issue.body:
+        texts["body"] = "marked the checklist item **A** as completed"
     return [
         {"id": id, "by": by, "body": texts[kind], "at": at}
         for id, kind, by, at, _ in issue.timeline
@@ -132,7 +134,11 @@ def gitlab_label_events(forge, request, repo, number):
 @github("GET", "repos/{repo}/labels")
 @gitlab("GET", "projects/{repo}/labels")
 def list_labels(forge, request, repo):
-    return [{"name": name, "description": about} for name, about in forge.labels.items()]
+    archived = {"github": {"archived_at": forge.now.isoformat()}, "gitlab": {"archived": True}}
+    return [
+        {"name": name, "description": about} | (archived[forge.kind] if about == "archived" else {})
+        for name, about in forge.labels.items()
+    ]
 
 
 def _add_labels(forge, issue, names):

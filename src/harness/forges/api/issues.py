@@ -26,7 +26,14 @@ query($owner: String!, $name: String!, $number: Int!) {
     }
   }
 }"""
-_GITLAB_EDIT_NOTES = ("changed the description", "changed title from", "<p>changed title from")
+_GITLAB_EDIT_NOTES = (
+    "changed the description",
+    "changed title from",
+    "<p>changed title from",
+    # An edit that ticks a box gets only this note, whatever else it changes.
+    "marked the checklist item",
+    "marked the task",
+)
 
 
 @dataclass(frozen=True)
@@ -128,7 +135,7 @@ class GitHubIssues(Issues):
             repo=repo,
             number=data["number"],
             title=data["title"],
-            description=data["body"] or "",
+            description=data.get("body") or "",
             author=github_user(data["user"]),
             is_open=data["state"] == "open",
             created_at=_time(data),

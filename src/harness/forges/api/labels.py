@@ -9,6 +9,9 @@ from harness.forges.errors import ApiError
 from harness.forges.targets import IssueTarget
 from harness.model.records import Json
 
+_ARCHIVED = ("archived_at", "is_archived", "archived")
+"""On GitHub, Gitea and GitLab."""
+
 
 class Label(NamedTuple):
     name: str
@@ -53,7 +56,7 @@ class GitLabLabels(Resource):
 def _parse(listing: Iterable[Json]) -> Iterator[Label]:
     for data in listing:
         scope = data["name"].rpartition("/")[0] if data.get("exclusive") else ""
-        is_archived = bool(data.get("is_archived") or data.get("archived"))
+        is_archived = any(map(data.get, _ARCHIVED))
         yield Label(data["name"], data["description"] or "", scope, is_archived)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from harness.forges.api.access import User, gitlab_project
+from harness.forges.api.access import User, github_user, gitlab_project
 from harness.forges.api.client import Resource
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.targets import IssueTarget
@@ -35,8 +35,8 @@ class GitHubProposals(Resource):
         """Newest first."""
         path, state = f"repos/{repo}/issues", "all" if closed_too else "open"
         for data in self._api.paginate(path, None, state=state, **self._only_by(user)):
-            if not data.get("pull_request") and data["user"]["id"] == user.id:
-                is_open, text = data["state"] == "open", data["body"] or ""
+            if not data.get("pull_request") and github_user(data["user"]).id == user.id:
+                is_open, text = data["state"] == "open", data.get("body") or ""
                 yield OwnIssue(repo, data["number"], data["title"], text, is_open, data["html_url"])
 
     def open_issue(self, repo: str, title: str, text: str) -> str:
