@@ -23,6 +23,7 @@ format: $(VENV)/.dev
 
 docs: $(VENV)/.runtime
 	$(BIN)/python scripts/config_reference.py
+	$(BIN)/python scripts/cli_reference.py
 
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks

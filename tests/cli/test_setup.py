@@ -144,4 +144,5 @@ def test_the_launchd_agent_keeps_the_path_and_config(home, monkeypatch):
     printed = CliRunner().invoke(service, ["--config", str(home.config), "--ssh"])
     agent = plistlib.loads(printed.stdout_bytes)
     assert agent["EnvironmentVariables"]["PATH"] == "/a&b"
+    assert agent["StandardErrorPath"].endswith("/Library/Logs/local.harness.daemon.log")
     assert {str(home.config), "--ssh"} <= set(agent["ProgramArguments"])

@@ -137,7 +137,8 @@ async def test_try_prints_the_report_and_trials_shows_it_again(paid, rig, home):
     done = await follow(rig, "try", "review", *args, "--yes")
     assert done.returncode == 0
     assert "should cost about $0.50" in done.stderr
-    assert "2 of 2 runs, $0.20" in done.stderr
+    assert "2 of 2 runs, $0.20" in done.stdout
+    assert "of 2 runs" not in done.stderr
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert {"cost $0.50 $0.20", "turns 6 6", "succeeded 2 2"} <= set(lines)
     assert r"Looks fine. │ Found [b]one[/b]\x1b[2J." in lines
@@ -169,7 +170,7 @@ async def test_it_asks_first(paid, rig, home):
 async def test_ctrl_c_stops_it(paid, rig, home):
     home.hold()
     process = await home.spawn("try", "review", "--yes", "--json")
-    await process.stderr.readuntil(b"0 of 2 runs")
+    await process.stderr.readuntil(b"Ctrl-C stops it")
     process.send_signal(signal.SIGINT)
     output = asyncio.ensure_future(process.communicate())
     while not (await asyncio.wait([output], timeout=0.05))[0]:

@@ -4,52 +4,52 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
+from harness.cli.help import Group, write_rows
+from harness.cli.index import HEADINGS, VERBS
 from harness.cli.options import DAEMON_OPTIONS, SHARED_OPTIONS, Options
 from harness.cli.output import fail
 from harness.model.errors import HarnessError, UsageError
 from harness.version import __version__
 
-# A verb's module is imported only when it is used, so that `harness list` starts at once.
-_MODULES = {
-    "setup": ("init", "check", "schema", "doctor", "completion"),
-    "add": ("add", "remove"),
-    "demo": ("demo",),
-    "daemon": ("daemon", "reload"),
-    "tui": ("tui",),
-    "listings": ("list", "jobs", "describe", "triggers", "deliveries", "runs"),
-    "stats": ("stats",),
-    "watching": ("logs", "attach", "events"),
-    "diff": ("diff",),
-    "firing": ("trigger", "replay", "publish", "start", "stop", "restart"),
-    "retry": ("retry", "set-aside"),
-    "trials": ("try", "trials"),
-    "queue": ("queue", "cancel", "approve", "pause", "resume"),
-    "webhook": ("webhook",),
-    "forge": ("forge",),
-    "groups": ("profiles", "use-profile", "up", "down"),
-    "worker": ("worker", "workers"),
-    "service": ("service",),
-}
-_VERBS = {verb: module for module, verbs in _MODULES.items() for verb in verbs}
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
-class _Verbs(click.Group):
+class _Verbs(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_VERBS)
+        return list(VERBS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _VERBS:
+        if cmd_name not in VERBS:
             return None
-        members = vars(import_module(f"harness.cli.{_VERBS[cmd_name]}")).values()
+        members = vars(import_module(f"harness.cli.{VERBS[cmd_name].module}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, VERBS))
+        for heading, entries in HEADINGS.items():
+            write_rows(formatter, heading, ((e.name.ljust(width), e.summary) for e in entries))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        entries = (entry for entry in VERBS.values() if entry.name.startswith(incomplete))
+        verbs = [CompletionItem(entry.name, help=entry.summary) for entry in entries]
+        return verbs + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(
     cls=_Verbs,
-    params=[option.build() for option in (*SHARED_OPTIONS, *DAEMON_OPTIONS)],
+    # The daemon's options are for the cockpit here, and `harness tui --help` lists them.
+    params=[
+        *(option.build() for option in SHARED_OPTIONS),
+        *(option.build(hidden=True) for option in DAEMON_OPTIONS),
+    ],
+    subcommand_metavar="[VERB] [ARGS]...",
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -58,7 +58,10 @@ class _Verbs(click.Group):
 def harness(context: click.Context) -> None:
     """Start a fresh, recorded run of an AI agent from a webhook, an MCP channel or a clock.
 
-    With no verb, opens the cockpit. New here? Try `harness demo`, then `harness init`.
+    A harness is a named agent or command in your config. A triggered one runs once for each event
+    or scheduled time, and a resident one stays running.
+
+    New here? Try `harness demo`. `harness VERB --help` has each verb's options and examples.
     """
     if context.invoked_subcommand is None:
         context.invoke(import_module("harness.cli.tui").tui)

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from harness.cli.options import Options, verb
+from harness.cli import completion
+from harness.cli.options import Options, dry_run_option, verb, yes_option
 from harness.cli.output import print_fields, print_lines, print_result, warn
+from harness.cli.progress import Progress
 from harness.cli.remote import reload_if_serving
 
 if TYPE_CHECKING:
@@ -20,26 +22,46 @@ if TYPE_CHECKING:
 
 _PAST_TENSE = {"add": "Added", "update": "Updated", "remove": "Removed"}
 _PATH = click.Path(path_type=Path)
-_dry_run = click.option("--dry-run", is_flag=True, help="Print the changes, and make none.")
 
 
 @verb("add")
-@click.argument("recipe", required=False)
+@click.argument("recipe", required=False, shell_complete=completion.recipes)
 @click.option("--forge", metavar="KIND", help="github, gitea, forgejo or gitlab.")
 @click.option("--url", metavar="URL", help="The forge's address, if it is self-hosted.")
-@click.option("--repo", "repos", multiple=True, metavar="OWNER/NAME", help="Repeatable.")
-@click.option("--hook-url", metavar="URL", help="The listener's public address. Without it: polls.")
-@click.option("--listen", metavar="HOST:PORT", help="The listener's own address.")
-@click.option("--agent", metavar="KIND", help="claude-code (the default), codex, gemini, opencode.")
+@click.option(
+    "--repo", "repos", multiple=True, metavar="OWNER/NAME", help="A repository to work on."
+)
+@click.option(
+    "--hook-url",
+    metavar="URL",
+    help="Where the forge can reach this machine with webhooks. Without it, the forge is polled.",
+)
+@click.option(
+    "--webhook-listen",
+    "--listen",
+    "listen",
+    metavar="HOST:PORT",
+    help="Take webhooks on this address.",
+)
+@click.option(
+    "--agent", metavar="KIND", help="claude-code (the default), codex, gemini or opencode."
+)
 @click.option("--name", metavar="NAME", help="The harness's name, if not the recipe's.")
 @click.option("--schedule", metavar="CRON", help="When a scheduled recipe runs.")
 @click.option("--prompt", metavar="TEXT", help="The task, for a recipe that takes one.")
 @click.option("--prompt-file", type=_PATH, metavar="FILE", help="A file that holds the task.")
-@click.option("--sandbox/--no-sandbox", default=None, help="Confine the agent (the default).")
+@click.option(
+    "--sandbox/--no-sandbox", default=None, help="Whether to confine the agent. By default it does."
+)
 @click.option("--replace", is_flag=True, help="Rewrite the harness's table, after showing how.")
-@click.option("--copy", type=_PATH, metavar="DIR", help="Only copy the recipe, to make your own.")
-@click.option("--yes", is_flag=True, help="Do not ask before going on.")
-@_dry_run
+@click.option(
+    "--copy",
+    type=_PATH,
+    metavar="DIR",
+    help="Only copy the recipe to this folder, to make your own.",
+)
+@yes_option
+@dry_run_option
 def add(
     options: Options, recipe: str | None, copy: Path | None, yes: bool, dry_run: bool, **given: Any
 ) -> None:
@@ -49,6 +71,10 @@ def add(
 
     The forge's token comes from FORGE_TOKEN, and the agent's key from its usual variable, such as
     ANTHROPIC_API_KEY. Either is asked for if it is not set.
+
+    $ harness add
+    $ harness add review --forge github --repo team/app
+    $ harness add review --copy ./my-review
     """
     from harness.recipes.request import RecipeRequest
 
@@ -62,19 +88,22 @@ def add(
 
 
 @verb("remove")
-@click.argument("name")
-@_dry_run
+@click.argument("name", shell_complete=completion.harnesses_in_config)
+@dry_run_option
 def remove(options: Options, name: str, dry_run: bool) -> None:
     """Undo `harness add`.
 
     The harness's sources, and the webhook on the forge, go too if nothing else uses them. Its
     records and env files stay.
+
+    $ harness remove review --dry-run
     """
     from harness.recipes.remove import plan_remove
 
     installer = plan_remove(options.paths.config, name)
     if not dry_run:
-        installer.apply()
+        with Progress(options, "Making the changes"):
+            installer.apply()
         reload_if_serving(options)
     _report(options, name, installer, dry_run=dry_run)
 
@@ -93,7 +122,8 @@ def _add(options: Options, request: "RecipeRequest", *, yes: bool, dry_run: bool
         if (own or request.replace) and sys.stdin.isatty() and not (yes or dry_run):
             click.confirm("Go on?", abort=True)
     if not dry_run:
-        installer.apply()
+        with Progress(options, "Making the changes"):
+            installer.apply()
         installer.notes.append(_reload_daemon(options, name))
     _report(options, name, installer, dry_run=dry_run)
 
@@ -125,7 +155,8 @@ def _plan(options: Options, request: "RecipeRequest") -> "Addition":
 
     while True:
         try:
-            return plan_add(request)
+            with Progress(options, "Checking"):
+                return plan_add(request)
         except MissingInput as missing:
             if options.json or not (missing.input.secret and sys.stdin.isatty()):
                 raise

@@ -8,8 +8,10 @@ import sys
 
 import click
 
+from harness.cli.help import Choice
 from harness.cli.options import Options, verb
 from harness.cli.output import print_fields, print_json, print_lines, print_result, warn
+from harness.cli.progress import Progress
 from harness.cli.remote import call, with_client
 from harness.installation import harness_command
 from harness.model.errors import CannotStart, UsageError
@@ -19,7 +21,7 @@ from harness.protocol.messages import RunName, Status
 
 
 @verb("daemon", runs_daemon=True)
-@click.argument("action", type=click.Choice(["run", "stop", "status"]), default="run")
+@click.argument("action", type=Choice(["run", "stop", "status"]), default="run")
 @click.option("--detach", "-d", is_flag=True, help="Run in the background.")
 @click.option(
     "--drain", is_flag=True, help="With stop: wait for the runs in flight, and start none."
@@ -29,9 +31,14 @@ from harness.protocol.messages import RunName, Status
 def daemon(
     options: Options, action: str, detach: bool, drain: bool, everything: bool, detached: bool
 ) -> None:
-    """Run the headless daemon, stop it, or ask how it is.
+    """Run the daemon without the cockpit, stop it, or ask how it is.
 
-    SIGHUP reloads the config. SIGTERM and SIGINT shut it down.
+    With no argument, it runs. SIGHUP reloads its config, and SIGTERM or SIGINT stops it. Durable
+    runs go on while it is stopped.
+
+    $ harness daemon --detach
+    $ harness daemon status
+    $ harness daemon stop --drain
     """
     if (drain or everything) and action != "stop":
         raise UsageError("--drain and --all go with `harness daemon stop`")
@@ -50,7 +57,12 @@ def daemon(
 
 @verb("reload")
 def reload(options: Options) -> None:
-    """Have the daemon read its config again."""
+    """Have the daemon read its config again.
+
+    A config with an error is refused, and the last good one stays in force.
+
+    $ harness reload
+    """
     status = call(options, lambda daemon: daemon.reload())
     for warning in status["config_warnings"]:
         warn(f"warning: {warning}")
@@ -67,7 +79,8 @@ def _stop(options: Options, *, drain: bool, everything: bool) -> None:
             stopping = await client.ops.shutdown()
         if drain and not options.json:
             warn("draining: waiting for the runs in flight. Ctrl-C leaves it to finish by itself.")
-        await client.wait_closed()  # the daemon closes its socket last
+        with Progress(options, "Draining" if drain else "Stopping"):
+            await client.wait_closed()  # the daemon closes its socket last
         return stopping.get("left_running", [])
 
     left = with_client(options, shut_down)
@@ -93,7 +106,7 @@ def _detach(options: Options) -> None:
         start_new_session=True,
     )
     assert child.stdout
-    with child.stdout:
+    with child.stdout, Progress(options, "Starting"):
         # The child closes the pipe after it has reported that it started, or why it could not.
         report = json.loads(child.stdout.read() or "{}")
     if "error" in report:

@@ -10,6 +10,7 @@ import click
 from harness.cli.listings import run_row
 from harness.cli.options import Options, verb
 from harness.cli.output import print_json, print_lines, print_table
+from harness.cli.progress import Progress
 from harness.cli.tui import on_a_terminal, open_cockpit
 
 if TYPE_CHECKING:
@@ -21,7 +22,14 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 @verb("demo")
 @click.option("--print", "printed", is_flag=True, help="Print a short tour, even on a terminal.")
 def demo(options: Options, printed: bool) -> None:
-    """See it work, with no account, agent or network. Your own config and state are untouched."""
+    """See it work, with no account, agent or network.
+
+    On a terminal, it opens the cockpit on a made-up project. Your own config and state are
+    untouched.
+
+    $ harness demo
+    $ harness demo --print
+    """
     _treat_stop_signals_as_ctrl_c()
     from harness.demo.live import live_demo
     from harness.demo.tour import take_tour
@@ -29,10 +37,13 @@ def demo(options: Options, printed: bool) -> None:
     if on_a_terminal() and not (printed or options.json):
         with live_demo() as settings:
             open_cockpit(replace(options, log_file=None), settings.paths, lambda: settings)
-    elif options.json:
-        print_json(asyncio.run(take_tour())._asdict())
+        return
+    with Progress(options, "Running the demo"):
+        tour = asyncio.run(take_tour())
+    if options.json:
+        print_json(tour._asdict())
     else:
-        _print(asyncio.run(take_tour()))
+        _print(tour)
 
 
 def _treat_stop_signals_as_ctrl_c() -> None:

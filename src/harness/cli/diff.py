@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from harness.changes.summary import summarize
+from harness.cli.arguments import harness_name, one_run
 from harness.cli.options import Options, verb
 from harness.cli.output import print_json, warn
-from harness.cli.remote import ID, call, harness_name
+from harness.cli.remote import call
 from harness.model.errors import UnknownRun
 from harness.model.text import one_line
 
@@ -18,9 +19,13 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan", "#": "yellow"}
 
 @verb("diff")
 @harness_name
-@click.argument("run_id", type=ID)
+@one_run(required=True)
 def diff(options: Options, name: str, run_id: int) -> None:
-    """Print what a run changed in its workspace, as a patch."""
+    """Print what a run changed in its workspace, as a patch.
+
+    $ harness diff fix 12
+    $ harness diff fix 12 > fix.patch
+    """
     location = call(options, lambda daemon: daemon.logs(name=name, run_id=run_id))
     if not (path := location.get("changes_file")):
         why = "only an agent or command that may edit a workspace leaves them"

@@ -8,9 +8,11 @@ from functools import partial
 
 import click
 
+from harness.cli.arguments import harness_name, one_run
 from harness.cli.options import Options, checked, verb
 from harness.cli.output import print_json, print_lines, print_result, warn
-from harness.cli.remote import ID, call, harness_name, run_option, with_client
+from harness.cli.progress import Progress
+from harness.cli.remote import call, with_client
 from harness.cli.watching import print_log
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration
@@ -27,10 +29,21 @@ _wait = click.option("--wait", is_flag=True, help="Stream the log, and exit as t
 
 @verb("trigger")
 @harness_name
-@click.option("--event", metavar="FILE", type=click.Path(), help="An event file, or - for stdin.")
+@click.option(
+    "--event",
+    metavar="FILE",
+    type=click.Path(),
+    help="Fire it with this event file, or - for stdin.",
+)
 @_wait
 def trigger(options: Options, name: str, event: str | None, wait: bool) -> None:
-    """Fire a triggered harness now."""
+    """Fire a triggered harness now.
+
+    It passes any pause, operating hours, budget and approval, but waits for a free slot.
+
+    $ harness trigger review --wait
+    $ harness trigger review --event event.json
+    """
     envelope = None if event is None else read_event(event)
     _fire(
         options, name, wait, lambda daemon: daemon.trigger(name=name, envelope=envelope, wait=wait)
@@ -39,19 +52,27 @@ def trigger(options: Options, name: str, event: str | None, wait: bool) -> None:
 
 @verb("replay")
 @harness_name
-@click.argument("run_id", type=ID)
+@one_run(required=True)
 @_wait
 def replay(options: Options, name: str, run_id: int, wait: bool) -> None:
-    """Fire the event of a past run, or of a firing that was dropped, again."""
+    """Fire one past run's event again, as a new run.
+
+    A firing that was skipped or cancelled has a RUN_ID too.
+
+    $ harness replay review 12 --wait
+    """
     _fire(options, name, wait, lambda daemon: daemon.replay(name=name, run_id=run_id, wait=wait))
 
 
 @verb("publish")
 @harness_name
-@click.argument("run_id", type=ID)
+@one_run(required=True)
 @click.option("--wait", is_flag=True, help="Wait for the steps, and exit as the run does.")
 def publish(options: Options, name: str, run_id: int, wait: bool) -> None:
-    """Run a finished run's after steps again, without its agent."""
+    """Run a finished run's `after` steps again, without its agent.
+
+    $ harness publish review 12 --wait
+    """
     if not wait:
         result = call(options, lambda daemon: daemon.publish(name=name, run_id=run_id))
         print_result(options, result, f"Publishing run {run_id} of {name}.")
@@ -61,7 +82,9 @@ def publish(options: Options, name: str, run_id: int, wait: bool) -> None:
         fired = await client.ops.publish(name=name, run_id=run_id, wait=True)
         return await client.ops.await_firing(ticket=fired["ticket"], until="ended")
 
-    _exit_as(options, name, with_client(options, publish_and_wait))
+    with Progress(options, f"Publishing run {run_id} of {name}"):
+        record = with_client(options, publish_and_wait)
+    _exit_as(options, name, record)
 
 
 @verb("start")
@@ -71,20 +94,28 @@ def publish(options: Options, name: str, run_id: int, wait: bool) -> None:
     "seconds",
     type=checked(parse_duration),
     metavar="DURATION",
-    help="How long a resident may run outside its hours.  [default: 1h]",
+    help="How long a resident may run outside its operating hours. The default is 1h.",
 )
 def start(options: Options, name: str, seconds: float | None) -> None:
-    """Start a resident harness, or run a triggered one now."""
+    """Start a resident harness, or run a triggered one now.
+
+    $ harness start assistant
+    $ harness start assistant --for 2h
+    """
     _report(options, call(options, lambda daemon: daemon.start(name=name, seconds=seconds)))
 
 
 @verb("stop")
 @harness_name
-@run_option
+@one_run(required=False)
 def stop(options: Options, name: str, run_id: int | None) -> None:
-    """Stop a harness's processes and drop what it holds, or with --run, end that one run.
+    """Stop a resident, or end a harness's runs and drop its held firings.
 
-    The next firing starts it again. To prevent that, use `harness pause`.
+    Given a run, it ends that one alone. The next firing starts a triggered harness again; to
+    prevent that, use `harness pause`.
+
+    $ harness stop review
+    $ harness stop review --run 12
     """
     _report(options, call(options, lambda daemon: daemon.stop(name=name, run_id=run_id)))
     if not options.json and run_id is None:
@@ -98,7 +129,12 @@ def stop(options: Options, name: str, run_id: int | None) -> None:
 @verb("restart")
 @harness_name
 def restart(options: Options, name: str) -> None:
-    """Stop a harness's process and start a new one."""
+    """Stop a harness's process and start a new one.
+
+    On a triggered harness, it replaces the oldest run in flight.
+
+    $ harness restart assistant
+    """
     _report(options, call(options, lambda daemon: daemon.restart(name=name)))
 
 
@@ -134,7 +170,8 @@ def _fire(
             return await await_firing(until="ended")
         if fired["decision"] == "queued":
             warn(f"{name} cannot start it yet; waiting for its turn")
-        run_id = (await await_firing(until="recorded"))["run_id"]
+        with Progress(options, "Waiting for its turn"):
+            run_id = (await await_firing(until="recorded"))["run_id"]
         # Ask before streaming the log: the daemon may shut down before we have printed it all.
         ending = asyncio.ensure_future(await_firing(until="ended"))
         try:
@@ -173,4 +210,5 @@ async def _stream(options: Options, name: str, run_id: int) -> None:
     """Uses a second connection: a failed write on the first would lose the unread record."""
     with suppress(Refused, NoDaemon):  # it never had a process, or the daemon has stopped
         async with connect(options.paths.socket) as client:
-            await print_log(client, await client.ops.logs(name=name, run_id=run_id), follow=True)
+            location = await client.ops.logs(name=name, run_id=run_id)
+            await print_log(options, client, location, follow=True)

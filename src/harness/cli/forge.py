@@ -1,6 +1,6 @@
 """`harness forge ...`: verbs that run as a harness's steps, or as a poll's command.
 
-`harness --help` imports this module, so `harness.forges` is imported only where it is used.
+Each verb imports only the part of `harness.forges` that it uses, so that a step starts sooner.
 """
 
 import math
@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from harness.cli.help import Command, Group
 from harness.cli.options import checked
 from harness.cli.output import print_json, print_lines, warn
 from harness.model.errors import HarnessError, UsageError
@@ -20,7 +21,7 @@ from harness.model.errors import HarnessError, UsageError
 TRY_LATER, NOTHING_TO_DO = 75, 78
 
 
-class _ForgeGroup(click.Group):
+class _ForgeGroup(Group):
     """Has a command for each registered verb, which returns the verb's name and bound call."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -34,7 +35,7 @@ class _ForgeGroup(click.Group):
         if cmd_name not in VERBS:
             return self.commands.get(cmd_name)
         verb = load_verb(cmd_name)
-        return click.Command(
+        return Command(
             cmd_name,
             params=list(verb.options),
             help=verb.action.__doc__,
@@ -44,10 +45,14 @@ class _ForgeGroup(click.Group):
 
 @click.group("forge", cls=_ForgeGroup, chain=True, subcommand_metavar="VERB...")
 def forge() -> None:
-    """Steps that talk to GitHub, Gitea, Forgejo or GitLab about a run's pull request.
+    """Talk to GitHub, Gitea, Forgejo or GitLab about a run's pull request, issue or commit.
 
-    They take FORGE, FORGE_URL and FORGE_TOKEN from the harness's steps_env_file. Several verbs in
-    one step act as that many steps, and start sooner.
+    These verbs are for a harness's `before` and `after` steps, and not for your shell. They take
+    FORGE, FORGE_URL and FORGE_TOKEN from its steps_env_file. Several verbs in one step act as that
+    many steps, and start sooner.
+
+    $ harness forge authorize checkout context
+    $ harness forge push comment
     """
 
 
@@ -97,11 +102,26 @@ def _iso_time(text: str) -> datetime:
 
 
 @forge.command("poll")
-@click.option("--repo", "repos", multiple=True, required=True, metavar="OWNER/NAME")
-@click.option("--since", type=checked(_iso_time), metavar="TIME", help="Where a first poll starts.")
+@click.option(
+    "--repo",
+    "repos",
+    multiple=True,
+    required=True,
+    metavar="OWNER/NAME",
+    help="A repository to watch.",
+)
+@click.option(
+    "--since",
+    type=checked(_iso_time),
+    metavar="TIME",
+    help="The date or time that a first poll starts from.",
+)
 @click.option("--on", multiple=True, metavar="KIND", help="Look for this kind of event too.")
 def poll(repos: tuple[str, ...], since: datetime | None, on: tuple[str, ...]) -> None:
-    """Print new pull requests, commits and comments, as a [poll] source's command."""
+    """Print new pull requests, commits and comments, as a [poll] source's command.
+
+    $ harness forge poll --repo team/app
+    """
     from harness.forges.api.registry import open_forge, parse_repository_name
     from harness.forges.poll import ON_REQUEST, poll
 

@@ -5,16 +5,22 @@ from pathlib import Path
 
 import click
 
+from harness.cli.arguments import profile_name
 from harness.cli.options import Options, verb
 from harness.cli.output import Row, print_listing, print_result
-from harness.cli.remote import call, profile_name
+from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.protocol.messages import HarnessState, Profile
 
 
 @verb("profiles")
 def profiles(options: Options) -> None:
-    """Show the profiles, and which is active."""
+    """List the profiles, and show which is active.
+
+    A profile is a named set of resident harnesses.
+
+    $ harness profiles
+    """
     found = call(options, lambda daemon: daemon.profiles())
     print_listing(options, found, _profile_row, "No [profile.<name>] is declared.")
 
@@ -31,14 +37,22 @@ def _profile_row(profile: Profile) -> Row:
 @verb("use-profile")
 @profile_name
 def use_profile(options: Options, name: str) -> None:
-    """Stop the active profile's harnesses and start this one's."""
+    """Stop the active profile's harnesses and start this one's.
+
+    $ harness use-profile work
+    """
     result = call(options, lambda daemon: daemon.use_profile(name=name))
     print_result(options, result, f"Profile {name} is active.")
 
 
 @verb("up")
 def up(options: Options) -> None:
-    """Start the harnesses of the project that holds this folder."""
+    """Start the harnesses of this folder's project.
+
+    A project is a harness.toml in this folder, or in one above it.
+
+    $ harness up
+    """
     path = _project_file(options)
     _report(options, call(options, lambda daemon: daemon.up(path=path)))
 
@@ -46,7 +60,11 @@ def up(options: Options) -> None:
 @verb("down")
 @click.argument("project", required=False)
 def down(options: Options, project: str | None) -> None:
-    """Stop and forget a project's harnesses; by default, this folder's."""
+    """Stop and forget a project's harnesses; by default, this folder's.
+
+    $ harness down
+    $ harness down shop
+    """
     named = project or _project_file(options)
     _report(options, call(options, lambda daemon: daemon.down(project=named)))
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import click
 
-from harness.cli.options import Options, verb
+from harness.cli.arguments import any_harness_name, harness_name, source_name
+from harness.cli.options import Decorator, Options, choice_option, since_option, verb
 from harness.cli.output import (
     Row,
     print_fields,
@@ -15,7 +16,7 @@ from harness.cli.output import (
     print_listing,
     relative_time,
 )
-from harness.cli.remote import any_harness_name, call, call_for_listing, harness_name, source_name
+from harness.cli.remote import call, call_for_listing
 from harness.model.records import Cause, Outcome
 from harness.model.refusals import with_hints
 from harness.model.text import plural
@@ -28,12 +29,26 @@ _PLAIN_FIELDS = (
     *("operating_hours", "until", "catch_up", "timeout", "on_overlap", "keep_runs"),
     *("durable", "concurrency", "limited_until"),
 )
-_LIMIT = click.IntRange(1, 100_000)
+
+
+def _limit_option(default: int) -> Decorator:
+    return click.option(
+        "--limit",
+        type=click.IntRange(1, 100_000),
+        default=default,
+        show_default=True,
+        metavar="N",
+        help="How many to show.",
+    )
 
 
 @verb("list")
 def list_harnesses(options: Options) -> None:
-    """Show every harness."""
+    """List every harness, with its state and its last run.
+
+    $ harness list
+    $ harness list --json
+    """
     harnesses = call_for_listing(options, lambda daemon: daemon.list())
     if_empty = "No harnesses yet. `harness init` writes a starter config."
     print_listing(options, harnesses, _harness_row, if_empty)
@@ -60,7 +75,10 @@ def _state_cells(harness: Harness) -> Row:
 
 @verb("jobs")
 def jobs(options: Options) -> None:
-    """Show triggered harnesses, with their last run and spend."""
+    """List the triggered harnesses, with their held firings, failures and spend.
+
+    $ harness jobs
+    """
     harnesses = call_for_listing(options, lambda daemon: daemon.jobs())
     print_listing(options, harnesses, _triggered_row, "No harness has a schedule or triggers.")
 
@@ -80,7 +98,10 @@ def _triggered_row(harness: Harness) -> Row:
 @verb("describe")
 @harness_name
 def describe(options: Options, name: str) -> None:
-    """Show one harness in full."""
+    """Show one harness in full: its state, its runs in flight and its keys.
+
+    $ harness describe review
+    """
     harness = call(options, lambda daemon: daemon.describe(name=name))
     if options.json:
         print_json(harness)
@@ -119,7 +140,12 @@ def _description(harness: Harness) -> Iterator[tuple[str, object]]:
 
 @verb("triggers")
 def triggers(options: Options) -> None:
-    """Show each webhook, channel and poll."""
+    """List the sources: each webhook, channel and poll.
+
+    It shows what each has received since the daemon started, and why it refused any.
+
+    $ harness triggers
+    """
     sources = call_for_listing(options, lambda daemon: daemon.triggers())
     if_empty = "No sources yet. Add one with `harness webhook add NAME --verify SCHEME`."
     print_listing(options, sources, _source_row, if_empty)
@@ -143,9 +169,15 @@ def _source_row(source: Source) -> Row:
 
 @verb("deliveries")
 @source_name
-@click.option("--limit", type=_LIMIT, default=100, show_default=True, help="How many to show.")
+@_limit_option(100)
 def deliveries(options: Options, source: str | None, limit: int) -> None:
-    """Show what became of recent deliveries and notifications."""
+    """Show what became of recent events, from one source or from all.
+
+    Only verified events are listed. `harness triggers` counts the rest.
+
+    $ harness deliveries
+    $ harness deliveries webhook.gh --limit 10
+    """
     entries = call(options, lambda daemon: daemon.deliveries(source=source, limit=limit))
     if_empty = (
         "Nothing verified has arrived since the daemon started. `harness triggers` counts the rest."
@@ -167,13 +199,17 @@ def _delivery_row(delivery: Delivery) -> Row:
 
 @verb("runs")
 @any_harness_name
-@click.option("--limit", type=_LIMIT, default=20, show_default=True, help="How many to show.")
+@_limit_option(20)
 @click.option("--search", metavar="TEXT", help="Only those whose subject or event ID holds this.")
-@click.option("--outcome", type=click.Choice([o.value for o in Outcome]), help="Only these.")
-@click.option("--cause", type=click.Choice([c.value for c in Cause]), help="Only these failures.")
-@click.option("--since", metavar="WHEN", help="A duration such as 2h, a date, or a time.")
+@choice_option("--outcome", Outcome, "Only those with this outcome")
+@choice_option("--cause", Cause, "Only those with this cause")
+@since_option
 def runs(options: Options, name: str | None, limit: int, **filters: str | None) -> None:
-    """Show the history of one harness or of all, newest first."""
+    """List the runs of one harness or of all, newest first.
+
+    $ harness runs
+    $ harness runs review --outcome failed --since 2d
+    """
     records = call(options, lambda daemon: daemon.runs(name=name, limit=limit, **filters))
     if any(filters.values()):
         if_empty = "No run matches."

@@ -1,6 +1,6 @@
 """Options that work before or after the verb. Each has a `HARNESS_*` variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 from click.core import ParameterSource
 
+from harness.cli.help import Choice, Command, CommonOption
 from harness.model.units import Address, parse_address
 from harness.paths import Paths
 
 if TYPE_CHECKING:
     from harness.daemon.settings import Settings
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 @dataclass
@@ -78,16 +81,16 @@ class _SharedOption(NamedTuple):
     metavar: str | None = None
     type: Any = None
 
-    def build(self) -> click.Option:
+    def build(self, *, hidden: bool = False) -> click.Option:
         name = self.flags.partition("/")[0].removeprefix("--")
-        return click.Option(
+        return CommonOption(
             [self.flags],
+            hidden=hidden,
             help=self.help,
             metavar=self.metavar,
             type=self.type,
             is_flag=True if self.metavar is None else None,
             envvar=f"HARNESS_{name.replace('-', '_').upper()}",
-            show_envvar=True,
             expose_value=False,
             callback=lambda context, *rest: context.ensure_object(Options).store(context, *rest),
         )
@@ -105,16 +108,40 @@ def checked(parse: Callable[[str], object]) -> Callable[[str], object]:
     return convert
 
 
+def choice_option(flag: str, choices: Iterable[str], help: str, **settings: Any) -> Decorator:
+    """Its choices are listed in its description, which can wrap."""
+    listed = [str(choice) for choice in choices]
+    settings.setdefault("metavar", flag.rpartition("-")[2].upper())
+    return click.option(
+        flag,
+        type=Choice(listed),
+        help=f"{help}: {', '.join(listed[:-1])} or {listed[-1]}.",
+        **settings,
+    )
+
+
+since_option = click.option(
+    "--since", metavar="WHEN", help="Only from then on: a duration such as 2h, a date, or a time."
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before going on.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what it would do, and change nothing."
+)
+
 _ADDRESS = checked(parse_address)
-_LEVELS = click.Choice(["debug", "info", "warning", "warn", "error"], case_sensitive=False)
+_LEVELS = Choice(["debug", "info", "warning", "warn", "error"], case_sensitive=False)
 SHARED_OPTIONS = (
-    _SharedOption("--config", "The config file.", "FILE", click.Path(readable=False)),
-    _SharedOption("--socket", "The daemon's control socket.", "PATH", click.Path(readable=False)),
+    _SharedOption("--config", "Use this config file.", "FILE", click.Path(readable=False)),
+    _SharedOption(
+        "--socket", "Use the daemon on this control socket.", "PATH", click.Path(readable=False)
+    ),
     _SharedOption("--json", "Print JSON, for programs."),
 )
 LOG_OPTIONS = (
     _SharedOption("--log-level", "debug, info (the default), warning or error.", "LEVEL", _LEVELS),
-    _SharedOption("--log-file", "Write the log here.", "FILE", click.Path(readable=False)),
+    _SharedOption(
+        "--log-file", "Write the log here, and not to stderr.", "FILE", click.Path(readable=False)
+    ),
 )
 DAEMON_OPTIONS = (
     *LOG_OPTIONS,
@@ -125,12 +152,12 @@ DAEMON_OPTIONS = (
 
 
 def verb(
-    name: str, *, runs_daemon: bool = False, **settings: Any
+    name: str, *, runs_daemon: bool = False, cls: type[Command] = Command, **settings: Any
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a command that takes the shared options, and is given them as its first argument."""
 
     def decorate(function: Callable[..., Any]) -> click.Command:
-        command: click.Command = click.command(name, **settings)(
+        command: click.Command = click.command(name, cls, **settings)(
             click.make_pass_decorator(Options, ensure=True)(function)
         )
         shared = (*SHARED_OPTIONS, *DAEMON_OPTIONS) if runs_daemon else SHARED_OPTIONS

@@ -4,19 +4,34 @@ import os
 
 import click
 
+from harness.cli import completion
+from harness.cli.arguments import ID, any_harness_name
 from harness.cli.options import Options, verb
 from harness.cli.output import Row, print_json, print_listing, print_result, relative_time
-from harness.cli.remote import ID, any_harness_name, call
+from harness.cli.remote import call
 from harness.protocol.messages import Queued
 
-_firing_id = click.argument("firing_id", type=ID)
+_firing_id = click.argument("firing_id", type=ID, shell_complete=completion.firings)
 
 
 @verb("queue")
 @any_harness_name
-@click.option("--show", type=ID, metavar="FIRING_ID", help="Print what approving it agrees to.")
+@click.option(
+    "--show",
+    type=ID,
+    metavar="FIRING_ID",
+    shell_complete=completion.firings,
+    help="Print what that firing would run or publish.",
+)
 def queue(options: Options, name: str | None, show: int | None) -> None:
-    """Show held firings in the order that they will start, and what each waits for."""
+    """List held firings in the order that they will start, and what each waits for.
+
+    A firing is a run that is due and has not started. Results that wait to be published are listed
+    too.
+
+    $ harness queue
+    $ harness queue --show 41
+    """
     if show is not None:
         _show(options, show)
         return
@@ -53,7 +68,12 @@ def _firing_row(firing: Queued) -> Row:
 @verb("cancel")
 @_firing_id
 def cancel(options: Options, firing_id: int) -> None:
-    """Drop one held firing or unpublished run. It leaves a record, which `replay` takes."""
+    """Drop a held firing, or refuse a result that waits to be published.
+
+    `harness queue` lists the IDs. It leaves a record, which `harness replay` takes.
+
+    $ harness cancel 41
+    """
     record = call(options, lambda daemon: daemon.cancel(firing_id=firing_id))
     message = f"Cancelled firing {firing_id}; it is record {record['run_id']} of {record['name']}."
     if record["outcome"] == "unpublished":
@@ -66,7 +86,12 @@ def cancel(options: Options, firing_id: int) -> None:
 @verb("approve")
 @_firing_id
 def approve(options: Options, firing_id: int) -> None:
-    """Let a firing, or a run's result, that waits for approval go ahead."""
+    """Let a firing or a result that waits for approval go ahead.
+
+    `harness queue` lists the IDs, and its --show prints what you would agree to.
+
+    $ harness approve 41
+    """
     firing = call(options, lambda daemon: daemon.approve(firing_id=firing_id))
     print_result(options, firing, f"Approved firing {firing_id} of {firing['harness']}.")
 
@@ -74,7 +99,13 @@ def approve(options: Options, firing_id: int) -> None:
 @verb("pause")
 @any_harness_name
 def pause(options: Options, name: str | None) -> None:
-    """Start nothing new, for one harness or for all, until `resume`. Runs in flight go on."""
+    """Start nothing new, for one harness or for all, until `harness resume`.
+
+    Runs in flight go on.
+
+    $ harness pause
+    $ harness pause review
+    """
     result = call(options, lambda daemon: daemon.pause(name=name))
     undo = f"harness resume {name}" if name else "harness resume"
     print_result(options, result, f"{name or 'Every harness'} is paused until `{undo}`.")
@@ -83,7 +114,13 @@ def pause(options: Options, name: str | None) -> None:
 @verb("resume")
 @any_harness_name
 def resume(options: Options, name: str | None) -> None:
-    """End one harness's pause, or with no name, every pause. A wait for a usage limit ends too."""
+    """End one harness's pause, or with no NAME, every pause.
+
+    A wait for an agent's usage limit ends too.
+
+    $ harness resume
+    $ harness resume review
+    """
     result = call(options, lambda daemon: daemon.resume(name=name))
     if result["paused"]:
         print_result(

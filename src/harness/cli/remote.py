@@ -1,16 +1,13 @@
-"""Calling the daemon, and the arguments whose names it completes."""
+"""Calling the daemon."""
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
-
-import click
+from typing import TypeVar
 
 from harness.cli.options import Options
 from harness.cli.output import warn
-from harness.model.errors import HarnessError
 from harness.protocol.client import Client, NoDaemon, Refused, connect
 from harness.protocol.messages import Status
 from harness.protocol.operations import Operations
@@ -59,26 +56,3 @@ def reload_if_serving(options: Options) -> Status | None:
         if call(options, lambda daemon: daemon.status())["config"] == str(options.paths.config):
             return call(options, lambda daemon: daemon.reload())
     return None
-
-
-def _argument(
-    name: str, listing: Callable[[Operations], Awaitable[Sequence[Any]]], *, required: bool = True
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """An argument that a shell completes from the field `name` of a listing's items."""
-
-    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-        try:
-            items = call(context.ensure_object(Options), listing)
-        except HarnessError:
-            return []
-        return [item[name] for item in items if item[name].startswith(typed)]
-
-    return click.argument(name, required=required, shell_complete=complete)
-
-
-ID = click.IntRange(0, 2**62)
-harness_name = _argument("name", lambda daemon: daemon.list())
-any_harness_name = _argument("name", lambda daemon: daemon.list(), required=False)
-profile_name = _argument("name", lambda daemon: daemon.profiles())
-source_name = _argument("source", lambda daemon: daemon.triggers(), required=False)
-run_option = click.option("--run", "run_id", type=ID, metavar="ID", help="One run.")

@@ -1,15 +1,17 @@
 """Verbs for the events that have not had a successful run."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
-from harness.cli.options import Options, verb
+from harness.cli import completion
+from harness.cli.arguments import any_harness_name, run_option
+from harness.cli.options import Options, choice_option, dry_run_option, since_option, verb
 from harness.cli.output import Row, print_result, print_table, relative_time
-from harness.cli.remote import any_harness_name, call, run_option
+from harness.cli.progress import Progress
+from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.model.kept import KEPT_CAUSES, KEPT_OUTCOMES, KeptStatus
 from harness.model.records import Cause, Outcome
@@ -20,16 +22,15 @@ from harness.protocol.phrases import LEFT_OUT
 
 BATCH = 200
 
-_OUTCOMES = [outcome.value for outcome in (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED)]
+_OUTCOMES = (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED)
 
 
 def _selection(function: Callable[..., None]) -> Callable[..., None]:
-    causes = click.Choice([cause.value for cause in KEPT_CAUSES])
     for option in (
-        click.option("--cause", type=causes, metavar="CAUSE", help="As `harness doctor` names it."),
-        click.option("--outcome", type=click.Choice(_OUTCOMES), help="Only these."),
-        click.option("--since", metavar="WHEN", help="A duration such as 2h, a date, or a time."),
-        run_option,
+        since_option,
+        choice_option("--cause", KEPT_CAUSES, "Only those with this cause"),
+        choice_option("--outcome", _OUTCOMES, "Only those with this outcome"),
+        run_option("Only the event of this run."),
         any_harness_name,
     ):
         function = option(function)
@@ -38,10 +39,23 @@ def _selection(function: Callable[..., None]) -> Callable[..., None]:
 
 @verb("retry")
 @_selection
-@click.option("--as", "to", metavar="NEW", help="Give them to another harness, as after a rename.")
-@click.option("--dry-run", is_flag=True, help="List what would be queued.")
+@click.option(
+    "--as",
+    "to",
+    metavar="NEW",
+    shell_complete=completion.harnesses,
+    help="Give them to another harness, as after a rename.",
+)
+@dry_run_option
 def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> None:
-    """Queue again the events that were skipped, failed, timed out or were interrupted."""
+    """Queue again the events that were skipped, failed, timed out or were interrupted.
+
+    With no NAME, it takes those of every harness.
+
+    $ harness retry --dry-run
+    $ harness retry review --since 2h
+    $ harness retry old-name --as new-name
+    """
     name = wanted["name"]
     if to and not name:
         raise UsageError("--as needs the name of the harness that has the events")
@@ -56,16 +70,12 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
                 left_out[reason] += 1
             else:
                 chosen.append(event)
-        is_slow = sys.stderr.isatty() and len(chosen) > BATCH
-        with click.progressbar(length=len(chosen), file=sys.stderr, hidden=not is_slow) as bar:
-            for start in range(0, len(chosen), BATCH):
-                batch = chosen[start : start + BATCH]
-                verdicts = await daemon.retry(
-                    ids=[e["id"] for e in batch], to=to, dry_run=dry_run, name=name
-                )
-                queued.extend(e for e, v in zip(batch, verdicts, strict=True) if v == "queued")
-                left_out.update(verdict for verdict in verdicts if verdict != "queued")
-                bar.update(len(batch))
+        for batch in _batches(chosen, progress):
+            verdicts = await daemon.retry(
+                ids=[e["id"] for e in batch], to=to, dry_run=dry_run, name=name
+            )
+            queued.extend(e for e, v in zip(batch, verdicts, strict=True) if v == "queued")
+            left_out.update(verdict for verdict in verdicts if verdict != "queued")
         if not to or has_filter:
             return 0
         moved = await daemon.move_firings(name=name, to=to, dry_run=dry_run)
@@ -73,7 +83,8 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
         left_out.update(moved)
         return count
 
-    moved = call(options, work)
+    with Progress(options, "Finding the events") as progress:
+        moved = call(options, work)
     if dry_run and queued and not options.json:
         print_table(map(_row, queued))
     result = {"queued": len(queued), "moved": moved, "left_out": left_out, "events": queued}
@@ -82,17 +93,34 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
 
 @verb("set-aside")
 @_selection
-def set_aside(options: Options, **wanted: Any) -> None:
-    """Decide not to retry kept events, so that `doctor` and `retry` pass over them."""
+@dry_run_option
+def set_aside(options: Options, dry_run: bool, **wanted: Any) -> None:
+    """Decide not to retry events, so that `doctor` and `retry` pass over them.
 
-    async def work(daemon: Operations) -> int:
-        ids = [e["id"] for e in await _list(daemon, wanted) if e["status"] == KeptStatus.OPEN]
-        for start in range(0, max(1, len(ids)), BATCH):
-            await daemon.set_aside(ids=ids[start : start + BATCH], name=wanted["name"])
-        return len(ids)
+    It selects events as `harness retry` does.
 
-    count = call(options, work)
-    print_result(options, {"set_aside": count}, f"Set aside {plural(count, 'event')}.")
+    $ harness set-aside review --run 12
+    """
+
+    async def work(daemon: Operations) -> list[KeptEvent]:
+        chosen = [e for e in await _list(daemon, wanted) if e["status"] == KeptStatus.OPEN]
+        if not dry_run:
+            for batch in _batches(chosen, progress) if chosen else [[]]:
+                await daemon.set_aside(ids=[e["id"] for e in batch], name=wanted["name"])
+        return chosen
+
+    with Progress(options, "Finding the events") as progress:
+        chosen = call(options, work)
+    if dry_run and chosen and not options.json:
+        print_table(map(_row, chosen))
+    done = f"{'Would set' if dry_run else 'Set'} aside {plural(len(chosen), 'event')}."
+    print_result(options, {"set_aside": len(chosen)}, done)
+
+
+def _batches(events: list[KeptEvent], progress: Progress) -> Iterator[list[KeptEvent]]:
+    for start in range(0, len(events), BATCH):
+        progress.text = f"{start:,} of {plural(len(events), 'event')}"
+        yield events[start : start + BATCH]
 
 
 async def _list(daemon: Operations, wanted: dict[str, Any]) -> list[KeptEvent]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from harness.agents import AGENTS
+from harness.cli.help import Group
 from harness.cli.options import Options, verb
 from harness.cli.output import print_json, print_result, warn
 from harness.cli.worker import as_arguments, read_flags, state_folder, worker_flags
@@ -22,14 +23,14 @@ _OFTEN_NEEDED_VARIABLES = re.compile(
     r"|(GH|GITHUB|GITLAB|GITEA)_(TOKEN|HOST)|CODEX_HOME|DOCKER_HOST|KUBECONFIG"
 )
 _install = click.option(
-    "--install", is_flag=True, help="Write it to where the system looks for it."
+    "--install", is_flag=True, help="Write the file to where the system looks for it."
 )
 
 
 class Program(NamedTuple):
     argv: list[str]
     log_file: Path | None
-    """Used only by launchd, which keeps no journal."""
+    """Its log, if no option names one. Used only by launchd, which keeps no journal."""
     unit: str = "harness"
     label: str = "local.harness.daemon"
     description: str = "event-triggered agent runs"
@@ -43,10 +44,21 @@ class Service(NamedTuple):
     next_steps: list[str]
 
 
-@verb("service", runs_daemon=True, cls=click.Group, invoke_without_command=True)
+@verb(
+    "service",
+    runs_daemon=True,
+    cls=Group,
+    invoke_without_command=True,
+    subcommand_metavar="[worker]",
+)
 @_install
 def service(options: Options, install: bool) -> None:
-    """Print a systemd user unit, or on macOS a launchd plist, with the present PATH and config."""
+    """Print a systemd user unit, or on macOS a launchd plist, that keeps the daemon running.
+
+    It has this shell's PATH and config, and any daemon options that you give. It starts nothing.
+
+    $ harness service --install
+    """
     if click.get_current_context().invoked_subcommand:
         return
     paths = options.paths
@@ -60,7 +72,12 @@ def service(options: Options, install: bool) -> None:
 @verb("worker")
 @_install
 def worker_service(options: Options, install: bool, **given: Any) -> None:
-    """The same for a worker. It takes the flags of `harness worker`."""
+    """Print a unit or a plist that keeps a worker running.
+
+    It takes the options of `harness worker`.
+
+    $ harness service worker --temporal hub:7233 --key-file workers.key --pool big
+    """
     flags, paths = read_flags(given), options.paths
     argv = harness_command("worker", "--config", str(paths.config), *as_arguments(flags))
     program = Program(
@@ -142,6 +159,8 @@ def launchd_agent(program: Program, environment: dict[str, str]) -> Service:
         "Label": program.label,
         "ProgramArguments": program.argv + default_log,
         "EnvironmentVariables": environment,
+        # Why it could not start, such as an error in the config. macOS always has this folder.
+        "StandardErrorPath": str(Path.home() / f"Library/Logs/{program.label}.log"),
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ExitTimeOut": 86400 if program.drains else 30,

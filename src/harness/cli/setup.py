@@ -7,8 +7,10 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
+from harness.cli.help import Choice
 from harness.cli.options import Options, verb
 from harness.cli.output import print_json, print_lines, print_result, styled, warn
+from harness.cli.progress import Progress
 from harness.cli.remote import call
 from harness.model.text import one_line, plural
 from harness.protocol.client import NoDaemon
@@ -17,7 +19,12 @@ from harness.protocol.messages import Finding
 
 @verb("init")
 def init(options: Options) -> None:
-    """Write a starter config, and an env file with a fresh secret."""
+    """Write a starter config, and an env file with a fresh secret.
+
+    It overwrites nothing. An env file that is there already gains a line.
+
+    $ harness init
+    """
     from harness.config.starter import write_starter
     from harness.execution.sandbox.bubblewrap import why_no_sandbox
 
@@ -40,7 +47,13 @@ def init(options: Options) -> None:
 
 @verb("check")
 def check(options: Options) -> None:
-    """Validate the config, and report every error in it."""
+    """Validate the config, and report every error in it.
+
+    It needs no daemon.
+
+    $ harness check
+    $ harness check --config draft.toml
+    """
     from harness.config.loader import Loader
 
     paths = options.paths
@@ -62,7 +75,10 @@ def check(options: Options) -> None:
 
 @verb("schema")
 def schema(options: Options) -> None:
-    """Print the config's JSON Schema, for an editor to complete keys with."""
+    """Print the config's JSON Schema, for an editor to complete keys with.
+
+    $ harness schema > harness.schema.json
+    """
     from harness.config.schema import json_schema
 
     print_json(json_schema())
@@ -73,16 +89,11 @@ def doctor(options: Options) -> None:
     """Find what would keep a run from starting, and say how to fix it.
 
     Exits 1 if it finds an error; warnings alone leave it 0.
-    """
-    config = options.paths.config
-    try:
-        findings = call(options, lambda daemon: daemon.doctor())
-        config = Path(call(options, lambda daemon: daemon.status())["config"])
-    except NoDaemon:
-        from harness.daemon.doctor.diagnose import diagnose_stopped
 
-        findings = [finding.view() for finding in diagnose_stopped(options.settings())]
-    findings += _forge_findings(config)
+    $ harness doctor
+    """
+    with Progress(options, "Checking"):
+        findings = _diagnose(options)
     if options.json:
         print_json(findings)
     else:
@@ -94,6 +105,18 @@ def doctor(options: Options) -> None:
         to_fix = sum(finding["severity"] != "note" for finding in findings)
         print_lines(f"{plural(to_fix, 'finding')}." if to_fix else "Nothing to fix.")
     sys.exit(any(finding["severity"] == "error" for finding in findings))
+
+
+def _diagnose(options: Options) -> list[Finding]:
+    config = options.paths.config
+    try:
+        findings = call(options, lambda daemon: daemon.doctor())
+        config = Path(call(options, lambda daemon: daemon.status())["config"])
+    except NoDaemon:
+        from harness.daemon.doctor.diagnose import diagnose_stopped
+
+        findings = [finding.view() for finding in diagnose_stopped(options.settings())]
+    return findings + _forge_findings(config)
 
 
 def _forge_findings(path: Path) -> list[Finding]:
@@ -108,11 +131,19 @@ def _forge_findings(path: Path) -> list[Finding]:
     return [finding.view() for finding in check_forges(config)]
 
 
-@click.command("completion")
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-@click.pass_context
-def completion(context: click.Context, shell: str) -> None:
-    """Print a shell's completion script, as in: eval "$(harness completion bash)"."""
+@verb("completion")
+@click.argument("shell", type=Choice(["bash", "zsh", "fish"]))
+def completion(options: Options, shell: str) -> None:
+    """Print a completion script for a shell.
+
+    It completes verbs, flags, harnesses, sources, recipes and IDs. For bash or zsh, put one of the
+    first two examples in the shell's startup file.
+
+    $ eval "$(harness completion bash)"
+    $ eval "$(harness completion zsh)"
+    $ harness completion fish > ~/.config/fish/completions/harness.fish
+    """
     script = get_completion_class(shell)
     assert script
-    click.echo(script(context.find_root().command, {}, "harness", "_HARNESS_COMPLETE").source())
+    root = click.get_current_context().find_root().command
+    click.echo(script(root, {}, "harness", "_HARNESS_COMPLETE").source())

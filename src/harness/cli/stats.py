@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-import click
-
-from harness.cli.options import Options, verb
+from harness.cli.arguments import any_harness_name
+from harness.cli.options import Options, choice_option, since_option, verb
 from harness.cli.output import Row, print_json, print_lines, print_table
-from harness.cli.remote import any_harness_name, call
+from harness.cli.remote import call
 from harness.model.records import Outcome
 from harness.model.stats import Grouping
 from harness.model.text import plural
@@ -22,10 +21,23 @@ _RUN_SHADES = {"succeeded": "█", "failed": "▒", "other": "░"}
 
 @verb("stats")
 @any_harness_name
-@click.option("--since", metavar="WHEN", help="A duration such as 30d, a date, or a time.")
-@click.option("--by", type=click.Choice(get_args(Grouping)), default="harness", show_default=True)
+@since_option
+@choice_option(
+    "--by",
+    get_args(Grouping),
+    "A row for each",
+    metavar="GROUP",
+    default="harness",
+    show_default=True,
+)
 def stats(options: Options, name: str | None, since: str | None, by: Grouping) -> None:
-    """Sum up runs, their cost and their findings, those that have been pruned included."""
+    """Sum up the runs of one harness or of all, with their cost and findings.
+
+    Runs that have been pruned are counted too.
+
+    $ harness stats
+    $ harness stats review --since 30d --by day
+    """
     result = call(options, lambda daemon: daemon.stats(name=name, by=by, since=since))
     if options.json:
         print_json(result)

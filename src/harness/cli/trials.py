@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from harness.cli import completion
+from harness.cli.arguments import ID, harness_name, run_option
 from harness.cli.firing import read_event
-from harness.cli.options import Options, checked, verb
+from harness.cli.options import Options, checked, dry_run_option, verb, yes_option
 from harness.cli.output import (
     Row,
     print_columns,
@@ -21,7 +23,8 @@ from harness.cli.output import (
     relative_time,
     warn,
 )
-from harness.cli.remote import ID, call, harness_name, with_client
+from harness.cli.progress import Progress
+from harness.cli.remote import call, with_client
 from harness.config.files import read_prompt
 from harness.model.errors import UsageError
 from harness.model.text import one_line, plural
@@ -63,10 +66,12 @@ def _report_options(function: Callable[..., None]) -> Callable[..., None]:
     "--last",
     type=click.IntRange(1, MAX_EVENTS),
     metavar="N",
-    help="The latest events; 10 if unset.",
+    help="Use the latest N events. The default is 10.",
 )
-@click.option("--run", "run_ids", type=ID, metavar="ID", multiple=True, help="This run's event.")
-@click.option("--event", metavar="FILE", type=click.Path(), help="An event that never ran.")
+@run_option("Use the event of this run.", "run_ids", multiple=True)
+@click.option(
+    "--event", metavar="FILE", type=click.Path(), help="Use this event file, or - for stdin."
+)
 @click.option("--prompt-file", metavar="FILE", type=click.Path(), help="Use this prompt instead.")
 @click.option(
     "--set",
@@ -84,11 +89,14 @@ def _report_options(function: Callable[..., None]) -> Callable[..., None]:
     help="Run the unchanged harness and the changed one N times each.",
 )
 @click.option(
-    "--max-cost", type=click.FloatRange(0, min_open=True), metavar="DOLLARS", help="Stop at this."
+    "--max-cost",
+    type=click.FloatRange(0, min_open=True),
+    metavar="DOLLARS",
+    help="Stop once it has cost this much.",
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@click.option("--dry-run", is_flag=True, help="Only say what it would do and cost.")
-@click.option("--detach", is_flag=True, help="Do not wait for it.")
+@yes_option
+@dry_run_option
+@click.option("--detach", "-d", is_flag=True, help="Run in the background.")
 @_report_options
 def try_(
     options: Options,
@@ -106,7 +114,14 @@ def try_(
     detach: bool,
     **shown: bool,
 ) -> None:
-    """Run past events again under changed keys, publish nothing, and compare."""
+    """Try a new prompt or setting on past events, and compare the runs.
+
+    The agent really runs, but no `after` step does, so nothing is published. The config stays as it
+    is.
+
+    $ harness try review --prompt-file new.md --last 5
+    $ harness try review --set timeout=20m --dry-run
+    """
     request: dict[str, Any] = {"name": name, "repeat": repeat, "max_cost": max_cost}
     request["changes"] = dict.fromkeys(unset) | dict(settings)
     request["envelope"] = None if event is None else read_event(event)
@@ -127,8 +142,8 @@ def try_(
         started = f"Started trial {trial_id}. `harness trials {trial_id}` shows its report."
         print_result(options, plan, started)
         return
-    click.echo(f"Started trial {trial_id}. Ctrl-C stops it.", err=True)
     try:
+        click.echo(f"Started trial {trial_id}. Ctrl-C stops it.", err=True)
         _follow(options, trial_id)
     except KeyboardInterrupt:
         warn(f"stopping trial {trial_id}")
@@ -140,12 +155,16 @@ def try_(
 
 
 @verb("trials")
-@click.argument("trial_id", type=ID, required=False)
-@click.option("--wait", is_flag=True, help="Show its progress until it ends.")
-@click.option("--stop", is_flag=True, help="End it now.")
+@click.argument("trial_id", type=ID, required=False, shell_complete=completion.trials)
+@click.option("--wait", is_flag=True, help="Wait until the trial ends.")
+@click.option("--stop", is_flag=True, help="End the trial now.")
 @_report_options
 def trials(options: Options, trial_id: int | None, wait: bool, stop: bool, **shown: bool) -> None:
-    """List the trials, or show one's report."""
+    """List the trials that `harness try` started, or show one's report.
+
+    $ harness trials
+    $ harness trials 3 --results
+    """
     if trial_id is None:
         if wait or stop or any(shown.values()):
             raise UsageError("that option needs the number of a trial")
@@ -189,7 +208,7 @@ def _confirm(name: str, plan: TrialPlan, *, yes: bool) -> None:
 
 
 def _follow(options: Options, trial_id: int) -> None:
-    """Print its progress to stderr, until it ends."""
+    """Wait until it ends."""
 
     async def updates(client: Client) -> AsyncIterator[TrialSummary]:
         async for event in client.events(progress=True):
@@ -199,19 +218,14 @@ def _follow(options: Options, trial_id: int) -> None:
                 yield event
 
     async def follow(client: Client) -> None:
-        shown, in_place = "", sys.stderr.isatty()
         async for trial in updates(client):
-            if (line := text.progress(trial)) != shown:
-                click.echo(
-                    f"\r{line:<{len(shown)}}" if in_place else line, err=True, nl=not in_place
-                )
-                shown = line
+            progress.text = text.progress(trial)
             if trial["state"] != "running":
-                click.echo(err=True)
                 return
         raise NoDaemon(f"the daemon has stopped, and trial {trial_id} with it")
 
-    with_client(options, follow)
+    with Progress(options, f"Trial {trial_id}") as progress:
+        with_client(options, follow)
 
 
 def _print_report(

@@ -21,7 +21,12 @@ GC_THRESHOLD = 50_000
 
 @verb("tui", runs_daemon=True)
 def tui(options: Options) -> None:
-    """Open the cockpit, on the running daemon or on one of its own."""
+    """Open the cockpit, which shows everything and edits the config.
+
+    If no daemon is running, it runs one of its own until you quit.
+
+    $ harness tui
+    """
     if not on_a_terminal():
         raise UsageError("the cockpit needs a terminal; `harness --help` lists the other verbs")
     open_cockpit(options, options.paths, options.settings)

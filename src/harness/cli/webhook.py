@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, BinaryIO, TypedDict
 
 import click
 
-from harness.cli.options import Options, verb
+from harness.cli import completion
+from harness.cli.help import Group
+from harness.cli.options import Options, choice_option, verb
 from harness.cli.output import print_result
 from harness.cli.remote import call, reload_if_serving
 from harness.model.errors import UsageError
@@ -33,22 +35,48 @@ class _Reply(TypedDict, total=False):
 
 @verb("add")
 @click.argument("name")
-@click.option("--verify", required=True, type=click.Choice(list(SCHEMES)), help="How it signs.")
-@click.option("--harness", "harnesses", multiple=True, metavar="NAME", help="Bind it; repeatable.")
-@click.option("--events", "--event", multiple=True, metavar="TYPE", help="Allow only these events.")
-@click.option("--signature-header", metavar="HEADER", help="Required for hmac-sha256.")
-@click.option("--signature-prefix", metavar="TEXT", help="For hmac-sha256, as in sha256=.")
-@click.option("--signature-encoding", type=click.Choice(["hex", "base64"]), help="For hmac-sha256.")
-@click.option("--timestamp-header", metavar="HEADER", help="For grafana, if it signs a time.")
+@choice_option("--verify", SCHEMES, "How the sender signs", metavar="SCHEME", required=True)
+@click.option(
+    "--harness",
+    "harnesses",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=completion.harnesses_in_config,
+    help="A harness that it fires.",
+)
+@click.option(
+    "--events", "--event", multiple=True, metavar="TYPE", help="Allow only this type of event."
+)
+@click.option(
+    "--signature-header",
+    metavar="HEADER",
+    help="The header with the signature, which hmac-sha256 needs.",
+)
+@click.option(
+    "--signature-prefix",
+    metavar="TEXT",
+    help='For hmac-sha256, what comes before the signature, such as "sha256=".',
+)
+@choice_option("--signature-encoding", ["hex", "base64"], "For hmac-sha256")
+@click.option(
+    "--timestamp-header", metavar="HEADER", help="For grafana, the header with a signed time."
+)
 @click.option("--event-header", metavar="HEADER", help="The header that names the event.")
-@click.option("--event-path", metavar="PATH", help="Or where the body names it.")
+@click.option("--event-path", metavar="PATH", help="Where the body names the event.")
 @click.option("--delivery-header", metavar="HEADER", help="The header with a unique delivery ID.")
-@click.option("--delivery-path", metavar="PATH", help="Or where the body has one.")
-@click.option("--accept-status", type=int, metavar="200", help="For a sender that rejects 202.")
+@click.option("--delivery-path", metavar="PATH", help="Where the body has a unique delivery ID.")
+@click.option(
+    "--accept-status", type=int, metavar="STATUS", help="200, for a sender that rejects 202."
+)
 def add(
     options: Options, name: str, harnesses: list[str], events: list[str], **keys: object
 ) -> None:
-    """Declare a webhook source, bind it, and generate its secret."""
+    """Add a webhook source to the config, and generate its secret.
+
+    It prints the URL and the secret to give to the sender.
+
+    $ harness webhook add gh --verify github --harness review --events push
+    """
     from harness.config.add_webhook import add_webhook
     from harness.config.installer import Installer
     from harness.sources.webhook.sender import webhook_table
@@ -90,11 +118,21 @@ def add(
 
 
 @verb("send")
-@click.argument("name")
-@click.option("--event", metavar="TYPE", help="By default the first allowed event, or ping.")
+@click.argument("name", shell_complete=completion.webhooks)
+@click.option(
+    "--event",
+    metavar="TYPE",
+    help="The event's type. The default is the first that is allowed, or ping.",
+)
 @click.option("--body", type=click.File("rb"), metavar="FILE", help="The payload, or - for stdin.")
 def send(options: Options, name: str, event: str | None, body: BinaryIO | None) -> None:
-    """Sign a delivery as the source's sender would, post it, and explain the answer."""
+    """Send a source a signed test delivery, and explain the answer.
+
+    It is signed as the source's sender would sign it, and starts real runs.
+
+    $ harness webhook send gh
+    $ harness webhook send gh --event push --body payload.json
+    """
     from harness.config.loader import load_config
     from harness.sources.webhook.sender import SendFailed, send_test, webhook_table
 
@@ -117,7 +155,13 @@ def send(options: Options, name: str, event: str | None, body: BinaryIO | None) 
     sys.exit(response.status_code not in _ACCEPTED)
 
 
-webhook = click.Group("webhook", [add, send], help="Add a webhook source, or send one a delivery.")
+@click.group("webhook", cls=Group, commands=[add, send], subcommand_metavar="VERB [ARGS]...")
+def webhook() -> None:
+    """Add a webhook source, or send it a test delivery.
+
+    $ harness webhook add gh --verify github --harness review
+    $ harness webhook send gh
+    """
 
 
 def _base_url(options: Options, config: "Config", status: messages.Status | None) -> str | None:

@@ -20,20 +20,40 @@ if TYPE_CHECKING:
     from harness.config.workers_table import WorkerFlags
     from harness.workers.worker import Settings
 
+_FILE = click.Path(readable=False)
 _FLAGS = (
     click.option("--temporal", metavar="HOST:PORT", required=True, help="Where Temporal is."),
-    click.option("--key-file", metavar="FILE", required=True, help="The same key as the daemon's."),
-    click.option("--pool", metavar="NAME", required=True, help="What `runs_on` calls it."),
+    click.option(
+        "--key-file",
+        metavar="FILE",
+        type=_FILE,
+        required=True,
+        help="The same key as the daemon's.",
+    ),
+    click.option(
+        "--pool",
+        metavar="NAME",
+        required=True,
+        help="The pool to join, as a harness's `runs_on` names it.",
+    ),
     click.option("--slots", metavar="N", type=int, help="How many runs at once. The default is 1."),
-    click.option("--name", metavar="NAME", help="The default is this machine's name."),
-    click.option("--namespace", metavar="NAME", help='In Temporal. The default is "default".'),
-    click.option("--api-key-file", metavar="FILE", help="Holds an API key for Temporal."),
+    click.option(
+        "--name", metavar="NAME", help="The worker's name. The default is this machine's."
+    ),
+    click.option(
+        "--namespace", metavar="NAME", help='The Temporal namespace. The default is "default".'
+    ),
+    click.option(
+        "--api-key-file", metavar="FILE", type=_FILE, help="A file with an API key for Temporal."
+    ),
     click.option(
         "--tls", is_flag=True, help="Use TLS. The other TLS flags and an API key imply it."
     ),
-    click.option("--tls-ca-file", metavar="FILE", help="Trust this authority for Temporal."),
-    click.option("--tls-cert-file", metavar="FILE", help="A client certificate."),
-    click.option("--tls-key-file", metavar="FILE", help="That certificate's key."),
+    click.option(
+        "--tls-ca-file", metavar="FILE", type=_FILE, help="Trust this authority for Temporal."
+    ),
+    click.option("--tls-cert-file", metavar="FILE", type=_FILE, help="A client certificate."),
+    click.option("--tls-key-file", metavar="FILE", type=_FILE, help="That certificate's key."),
 )
 
 
@@ -81,6 +101,8 @@ def worker(options: Options, **flags: Any) -> None:
 
     SIGTERM or SIGINT drains it: it takes no more runs, and exits when its own are over. A second
     signal ends it at once, and leaves its runs for its next start to adopt.
+
+    $ harness worker --temporal hub:7233 --key-file workers.key --pool big
     """
     checked = read_flags(flags)
 
@@ -114,7 +136,10 @@ async def _work(settings: "Settings") -> None:
 
 @verb("workers")
 def workers(options: Options) -> None:
-    """Show each worker's pool, slots and runs, and when it was last heard from."""
+    """List each worker's pool, slots and runs, and when it was last heard from.
+
+    $ harness workers
+    """
     found = call(options, lambda daemon: daemon.workers())
     if_empty = "No worker has joined. `harness worker --help` says how one does."
     print_listing(options, found, _worker_row, if_empty)

@@ -34,7 +34,10 @@ _ANYONE = click.Option(["--anyone"], is_flag=True, help="Pass a new issue, whoev
 def authorize(
     run: CurrentRun, event: ForgeEvent[Target], *, any_update: bool = False, anyone: bool = False
 ) -> str:
-    """Exit 78 unless the event's sender has write access."""
+    """Exit 78 unless the event's sender has write access.
+
+    $ harness forge authorize checkout
+    """
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.
     run.save(authorized=False)
     repo, sender = event.target.repo, event.sender

@@ -30,7 +30,10 @@ FETCH_DELAYS = (0, 0.5, 1, 2, 4)
 
 @verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget)
 def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
-    """Fill the workspace with the pull request's head, the commit, or the default branch."""
+    """Fill the workspace with the pull request's head, the commit, or the default branch.
+
+    $ harness forge authorize checkout
+    """
     run.require_empty_workspace()
     run.save()  # the mirror keeps commits only for a run that has this file
     mirror = Mirror(run.job_folder, run.forge, event.target.repo)

@@ -12,7 +12,10 @@ from harness.model.records import Outcome
 
 @verb(PullRequestTarget)
 def comment(run: CurrentRun, event: PullRequestEvent) -> str:
-    """Post the run's result, as one comment edited in place."""
+    """Post the run's result, as one comment edited in place.
+
+    $ harness forge comment
+    """
     outcome = run.require_outcome()
     if outcome not in (Outcome.SUCCESS, Outcome.FAILED, Outcome.TIMED_OUT):
         return f"said nothing, as the run was {outcome}"

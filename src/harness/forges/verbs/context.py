@@ -26,7 +26,10 @@ _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the di
 
 @verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_DIFF])
 def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = False) -> str:
-    """Tell the agent what the run is about, and of any request, as {{context}}."""
+    """Tell the agent what the run is about, and of any request, as {{context}}.
+
+    $ harness forge checkout context --diff
+    """
     if isinstance(event.target, CommitTarget):
         return _commit(run, event.target, with_diff=with_diff)
     if isinstance(event.target, IssueTarget):

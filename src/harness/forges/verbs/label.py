@@ -22,14 +22,15 @@ MAX_LISTED = 500
 MAX_LOGGED = 5
 """The names that the log shows for each reason."""
 
-_ONLY = click.Option(
-    ["--only"], multiple=True, metavar="LABEL", help="Choose among these. Repeat it for more."
-)
+_ONLY = click.Option(["--only"], multiple=True, metavar="LABEL", help="Choose among these.")
 
 
 @verb(IssueTarget, options=[_ONLY])
 def label(run: CurrentRun, event: ForgeEvent[IssueTarget], only: Collection[str] = ()) -> str:
-    """In `before`, list the labels for the agent. In `after`, add up to three of its choice."""
+    """In `before`, list the labels for the agent. In `after`, add up to three of its choice.
+
+    $ harness forge label --only bug --only question
+    """
     if run.outcome not in (None, Outcome.SUCCESS):
         return f"added none, as the run's outcome is {run.outcome}"
     if run.state.is_labelled:  # and a person may have taken one off since

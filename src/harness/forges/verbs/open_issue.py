@@ -10,7 +10,10 @@ from harness.forges.verbs.registry import verb
 
 @verb(IssueTarget, CommitTarget, ScheduledTarget)
 def open_issue(run: CurrentRun, event: ForgeEvent[Target]) -> str:
-    """Open an issue from the result, or update the one that is open."""
+    """Open an issue from the result, or update the one that is open.
+
+    $ harness forge open-issue
+    """
     if run.state.opened:
         raise NothingToDo(f"the result is in {run.state.opened}")
     target = event.target

@@ -15,7 +15,10 @@ from harness.forges.verbs.registry import verb
 
 @verb(IssueTarget, CommitTarget, ScheduledTarget, options=[ALLOW_PATH])
 def open_pr(run: CurrentRun, event: ForgeEvent[Target], allowed_paths: Collection[str] = ()) -> str:
-    """Open a draft pull request with the agent's commits, or add them to the one that is open."""
+    """Open a draft pull request with the agent's commits, or add them to the one that is open.
+
+    $ harness forge open-pr reply
+    """
     if run.state.opened:
         raise NothingToDo(f"the result is in {run.state.opened}")
     target, subject = event.target, Subject(run, event.target)

@@ -32,7 +32,10 @@ NOT_PUSHED = "Its commits were not pushed"
 
 @verb(PullRequestTarget, options=[ALLOW_PATH])
 def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str] = ()) -> str:
-    """Push the agent's commits to the pull request's branch."""
+    """Push the agent's commits to the pull request's branch.
+
+    $ harness forge push reply
+    """
     if run.state.pushed:
         return f"{run.state.pushed[:10]} is pushed already"
     if (run.state.problem or "").startswith(NOT_PUSHED):

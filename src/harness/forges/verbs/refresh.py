@@ -21,7 +21,10 @@ from harness.store.folder import CACHE
 
 @verb(PullRequestTarget)
 def refresh(run: CurrentRun, event: PullRequestEvent) -> str:
-    """Apply dismissals, and take back a verdict that no longer holds."""
+    """Apply dismissals, and take back a verdict that no longer holds.
+
+    $ harness forge refresh
+    """
     # Anyone's event may run this. It goes only by what the forge holds, and starts no comment.
     with reviews_of(run, event.target) as (pull_request, conversation):
         states = dict(conversation.states)

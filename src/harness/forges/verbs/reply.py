@@ -29,16 +29,25 @@ from harness.model.records import Outcome
 from harness.model.text import plural
 
 _COMMAND = click.Option(
-    ["--command"], default="/agent", show_default=True, help="The word that begins a request."
+    ["--command"],
+    metavar="WORD",
+    default="/agent",
+    show_default=True,
+    help="The word that begins a request.",
 )
-_LABEL = click.Option(["--label"], help="The label whose adding to an issue is a request too.")
+_LABEL = click.Option(
+    ["--label"], metavar="LABEL", help="The label whose adding to an issue is a request too."
+)
 
 
 @verb(PullRequestTarget, IssueTarget, CommitTarget, ScheduledTarget, options=[_COMMAND, _LABEL])
 def reply(
     run: CurrentRun, event: ForgeEvent[Target], command: str = "/agent", label: str | None = None
 ) -> str:
-    """In `before`, take on a request, or say why not. In `after`, answer it."""
+    """In `before`, take on a request, or say why not. In `after`, answer it.
+
+    $ harness forge reply --command /fix
+    """
     if isinstance(event.target, ScheduledTarget):
         return "nobody asked, so there is no reply"
     if not may_post(run):

@@ -64,7 +64,10 @@ def review(
     fail_on: Severity = "blocker",
     status: bool | None = None,
 ) -> str:
-    """In `before`, decide whether a review is due. In `after`, post it."""
+    """In `before`, decide whether a review is due. In `after`, post it.
+
+    $ harness forge review --fail-on major
+    """
     if not may_post(run):
         return NOT_AUTHORIZED
     with reviews_of(run, event.target) as (pull_request, conversation):

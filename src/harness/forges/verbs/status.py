@@ -18,7 +18,10 @@ _STATES: dict[str | None, tuple[StatusState, str]] = {
 
 @verb(PullRequestTarget)
 def status(run: CurrentRun, event: PullRequestEvent) -> str:
-    """Set the commit's status: pending, or the run's outcome."""
+    """Set the commit's status: pending, or the run's outcome.
+
+    $ harness forge status
+    """
     if not may_post(run):
         return NOT_AUTHORIZED
     commit = run.commit(event)
