@@ -66,13 +66,15 @@ async def test_steps_that_were_held_go_on_through_a_restart(home, stop):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.parametrize(("durable", "outcome"), [(False, "interrupted"), (True, "success")])
-async def test_a_success_on_a_full_disk_does_not_run_again(home, stop, durable, outcome):
+@pytest.mark.parametrize("durable", [False, True])
+async def test_a_success_on_a_full_disk_does_not_run_again(home, stop, durable):
     configure(home, durable=durable)
     home.hold()
     async with daemon_process(home) as daemon:
         await daemon.fire()
         shim = psutil.Process((await home.seen("review", 1))["pid"]).ppid()
+        room = home.job_file("review", "1.shim") / "ending.json"
+        await until(lambda: room.exists() and room.stat().st_size)
         # This refuses even the space that the shim has set aside, as btrfs or ZFS can.
         for pid in (shim, daemon.process.pid):
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, 0))
@@ -85,7 +87,24 @@ async def test_a_success_on_a_full_disk_does_not_run_again(home, stop, durable, 
         daemon.process.send_signal(stop)
         await daemon.process.wait()
     async with daemon_process(home) as daemon:
-        await reaches(daemon.client, outcome)
+        await reaches(daemon.client, "success")
+        assert not await daemon.client.call("kept")
         assert not await daemon.client.call("queue")
     await until(lambda: not is_alive(shim))
     assert agent_runs(home) == ["review.1"]
+
+
+async def test_a_success_that_a_crashed_daemon_never_recorded_does_not_run_again(home):
+    configure(home)
+    home.hold()
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        shim = psutil.Process((await home.seen("review", 1))["pid"]).ppid()
+        daemon.process.send_signal(signal.SIGSTOP)
+        home.release()
+        await until(lambda: not is_alive(shim))
+        daemon.process.kill()
+        await daemon.process.wait()
+    async with daemon_process(home) as daemon:
+        await reaches(daemon.client, "success")
+        assert not await daemon.client.call("kept")

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from harness.execution.ending import Ending
 from harness.execution.loop import Loop
@@ -27,18 +28,25 @@ class DaemonConnection:
         self._on_hangup = on_hangup
         self._socket = MessageSocket(connection, loop, on_message, on_hangup)
         self._folder: ShimFolder | None = None
+        self._listener: socket.socket | None = None
         self._status: dict[str, object] = {"pid": None, "started": False, "stopping": False}
         self._unsaved: Ending | None = None
         self._scrollback = b""
         self._size = 0
         self._behind = False
 
-    def listen(self, folder: ShimFolder) -> None:
-        """Let a later daemon find this run. Raises OSError."""
+    def reserve(self, folder: ShimFolder) -> None:
+        """Let a later daemon find this run's ending. Raises OSError."""
         if not self._folder:
-            self._listener = folder.listen()
+            folder.reserve()
             self._folder = folder
-            self._loop.add_reader(self._listener.fileno(), self._accept)
+
+    def listen(self, folder: ShimFolder) -> None:
+        """Let a later daemon adopt this run. Raises OSError."""
+        self.reserve(folder)
+        if not self._listener:
+            self._listener = listener = folder.listen()
+            self._loop.add_reader(listener.fileno(), partial(self._accept, listener))
 
     def send_status(self, **changes: object) -> None:
         self._status |= changes
@@ -61,10 +69,12 @@ class DaemonConnection:
         self._save(ending)
         self.send_status(checkpoint=ending.without_answer().to_json())
 
-    def send_ending(self, ending: Ending) -> None:
-        if not self._save(ending):
+    def send_ending(self, ending: Ending, *, save: bool) -> None:
+        if save and self._folder and not self._save(ending):
             self._unsaved = ending
-        elif self._folder:
+            with suppress(OSError):
+                self.listen(self._folder)
+        elif self._listener:
             self._loop.remove_reader(self._listener.fileno())
             self._listener.close()
         if self._behind:
@@ -89,9 +99,9 @@ class DaemonConnection:
             return True
         return False
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
-            connection = self._listener.accept()[0]
+            connection = listener.accept()[0]
             self._socket.close()
             self._socket = MessageSocket(connection, self._loop, self._on_message, self._on_hangup)
             self.send_status()

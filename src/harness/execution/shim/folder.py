@@ -50,12 +50,15 @@ class ShimFolder:
             self._sync()
         return os.path.exists(self.path / "withdrawn")
 
-    def listen(self) -> socket.socket:
-        """For the shim. Raises OSError."""
+    def reserve(self) -> None:
+        """For the shim, to make room for the ending. Raises OSError."""
         self.path.mkdir(mode=0o700, exist_ok=True)
         self._write("version", self.VERSION)
         self._write("ending.json", " " * _ENDING_BYTES)
         self._ending = os.open(self.path / "ending.json", os.O_WRONLY)
+
+    def listen(self) -> socket.socket:
+        """For the shim, after `reserve`. Raises OSError."""
         listener = socket.socket(socket.AF_UNIX)
         with chdir(self.path):  # the whole path may be too long for a socket's address
             listener.bind("control")
@@ -63,7 +66,7 @@ class ShimFolder:
         return listener
 
     def save(self, ending: Ending) -> None:
-        """For the shim, while it listens. Raises OSError."""
+        """For the shim, after `reserve`. Raises OSError."""
         data = json.dumps(ending.without_answer().to_json()).encode()
         data = data.ljust(os.fstat(self._ending).st_size)
         if os.pwrite(self._ending, data, 0) < len(data):

@@ -100,6 +100,6 @@ def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Termin
             log.note(note)
         ending = ScriptRunner(script, supervisor, loop, log).run()
         log.close(ending.last_line(plan.ref.run_id))
-    daemon.send_ending(ending)
+    daemon.send_ending(ending, save=supervisor.outlasts_daemon(ending))
     supervisor.wait_for_leftovers()
     daemon.close()

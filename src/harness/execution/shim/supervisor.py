@@ -99,6 +99,9 @@ class Supervisor:
             self._process = StepProcess(*args)
         self._main_started |= step.step.is_main
         self.daemon.send_status(pid=self._process.pid, started=self._main_started)
+        if not self._script.plan.resident:
+            with suppress(OSError):  # after the start, so as not to delay it
+                self.daemon.reserve(folder)
         status = self._process.wait()
         return ExitStatus(status) if status >= 0 else ExitStatus(signal=_signal_name(-status))
 
@@ -112,11 +115,15 @@ class Supervisor:
 
     def checkpoint(self, ending: Ending) -> None:
         """Say how the run ends if this shim dies. From here on, any run outlasts its daemon."""
-        if not self._script.plan.adoptable and ending.outcome is Outcome.INTERRUPTED:
-            return  # its daemon is gone or going, and the next one records it
+        if not self.outlasts_daemon(ending):
+            return
         with suppress(OSError):
             self.daemon.listen(ShimFolder(Path(self._script.paths.shim)))
         self.daemon.send_checkpoint(ending)
+
+    def outlasts_daemon(self, ending: Ending) -> bool:
+        """Any other ending needs no saving: a later daemon records the run as interrupted."""
+        return self._script.plan.adoptable or ending.outcome is not Outcome.INTERRUPTED
 
     def stop_step(self) -> None:
         if self._process:
