@@ -10,7 +10,7 @@ import pytest
 
 from harness.model.errors import HarnessError
 from harness.model.units import Address
-from harness.sources.webhook import acceptor, server
+from harness.sources.webhook import acceptor, app, server
 from tests.support.home import until
 from tests.support.tables import LISTEN, job, webhook
 from tests.support.tls import tls_listener
@@ -226,7 +226,26 @@ async def test_a_client_that_never_reads_its_answers_is_cut(rig):
         assert not connections(rig)
 
 
-async def test_the_65th_request_at_once_gets_503_and_idle_connections_take_no_slot(rig):
+async def test_a_burst_of_more_requests_than_slots_loses_none(rig):
+    await rig.serve({"rate_limit": "0"}, durable=True)
+    await rig.call("pause")
+    requests = [rig.signed(id=f"burst-{number}") for number in range(100)]
+    async with AsyncExitStack() as stack:
+        senders = [
+            await stack.enter_async_context(wire(rig.url, as_bytes(request, body=False)))
+            for request in requests
+        ]
+        await answering(rig, 100)
+        answers = await asyncio.gather(
+            *(sender.ask(r.content) for sender, r in zip(senders, requests, strict=True))
+        )
+    assert [answer[0] for answer in answers] == [202] * 100
+    assert len(await rig.call("queue")) == 100
+
+
+@pytest.mark.parametrize("limit", ["SLOT_WAIT", "MAX_WAITING"])
+async def test_the_65th_request_gets_503_and_idle_ones_take_no_slot(rig, monkeypatch, limit):
+    monkeypatch.setattr(app, limit, 0)
     await rig.serve()
     async with AsyncExitStack() as stack:
         for _ in range(100):

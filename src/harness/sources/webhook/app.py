@@ -1,5 +1,6 @@
 """The listener's routes, as an ASGI application."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping
 from typing import Protocol
@@ -20,6 +21,9 @@ from harness.sources.webhook.responses import NOT_ALLOWED, NOT_FOUND, UNAUTHORIZ
 from harness.sources.webhook.route import Route
 
 MAX_REQUESTS = 64
+MAX_WAITING = 256
+SLOT_WAIT = 5
+"""Seconds. It lets a burst through, and is half of what GitHub waits for an answer."""
 
 _HEALTHY = PlainTextResponse("ok")
 
@@ -34,14 +38,14 @@ class WebhookApp:
         self._sources = sources
         self._clock = clock
         self._rejections = rejections
-        self._in_flight = 0
+        self._slots = asyncio.Semaphore(MAX_REQUESTS)
+        self._waiting = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._in_flight >= MAX_REQUESTS:
+        if not await self._take_slot():
             self._rejections.note("too_many_requests", scope["client"])
             await UNAVAILABLE(scope, receive, send)
             return
-        self._in_flight += 1
         try:
             response = await self._answer(scope, receive)
         except ClientDisconnect:
@@ -52,8 +56,22 @@ class WebhookApp:
                 log.fault("a request failed", error)
             response = UNAVAILABLE
         finally:
-            self._in_flight -= 1
+            self._slots.release()
         await response(scope, receive, send)
+
+    async def _take_slot(self) -> bool:
+        """Many senders never send a refused delivery again, so a request may wait for one."""
+        if not self._slots.locked():
+            return await self._slots.acquire()
+        if self._waiting >= MAX_WAITING:
+            return False
+        self._waiting += 1
+        try:
+            return await asyncio.wait_for(self._slots.acquire(), SLOT_WAIT)
+        except TimeoutError:
+            return False
+        finally:
+            self._waiting -= 1
 
     async def _answer(self, scope: Scope, receive: Receive) -> Response:
         method, path, routes = scope["method"], scope["path"], self._sources.routes

@@ -19,7 +19,7 @@ REFUSALS = {
     404: "the source is disabled, no harness binds it, or the daemon has not loaded it",
     413: "the body is over max_body",
     429: "the route is over its rate_limit; try again shortly",
-    503: "the daemon is overloaded, or cannot write to its disk",
+    503: "the daemon is overloaded, or cannot record it; `harness doctor` says which",
 }
 
 
