@@ -31,7 +31,7 @@ START_SECONDS = 20
 _INSTALL = "install it, as with `apt install bubblewrap`; it exists only for Linux"
 _ALLOW_NAMESPACES = (
     "let this user create user namespaces: on Ubuntu 24.04 and later, give bwrap an AppArmor "
-    "profile with `userns`; in a container, relax its seccomp profile (see docs/sandbox.md)"
+    "profile with `userns`; in a container, relax its seccomp profile (see docs/security.md)"
 )
 # Any other program might do its work whatever its arguments are.
 _TAKES_VERSION_FLAG = re.compile(
@@ -57,7 +57,7 @@ def check_sandbox(
         Resolver(plan, folder, environ).commands(Phase.WORK)
         yield from _start_programs(subject, plan, folder, environ)
     except CannotStart as error:
-        fix = "change that setting; see docs/sandbox.md"
+        fix = "change that setting; see docs/security.md"
         yield Finding("error", "sandbox_setting", subject, str(error), fix)
     yield _limits(subject, table, bubblewrap)
     agent = AGENTS.get(table.harness)
@@ -126,7 +126,7 @@ def _start(subject: str, step: CommandStep, masker: Masker) -> Iterator[Finding]
     if succeeded:
         yield Finding("note", "sandbox_program", subject, message, "")
     else:
-        fix = "add the folders that it needs to sandbox_read; see docs/sandbox.md"
+        fix = "add the folders that it needs to sandbox_read; see docs/security.md"
         yield Finding("error", "sandbox_program_fails", subject, message, fix)
 
 
