@@ -8,7 +8,7 @@ import pytest
 from harness.model.errors import HarnessError
 from tests.faults.test_crashes import crash_during_a_run
 from tests.support.home import SECRET, until
-from tests.support.notices import NOTIFY, notices
+from tests.support.notices import NOTIFY, notices, notifiers_finished
 from tests.support.processes import is_alive
 from tests.support.tables import LISTEN, job, table, webhook
 
@@ -36,6 +36,7 @@ async def test_a_failure_is_told_at_once_and_so_is_the_recovery(rig, home):
         "harness": "review",
         "run_id": 1,
         "outcome": "failed",
+        "cause": "exit_status",
         "exit_code": 2,
         "source": "webhook.gh",
     }
@@ -133,6 +134,22 @@ async def test_a_notifier_that_hangs_holds_nothing_up_and_is_killed(rig, home, d
     await rig.clock.advance(30)
     await until(lambda: "killed after 30 s" in daemon_log.text)
     assert not is_alive(pid)
+
+
+async def test_a_notice_is_sent_again_until_the_command_takes_it(rig, home):
+    home.write("~/exit", "1")
+    flaky = '[daemon]\nnotify = ["sh", "-c", "test -e $HOME/online && cat >> $HOME/notices"]\n'
+    await rig.start(LISTEN, flaky, webhook(), job())
+    await fail_runs(rig, 1)
+    await until(lambda: 10 in rig.clock.sleeps(longer_than=1))
+    await rig.clock.advance(10)
+    await until(lambda: 60 in rig.clock.sleeps(longer_than=1))
+    home.write("~/online", "")
+    await rig.clock.advance(60)
+
+    await notifiers_finished()
+    [notice] = await notices(home, 1)
+    assert (notice["type"], notice["at"]) == ("run_failed", "2030-01-07T12:00:00.000Z")
 
 
 async def test_an_event_that_could_not_be_recorded_is_told(rig, home):

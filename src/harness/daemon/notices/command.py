@@ -13,6 +13,8 @@ from harness.model.records import Json
 from harness.tasks import Tasks
 
 TIMEOUT = 30
+RETRY_WAITS = (10, 60, 600, 3600)
+"""What broke a run, such as the network, often breaks the command too."""
 MAX_AT_ONCE = 8
 MAX_WAITING = 256
 SHUTDOWN_TIMEOUT = 2
@@ -37,15 +39,22 @@ class NotifyCommand:
         await self._tasks.cancel()
 
     async def _run(self, argv: list[str], notice: Json) -> None:
+        waits = iter(RETRY_WAITS)
+        while problem := await self._try_once(argv, notice):
+            wait = next(waits, None)
+            log.warning("the notifier failed", notice=notice["type"], error=problem, retry_in=wait)
+            if wait is None:
+                return
+            await self._clock.sleep(wait)
+
+    async def _try_once(self, argv: list[str], notice: Json) -> str | None:
         async with self._slots:
             try:
-                problem = await self._deliver(argv, json.dumps(notice).encode() + b"\n")
+                return await self._deliver(argv, json.dumps(notice).encode() + b"\n")
             except TimeoutError:
-                problem = f"killed after {TIMEOUT} s"
+                return f"killed after {TIMEOUT} s"
             except OSError as error:
-                problem = f"cannot start {argv[0]}: {error.strerror}"
-        if problem:
-            log.warning("the notifier failed", notice=notice["type"], error=problem)
+                return f"cannot start {argv[0]}: {error.strerror}"
 
     async def _deliver(self, argv: list[str], notice: bytes) -> str | None:
         child = Child(self._clock)
