@@ -177,5 +177,6 @@ def test_the_docs_list_every_check():
     made = re.findall(
         r'(?:Finding\(\s*"\w+",|StartProblem\()\s*"(\w+)"', "".join(map(Path.read_text, sources))
     )
-    page = (Path(__file__).parents[1] / "docs/doctor.md").read_text()
-    assert set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE)) == set(made)
+    page = (Path(__file__).parents[1] / "docs/troubleshooting.md").read_text()
+    listed = page.partition("| About | Checks |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", listed)) == set(made)

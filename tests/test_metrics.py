@@ -180,7 +180,8 @@ async def test_a_daemon_will_not_start_with_its_metrics_unguarded(rig, home, con
 
 async def test_the_docs_and_the_alerts_name_the_series_that_there_are(busy, rig):
     exported = set(re.findall(r"# TYPE (harness_\w+)", (await fetch(rig)).text))
-    assert set(re.findall(r"\| `(harness_\w+)", (DOCS / "metrics.md").read_text())) == exported
+    section = (DOCS / "operating.md").read_text().partition("\n## Metrics\n")[2]
+    assert set(re.findall(r"`(harness_\w+)", section)) == exported
     assert set(re.findall(r"harness_\w+", (DOCS / "alerts.yml").read_text())) < exported
 
 

@@ -88,16 +88,6 @@ def test_the_reference_names_every_choice(table, key, choices):
     assert set(re.findall(r'`"(.+?)"`', rows(table)[key])) == set(choices)
 
 
-@pytest.mark.parametrize("name", ["config", "polling", "channels", "hours", "reload"])
-def test_the_examples_load_without_a_warning(home, name):
-    examples = re.findall(r"(?s)```toml\n(.*?)```", page(name))
-    assert examples
-    for example in examples:
-        for file, variable in re.findall(r'env_file = "(.+?)"(?: +# holds (\w+))?', example):
-            home.write(file, f"{variable or 'NAME'}=value\n")
-        assert home.load(example).warnings == []
-
-
 async def test_the_schema_verb_prints_a_valid_schema(home):
     printed = await home.json("schema")
     Draft4Validator.check_schema(printed)

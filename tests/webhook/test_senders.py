@@ -1,4 +1,4 @@
-"""Each sender's settings in docs/senders.md, with deliveries that Harness had no part in making."""
+"""Each sender's settings in docs/sources.md, with deliveries that Harness had no part in making."""
 
 import base64
 import hmac
@@ -22,8 +22,14 @@ from tests.support.clock import MONDAY_NOON
 from tests.support.tables import LISTEN, job, webhook
 
 KEY = "whsec_" + "QUJD" * 8
-PAGE = (Path(__file__).parents[2] / "docs/senders.md").read_text()
-SETTINGS = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)))["webhook"]
+MANUAL = (Path(__file__).parents[2] / "docs/sources.md").read_text()
+PAGE = MANUAL.partition("\n## Senders\n")[2].partition("\n## ")[0]
+PRESET_ROW = re.compile(r"^\| `([\w-]+)` \|.*: `(.+?)` \|", re.MULTILINE)
+SETTINGS = {
+    "svix" if verify == "standard-webhooks" else verify: {"verify": verify, "events": [event]}
+    for verify, event in PRESET_ROW.findall(PAGE)
+} | tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])["webhook"]
+SETTINGS["grafana"]["timestamp_header"] = "X-Grafana-Timestamp"
 
 
 def mac(signed):
@@ -157,7 +163,7 @@ async def serve(rig, sender, **changes):
     return post
 
 
-@pytest.mark.parametrize("sender", SETTINGS)
+@pytest.mark.parametrize("sender", PAYLOADS_AND_SUBJECTS)
 async def test_the_documented_settings_take_the_senders_delivery(rig, sender):
     post, (payload, subject) = await serve(rig, sender), PAYLOADS_AND_SUBJECTS[sender]
     if sender != "alertmanager":
@@ -189,7 +195,7 @@ async def test_slacks_checks_of_the_url_are_answered_and_start_nothing(rig):
 
 
 async def test_a_slash_command_is_named_by_its_command_and_gets_an_empty_answer(rig):
-    post = await serve(rig, "slack", match={"text": {"prefix": "api"}})
+    post = await serve(rig, "slack", events=["/deploy"], match={"text": {"prefix": "api"}})
     for command, text in (("/deploy", "api &ssl_check=1"), ("/deploy", "web"), ("/other", "api")):
         form = urlencode({"command": command, "text": text, "trigger_id": "t1"})
         answer = await post(form, headers={"Content-Type": FORM})

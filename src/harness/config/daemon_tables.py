@@ -50,7 +50,7 @@ class ServerTable(Table):
     webhook_tls_key_file: FilePath | None = None
     """The certificate's key."""
     metrics_listen: Listen | None = None
-    """The address on which [metrics](metrics.md) are served."""
+    """The address on which [metrics](operating.md#metrics) are served."""
     metrics_token_file: FilePath | None = None
     """A file with the token that a scrape must send. Required unless that address is loopback."""
     harness_d: FilePath | None = None
@@ -85,15 +85,15 @@ class DaemonTable(Table):
     """Limits and notices for all harnesses."""
 
     max_concurrent_runs: Count | None = None
-    """The most [runs at once](queue.md#runs-side-by-side), of all harnesses together."""
+    """The most [runs at once](runs.md#runs-side-by-side), of all harnesses together."""
     max_cost_per_day: Dollars | None = None
     """A [budget](agents.md#budgets) in dollars, for all harnesses together."""
     model_prices: dict[str, ModelPriceTable] = Field(default={}, max_length=200)
-    """[Your own prices](relay.md#prices) for up to 200 models, by name."""
+    """[Your own prices](agents.md#prices) for up to 200 models, by name."""
     notify: Program | None = None
-    """A command that is run to [tell you of a problem](notify.md)."""
+    """A command that is run to [tell you of a problem](operating.md#notices)."""
     watch_config: bool = True
-    """[Reload](reload.md) when the files change."""
+    """[Reload](operating.md#reloading-the-config) when the files change."""
 
 
 class ProfileTable(Table):

@@ -72,7 +72,7 @@ class HarnessTable(FilterKeys):
     prompt_template: TemplateText | None = key(
         only=TRIGGERED, multiline=True, example="Review #{{trigger_event.payload.number}}"
     )
-    """In place of `prompt`: a [template](payloads.md#prompt-templates), given on stdin. A
+    """In place of `prompt`: a [template](sources.md#templates), given on stdin. A
     `"command"` may have one too."""
     prompt_template_file: TemplateFile | None = key(only=TRIGGERED, example="review.md")
     """In place of `prompt_template`: a file that holds it."""
@@ -84,15 +84,16 @@ class HarnessTable(FilterKeys):
     )
     """What fires it: sources, or harnesses whose success it follows."""
     schedule: ScheduleText | None = key(None, "Triggers", example="30 2 * * *")
-    """A [cron expression or interval](schedules.md). It may be combined with `triggers`."""
+    """A [cron expression or interval](sources.md#schedules). It may be combined with `triggers`."""
     catch_up: bool = key(False, "Triggers")
     """Run once after a schedule's missed windows, a channel's outage or closed hours. It needs
     one of those three."""
     operating_hours: HoursText | None = key(None, "Triggers", example="Mon-Fri 09:00-18:00")
-    """[Weekly windows](hours.md) outside which it starts only by hand. Not with `schedule`."""
+    """[Weekly windows](runs.md#operating-hours) outside which it starts only by hand. Not with
+    `schedule`."""
     approval: bool | Literal["result"] = key(False, "Triggers", only=TRIGGERED)
     """`true` holds each firing until someone approves it. `"result"` holds a successful run's
-    [`after` steps](results.md#approving-a-result) instead."""
+    [`after` steps](steps.md#approving-a-result) instead."""
 
     concurrency: Annotated[int, Field(ge=1, le=1000)] = key(1, "Queue", only=TRIGGERED)
     """How many runs it may have at once, up to 1,000."""
@@ -178,7 +179,7 @@ class HarnessTable(FilterKeys):
     before: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./prepare.sh"]])
     """Commands that run first, outside the sandbox. One that exits 78 skips the run."""
     result_schema: SchemaFile | None = key(None, "Steps", only=TRIGGERED, example="schema.json")
-    """A file with a JSON Schema that [the answer must fit](results.md#a-result-as-data)."""
+    """A file with a JSON Schema that [the answer must fit](steps.md#a-result-as-data)."""
     success_check: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["make", "test"]])
     """Commands that run after the agent, and where it ran. One that fails, fails the run."""
     after: list[CommandLine] = key([], "Steps", only=TRIGGERED, example=[["./report.sh"]])
@@ -205,20 +206,21 @@ class HarnessTable(FilterKeys):
     )
     """How much each of its folders in memory, `/tmp` and `/dev/shm`, may hold."""
     relay: bool = key(True, "Sandbox", only=AGENT | TRIGGERED, needs="sandbox")
-    """Keep the agent's key outside the sandbox, in [a relay](relay.md) that counts the cost."""
+    """Keep the agent's key outside the sandbox, in [a relay](security.md#the-relay) that counts
+    the cost."""
 
     enabled: bool = key(False, "Restarts")
     """Start a resident with the daemon. A triggered harness is always armed; to hold one back,
     use `harness pause`."""
     restart: Restart | None = key(None, "Restarts", unset="no, or always for a resident")
-    """`"no"`, `"on-failure"`, `"always"` or `"unless-stopped"`. A triggered harness takes only
-    the first two. For a resident with a prompt, the default is `"no"`."""
+    """`"no"` or `"on-failure"`. A durable harness also takes `"on-interruption"`, and a resident
+    `"always"` or `"unless-stopped"`. For a resident with a prompt, the default is `"no"`."""
     restart_delay: Seconds = key(1, "Restarts")
     """The least wait before a restart or retry, in seconds or as a duration."""
     hours_shutdown: Literal["graceful", "immediate"] = key(
         "graceful", "Restarts", only=RESIDENT, needs="operating_hours"
     )
-    """At closing time, `"graceful"` [waits until it is quiet](hours.md#on-a-resident), and
+    """At closing time, `"graceful"` [waits until it is quiet](runs.md#residents), and
     `"immediate"` does not."""
     hours_shutdown_timeout: Duration = key(
         "15m", "Restarts", only=RESIDENT, needs="operating_hours"

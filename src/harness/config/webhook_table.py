@@ -59,7 +59,7 @@ class WebhookTable(FilterKeys, SourceTable):
     """A source that senders post to, at `/hooks/<name>`."""
 
     verify: Annotated[str, AfterValidator(_known_scheme), one_of(SCHEMES)]
-    """How the [sender](senders.md) proves itself. The presets are `"github"`, `"gitea"`,
+    """How the [sender](sources.md#senders) proves itself. The presets are `"github"`, `"gitea"`,
     `"gitlab"`, `"standard-webhooks"`, `"slack"`, `"stripe"`, `"grafana"` and `"pagerduty"`. The
     general schemes are `"hmac-sha256"`, `"bearer"` and `"url-secret"`."""
     env_file: FilePath
