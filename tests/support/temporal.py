@@ -22,12 +22,12 @@ class Temporal:
         self.address = f"127.0.0.1:{self.port}"
         self._process = None
 
-    def start(self):
+    def start(self, *flags):
         """Return once it serves. What it stored before a `kill` is still there."""
         argv = [self.program, "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         argv += ["--port", str(self.port), "--db-filename", str(self.folder / "temporal.db")]
         argv += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"]
-        argv += ["--namespace", NAMESPACE]
+        argv += ["--namespace", NAMESPACE, *flags]
         self._process = subprocess.Popen(
             argv, env={"HOME": str(self.folder)}, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )

@@ -13,6 +13,7 @@ from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.processes import is_alive
 from tests.support.tables import LISTEN, agent, job, webhook
+from tests.support.temporal import Temporal
 from tests.workers.site import Relay
 
 pytestmark = pytest.mark.xdist_group("temporal")
@@ -273,3 +274,25 @@ async def test_a_worker_that_lacks_the_program_leaves_the_firings_to_another(sit
     assert errors["b"] is None
     [finding] = (f for f in await rig.call("doctor") if f["check"] == "cannot_start")
     assert "on worker a" in finding["message"]
+
+
+async def test_doctor_names_the_setting_if_standalone_activities_are_off(rig, site, tmp_path):
+    async def errors():
+        return [found for found in await rig.call("doctor") if found["severity"] == "error"]
+
+    await site.start(workers="")
+    assert await errors() == []
+
+    server = Temporal(tmp_path)
+    await asyncio.to_thread(
+        server.start, "--dynamic-config-value", "activity.enableStandalone=false"
+    )
+    try:
+        site.table = site.table.replace(site.temporal.address, server.address)
+        rig.home.configure(*site.config())
+        await rig.call("reload")
+        (found,) = await errors()
+    finally:
+        server.kill()
+    assert found["check"] == "standalone_activities_off"
+    assert "activity.enableStandalone to true" in found["fix"]

@@ -21,7 +21,7 @@ from harness.execution.plan import Plan
 from harness.model.firing import Firing
 from harness.model.retry import RetryPolicy
 from harness.model.trials import Trial, is_trial
-from harness.model.workers import WorkerStatus
+from harness.model.workers import LinkProblem, WorkerStatus
 from harness.store.store import Store
 from harness.tasks import Tasks
 
@@ -64,7 +64,7 @@ class Workers(Protocol):
     def reattach(self, ref: RunRef) -> Handle | None:
         """See `LocalExecutor.reattach`."""
 
-    async def probe(self) -> str | None:
+    async def probe(self) -> LinkProblem | None:
         """Why the workers cannot be reached just now, if so."""
 
     async def close(self) -> None: ...

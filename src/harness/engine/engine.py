@@ -50,7 +50,7 @@ from harness.model.errors import (
 from harness.model.firing import Decision, Firing, Wait
 from harness.model.records import Outcome, RunRecord, State, Trigger
 from harness.model.trials import Trial, is_trial, trial_id
-from harness.model.workers import WorkerStatus
+from harness.model.workers import LinkProblem, WorkerStatus
 from harness.payloads.envelope import Event
 from harness.sources.registry import Sources
 from harness.sources.scheduler import Scheduler
@@ -464,7 +464,7 @@ class Engine:
         }
         return [s._replace(error=s.error or errors.get(s.name)) for s in statuses]
 
-    async def probe_workers(self) -> str | None:
+    async def probe_workers(self) -> LinkProblem | None:
         return await self._context.workers.probe() if self._context.workers else None
 
     def empty_pools(self) -> list[str]:

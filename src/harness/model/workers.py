@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class WorkerState(StrEnum):
@@ -10,6 +10,13 @@ class WorkerState(StrEnum):
     DRAINING = "draining"
     SILENT = "silent"
     REFUSED = "refused"
+
+
+class LinkProblem(NamedTuple):
+    """Why Temporal cannot be used just now."""
+
+    check: Literal["temporal_unreachable", "standalone_activities_off"]
+    message: str
 
 
 class WorkerStatus(NamedTuple):

@@ -14,6 +14,7 @@ from harness.execution.resolve import PUBLISH_SECONDS
 from harness.model.changes import WorkersChanged
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
+from harness.model.workers import LinkProblem
 from harness.store.publications import Stage
 from harness.tasks import Tasks
 from harness.workers.assignment import Assignment
@@ -87,8 +88,7 @@ class Fleet:
     def reattach(self, ref: RunRef) -> Handle | None:
         return self._adopted.pop(ref, None)
 
-    async def probe(self) -> str | None:
-        """Why Temporal cannot be used just now."""
+    async def probe(self) -> LinkProblem | None:
         return await self._link.probe() if self._link else None
 
     async def close(self) -> None:

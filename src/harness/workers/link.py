@@ -20,6 +20,7 @@ from harness import log
 from harness.config.workers_table import WorkersTable, read_api_key, read_pem, read_secret
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
+from harness.model.workers import LinkProblem
 from harness.version import __version__
 from harness.workers.cipher import SALT_SIZE, Cipher, Incompatible, Refused
 from harness.workers.messages import REPLIES, Call, Reply
@@ -109,17 +110,21 @@ class Link:
                 last_problem = problem
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def probe(self) -> str | None:
-        """Why Temporal cannot be used just now."""
+    async def probe(self) -> LinkProblem | None:
         try:
             async with asyncio.timeout(PROBE_SECONDS):
                 service = (await self._connect()).workflow_service
-                await service.describe_namespace(
+                described = await service.describe_namespace(
                     DescribeNamespaceRequest(namespace=self._table.namespace)
                 )
         except Exception as error:
-            return self._explain(error)
-        return None
+            return LinkProblem("temporal_unreachable", self._explain(error))
+        if described.namespace_info.capabilities.standalone_activities:
+            return None
+        where = f"Temporal at {self._table.temporal}, in the namespace {self._table.namespace},"
+        return LinkProblem(
+            "standalone_activities_off", f"{where} has standalone activities turned off"
+        )
 
     def _activity(
         self,

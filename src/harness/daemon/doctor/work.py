@@ -12,6 +12,13 @@ from harness.model.text import plural
 from harness.model.units import rfc3339
 from harness.model.workers import WorkerState
 
+_LINK_FIXES = {
+    "temporal_unreachable": "start Temporal, or correct [workers]",
+    "standalone_activities_off": (
+        "set activity.enableStandalone to true in its dynamic config, on server 1.31 or later"
+    ),
+}
+
 
 def check_concurrency(subject: str, table: HarnessTable) -> Iterator[Finding]:
     if table.concurrency > 1 and table.workdir and not table.has_workspace:
@@ -64,8 +71,8 @@ def _check_gates(engine: Engine, harness: TriggeredHarness) -> Iterator[Finding]
 async def check_workers(engine: Engine) -> list[Finding]:
     findings = []
     if problem := await engine.probe_workers():
-        fix = "start Temporal, or correct [workers]; local runs go on meanwhile"
-        findings.append(Finding("error", "temporal_unreachable", "workers", problem, fix))
+        fix = f"{_LINK_FIXES[problem.check]}; local runs go on meanwhile"
+        findings.append(Finding("error", problem.check, "workers", problem.message, fix))
     for worker in engine.workers():
         subject = f"worker.{worker.name}"
         if worker.error and worker.state is WorkerState.REFUSED:
