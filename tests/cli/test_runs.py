@@ -161,13 +161,43 @@ async def test_start_restart_and_stop_act_on_a_triggered_harness(rig, home):
     assert await rig.outcomes() == ["replaced", "cancelled"]
 
 
-async def test_the_shell_completes_verbs_and_harness_names(rig, home):
+async def test_the_shell_completes_names_and_ids(rig, home):
+    async def offered(line):
+        env = {"COMP_WORDS": f"harness {line}", "COMP_CWORD": str(line.count(" ") + 1)}
+        done = await home.cli(env=env | {"_HARNESS_COMPLETE": "bash_complete"})
+        assert done.stderr == ""
+        return done.stdout.replace("plain,", "").split()
+
+    assert await offered("logs ") == []  # with no daemon
     await rig.serve()
+    await rig.call("trigger", name="review")
+    await rig.ended(1)
     assert "_HARNESS_COMPLETE" in (await home.cli("completion", "bash")).stdout
-    for words, expected in (("harness desc", "describe"), ("harness logs r", "review")):
-        env = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
-        completed = await home.cli(env=env | {"_HARNESS_COMPLETE": "bash_complete"})
-        assert completed.stdout == f"plain,{expected}\n"
+    expected = {
+        "desc": ["describe"],
+        "logs r": ["review"],
+        "remove ": ["review"],
+        "deliveries ": ["webhook.gh"],
+        "webhook send ": ["gh"],
+        "add rev": ["review"],
+        "add ./my": ["dir,./my"],
+        "diff review ": ["1"],
+        "logs review --run ": ["1"],
+        "retry --run ": [],
+        "replay nobody ": [],
+    }
+    assert {line: await offered(line) for line in expected} == expected
+
+
+async def test_a_run_is_named_after_the_harness_or_by_a_flag(rig, home):
+    await rig.serve({}, argv=["sh", "-c", "echo this is run $HARNESS_RUN_ID"])
+    for run_id in (1, 2):
+        await rig.deliver(id=f"event-{run_id}")
+        await rig.ended(run_id)
+    assert "this is run 1" in (await home.cli("logs", "review", 1)).stdout
+    assert (await home.json("replay", "review", "--run", 1, "--wait"))["event_id"] == "event-1"
+    for mistake in (("logs", "review", 1, "--run", 2), ("replay", "review")):
+        assert (await home.cli(*mistake)).returncode == 2
 
 
 async def test_a_verb_that_only_talks_to_the_socket_loads_nothing_heavy(rig, home):

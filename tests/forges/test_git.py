@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from harness.agents.stream import Transcript
 from harness.forges.errors import ForgeError, NothingToDo, TryLater
 from harness.forges.git.command import GitError
 from harness.forges.git.guards import PushRefused, protected_kind
@@ -376,3 +377,23 @@ def test_a_default_branch_is_never_pushed_to(forge, new_run):
     with pytest.raises(ForgeError, match="default branch of dev/fork"):
         run.end().do(push)
     assert forge.head(pull) == start
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_first_clone_shows_progress_and_only_on_a_terminal(
+    github, new_run, capsys, monkeypatch, is_terminal
+):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    event = github.pull_event(github.open_pull())
+
+    new_run(github, event).do(checkout)
+    first = capsys.readouterr().err
+    new_run(github, event).do(checkout)
+
+    assert capsys.readouterr().err == ""
+    if is_terminal:
+        assert "\r\x1b[Kfirst clone of team/app: counting objects 100%" in first
+        (logged,) = Transcript("command").feed(first.encode())
+        assert logged.startswith("first clone of team/app: ended after")
+    else:
+        assert first == ""

@@ -7,7 +7,7 @@ from harness.agents.base import Agent, Entry, Report, Role
 from harness.model.lines import LineBuffer
 from harness.model.log_notes import note_text, resembles_note
 from harness.model.records import Json
-from harness.model.text import safe_output
+from harness.model.text import ERASE_LINE, safe_output
 from harness.model.units import MIB
 from harness.payloads import strict_json
 
@@ -171,4 +171,6 @@ def _parse_line(line: bytes) -> tuple[bytes, Json | None]:
 
 
 def _plain_text(line: bytes) -> str:
-    return safe_output(line.decode(errors="replace").removesuffix("\n"))
+    """Without what the program itself has erased, such as its progress."""
+    kept = line.decode(errors="replace").rpartition(ERASE_LINE)[2]
+    return safe_output(kept.removesuffix("\n"))

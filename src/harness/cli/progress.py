@@ -12,7 +12,7 @@ from typing import Self
 import click
 
 from harness.cli.options import Options
-from harness.model.text import one_line
+from harness.model.text import ERASE_LINE, one_line
 
 DELAY = 0.5
 """Work that ends sooner shows nothing."""
@@ -62,5 +62,5 @@ class Progress:
         from rich.cells import set_cell_size  # imported late, as it slows every verb
 
         fitted = set_cell_size(line, shutil.get_terminal_size().columns - 1).rstrip()
-        click.echo(f"\r{fitted}\x1b[K", err=True, nl=False)
+        click.echo(ERASE_LINE + fitted, err=True, nl=False)
         self._is_drawn = bool(line)

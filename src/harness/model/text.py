@@ -2,6 +2,9 @@
 
 import re
 
+ERASE_LINE = "\r\x1b[K"
+"""Clears the line that a terminal's cursor is on, and goes back to its start."""
+
 # Controls, line and paragraph separators, direction overrides and lone surrogates.
 _UNSAFE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")

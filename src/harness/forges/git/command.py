@@ -1,10 +1,12 @@
 """Running git in a repository of our own, with no outside config and no hooks."""
 
 import base64
+import io
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -35,6 +37,7 @@ _OUTAGE = re.compile(
     re.MULTILINE,
 )
 _REFUSAL = re.compile(r"returned error: (?!408|429)[34]\d\d")
+_PROGRESS = re.compile(r"(?:remote: )?([A-Z][a-z]+ (?:objects|deltas)): +(\d+%?)")
 
 
 class GitError(ForgeError):
@@ -63,35 +66,37 @@ class Git:
         return git
 
     def run(self, *args: str, stdin: bytes = b"", settings: Mapping[str, str] = {}) -> bytes:
-        try:
-            process = subprocess.run(
-                ["git", *args],
-                cwd=self.folder,
-                env=self._environment(_SETTINGS | dict(settings)),
-                input=stdin,
-                capture_output=True,
-            )
-        except FileNotFoundError:
-            raise ForgeError("git is not on the daemon's PATH; install it") from None
+        with self._start(args, settings) as process:
+            output, errors = process.communicate(stdin)
         if process.returncode:
-            raise GitError(args[0], process.stderr.decode(errors="replace"))
-        return process.stdout
+            raise GitError(args[0], errors.decode(errors="replace"))
+        return output
 
     def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.run(*args, stdin=stdin)).split("\0")[:-1]
 
     def run_with_token(self, forge: Forge, repo: str, *args: str) -> bytes:
-        """Git gets the token through its environment, and sends it only to the forge's address."""
-        token = forge.auth.token(repo)
-        credential = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        header = {f"http.{forge.url}/.extraHeader": f"Authorization: Basic {credential}"}
-        try:
-            return self.run(*args, settings=header)
-        except GitError as error:
-            if _OUTAGE.search(error.output) and not _REFUSAL.search(error.output):
-                raise TryLater(str(error)) from None
-            raise
+        with _access(forge, repo) as settings:
+            return self.run(*args, settings=settings)
+
+    def clone(
+        self, forge: Forge, repo: str, *args: str, on_progress: Callable[[str], None]
+    ) -> None:
+        """`on_progress` gets such text as "receiving objects 45%"."""
+        errors = []
+        with _access(forge, repo) as settings:
+            with self._start(("clone", "--progress", *args), settings) as process:
+                assert process.stderr
+                # As text, a carriage return ends a line too.
+                lines = io.TextIOWrapper(process.stderr, errors="replace")
+                for line in lines:
+                    if progress := _PROGRESS.match(line):
+                        on_progress(f"{progress[1].lower()} {progress[2]}")
+                    elif not line.startswith("Cloning into"):
+                        errors.append(line)
+            if process.returncode:
+                raise GitError("clone", "".join(errors))
 
     def resolve(self, ref: str) -> str:
         return self.run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
@@ -105,6 +110,19 @@ class Git:
         except GitError:
             return False
         return True
+
+    def _start(self, args: Sequence[str], settings: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                ["git", *args],
+                cwd=self.folder,
+                env=self._environment(_SETTINGS | dict(settings)),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except FileNotFoundError:
+            raise ForgeError("git is not on the daemon's PATH; install it") from None
 
     def _environment(self, settings: Mapping[str, str]) -> dict[str, str]:
         variables = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
@@ -123,3 +141,15 @@ class Git:
             "GIT_DEFAULT_HASH": "sha1",
             "GIT_DEFAULT_REF_FORMAT": "files",
         }
+
+
+@contextmanager
+def _access(forge: Forge, repo: str) -> Iterator[dict[str, str]]:
+    """Settings that send the token only to the forge's address. An outage becomes TryLater."""
+    credential = base64.b64encode(f"x-access-token:{forge.auth.token(repo)}".encode()).decode()
+    try:
+        yield {f"http.{forge.url}/.extraHeader": f"Authorization: Basic {credential}"}
+    except GitError as error:
+        if _OUTAGE.search(error.output) and not _REFUSAL.search(error.output):
+            raise TryLater(str(error)) from None
+        raise

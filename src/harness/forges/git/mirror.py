@@ -12,9 +12,10 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from harness.forges.api.forge import Forge
 from harness.forges.git.command import Git
 from harness.forges.git.refs import BRANCHES, TAGS, Refs, format_refs, parse_refs
 from harness.installation import harness_command
+from harness.model.text import ERASE_LINE
 from harness.store.folder import CACHE
 
 CLEAN_AFTER_PACKS = 20
@@ -63,14 +65,14 @@ class Mirror:
         if self.folder.exists():
             return
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _lock(self.folder):
+        with _progress(f"first clone of {self.repo}") as show, _lock(self.folder):
             if self.folder.exists():
                 return
             partial = self.folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            flags = ("--quiet", "--bare", "--template=", "--config=gc.packRefs=false")
+            flags = ("--bare", "--template=", "--config=gc.packRefs=false")
             git = Git(partial.parent)
-            git.run_with_token(self.forge, self.repo, "clone", *flags, self.url, str(partial))
+            git.clone(self.forge, self.repo, *flags, self.url, str(partial), on_progress=show)
             (partial / "packed-refs").touch()
             partial.rename(self.folder)
 
@@ -153,6 +155,22 @@ def clean(folder: Path) -> None:
     # Only this removes anything. A fetch may be about to give an old object a new ref, so wait.
     with _lock(folder / "objects"):
         git.run("prune", "--expire=2.weeks.ago")
+
+
+@contextmanager
+def _progress(work: str) -> Iterator[Callable[[str], None]]:
+    """Keeps one line up to date, if the output is a terminal, as a run's is."""
+
+    def show(state: str, end: str = "") -> None:
+        if sys.stderr.isatty():
+            print(f"{ERASE_LINE}{work}: {state}", end=end, file=sys.stderr, flush=True)
+
+    started = time.monotonic()
+    show("starting")
+    try:
+        yield show
+    finally:
+        show(f"ended after {time.monotonic() - started:.1f} s", end="\n")
 
 
 @contextmanager
