@@ -2,7 +2,7 @@
 
 from tests.execution.bench import install, shell
 from tests.support.home import until
-from tests.support.tables import agent, job
+from tests.support.tables import LISTEN, agent, job, webhook
 
 KEY = "sk-9fK2mQ7xT4bW1zR8"
 SHOW = "env | grep -o -E '^(ANTHROPIC|AWS_S|FORGE|NPM|PLAIN)[A-Z_]*' | sort"
@@ -59,6 +59,25 @@ async def test_a_secret_is_masked_across_reads_for_watchers_and_in_the_result(be
     assert bench.lines() == ["it is [masked API_KEY] claude-sonnet-4-5-20250929", "sk-"]
     assert b"it is [masked API_KEY]" in handle.output.scrollback
     assert (bench.jobs / "review/1.result.txt").read_text() == "found [masked API_KEY]\n"
+
+
+async def test_a_token_that_a_before_step_puts_in_the_context_is_masked(bench, home):
+    home.write("steps.env", f"FORGE_TOKEN={KEY}")
+    tell = 'echo "sent $FORGE_TOKEN" >> $HARNESS_CONTEXT_FILE'
+    keys = {"steps_env_file": "steps.env", "prompt_template": "{{context}}", "argv": ["cat"]}
+    await bench.run(job(before=[shell(tell)], **keys))
+    await bench.run(job(before=[shell(f"{tell}; exit 1")], **keys), 2)
+    for name in ("1.prompt.txt", "1.context.txt", "2.context.txt"):
+        assert (bench.jobs / "review" / name).read_text() == "sent [masked FORGE_TOKEN]\n"
+
+
+async def test_the_secret_of_its_webhook_is_masked(rig, home):
+    file = home.write("~/hook.env", f"HOOK={KEY}\n")
+    source = webhook(env_file=str(file), secret="${HOOK}")
+    await rig.start(LISTEN, source, job(argv=["cat", str(file)]))
+    await rig.call("trigger", name="review")
+    await rig.ended(1)
+    assert "HOOK=[masked HOOK]" in home.log("review", 1)
 
 
 async def test_an_inherited_key_is_masked_in_an_agents_answer(bench, home):

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
+from harness.config.harness_table import HarnessTable
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.gates import budget_left, max_cost_left
 from harness.engine.in_flight import Run
@@ -33,6 +34,7 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
         may_defer=may_defer(firing.deferred_since, run.record.started_at) and not is_trial(name),
         config_folder=_config_folder(context, live_name(name)),
         private=_private_files(context, worker) if table.sandbox else [],
+        source_env_files=[] if worker else _source_env_files(context, table),
         notes=[firing.note] if firing.note else [],
         resume_session=session.session_id if session and session.worker == worker else None,
         home=folder.home(session_key) if session_key else None,
@@ -87,6 +89,11 @@ def _with_original(context: Context, facts: RunFacts, original: RunRef) -> RunFa
 
 def _config_folder(context: Context, name: str) -> Path:
     return context.config.origins.get(f"harness.{name}", context.config.path).parent
+
+
+def _source_env_files(context: Context, table: HarnessTable) -> list[Path]:
+    sources = filter(None, map(context.config.sources.get, table.triggers))
+    return list({source.env_file for source in sources if source.env_file})
 
 
 def _private_files(context: Context, worker: str | None) -> list[Path]:

@@ -70,9 +70,12 @@ class Environment:
         }
 
     def secrets(self) -> dict[bytes, str]:
-        """Those of the daemon's credentials, of every env file that has been read, and of keys."""
+        """Those of the daemon's credentials, of the steps' and sources' env files, and of keys."""
         variables = [item for item in self._environ.items() if names_a_credential(item[0])]
         variables += (item for values in self._files.values() for item in values.items())
+        for path in self._plan.source_env_files:
+            with suppress(ValueError):  # the run does not need it, and a reload reports it
+                variables += read_env(path).items()
         with suppress(CannotStart, ValueError):  # the step that needs the file reports it
             variables += ((name, read_text(path)) for name, path in self.key_files.items())
         return find_secrets([*self._passed.items(), *variables])

@@ -166,6 +166,8 @@ class Plan:
     has_context: bool = False
     withholds_credentials: bool = False
     pass_env: list[str] = field(default_factory=list)
+    source_env_files: list[Path] = field(default_factory=list)
+    """No step is given these, but one outside the sandbox can read and print them."""
     interactive: bool = False
     durable: bool = False
     on_worker: bool = False

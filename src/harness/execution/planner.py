@@ -47,6 +47,7 @@ class RunFacts:
     """The private HOME that the run's queue key keeps from one sandboxed run to the next."""
     private: Sequence[Path] = ()
     """What no sandbox may show: the config's files, every env file and the control socket."""
+    source_env_files: Sequence[Path] = ()
     budget_left: float | None = None
     """Of the daily budgets in dollars, if any applies to this run."""
     model_prices: Mapping[str, ModelPriceTable] = field(default_factory=dict)
@@ -74,6 +75,7 @@ def plan_run(table: HarnessTable, facts: RunFacts) -> Plan:
         and bool(table.triggers)
         and not table.sandbox,
         pass_env=table.pass_env,
+        source_env_files=list(facts.source_env_files),
         may_defer=facts.may_defer,
         needs_approval=table.approval == "result",
         durable=table.durable,

@@ -24,7 +24,7 @@ from harness.payloads.seeds import Seed, declared_seeds
 from harness.payloads.strict_json import utf8
 
 MAX_CONTEXT = 4 * MIB
-MAX_MASKED_RESULT = 64 * MIB
+MAX_MASKED_FILE = 64 * MIB
 
 
 @contextmanager
@@ -86,11 +86,16 @@ def write_result(paths: RunFilePaths, answer: str | None, log: LogFile, *, requi
             remove(path)
     if answer or (required and not path.exists()):
         _create(path, utf8(answer or ""))
-    if log.has_secrets and path.exists():
+    mask_file(paths.result, log)
+
+
+@_as_cannot_start()
+def mask_file(path: str | None, log: LogFile) -> None:
+    if path and log.has_secrets and os.path.isfile(path):
         with open(path, "rb") as file:
-            result = file.read(MAX_MASKED_RESULT)
-        if (masked := log.mask(result)) != result:
-            _create(path, masked)
+            content = file.read(MAX_MASKED_FILE)
+        if (masked := log.mask(content)) != content:
+            _create(Path(path), masked)
 
 
 @_as_cannot_start()

@@ -112,12 +112,20 @@ class ScriptRunner:
                 self._tracks_changes = status.code == 0
             if self._supervisor.may_continue():
                 self._run_main(step)
+        elif step.step.may_skip:
+            self._run_before(step)
         else:
             run_command(step, self._script, self._supervisor, self._log)
             if step.step.action.type == "clone":
                 files.note_cloned_commit(self._script.paths)
-            if step.step.may_skip:
-                files.read_context(self._script.paths)  # the step may have passed its limit
+
+    def _run_before(self, step: CommandStep) -> None:
+        try:
+            run_command(step, self._script, self._supervisor, self._log)
+        finally:
+            # The step holds tokens that the agent must not find in its prompt.
+            files.mask_file(self._script.paths.context, self._log)
+        files.read_context(self._script.paths)  # the step may have passed its limit
 
     def _check_answer(self, check: CheckStep) -> None:
         problems = self._misfits(check)
