@@ -60,6 +60,7 @@ async def test_it_is_stopped_at_its_cap(agents, model, kind):
     run = await agents.run(kind, then=spend, **keys)
     assert (run.outcome, run.error) == ("failed", "the agent reached its spending limit")
     assert (run.record["cause"], run.record["agent"]["cost_usd"] > 0.25) == ("cost_cap", True)
+    assert "✘ the agent reached its spending limit" in run.log
     assert len(model.requests) <= 2
     assert await agents.daemon.client.call("queue") == []
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from harness.agents.relaying import NotRelayed, RelaySetup
+from harness.agents.relaying import BUDGET_SPENT, NotRelayed, RelaySetup
 from harness.model.records import Json, omit_none
 
 FAILED = "the agent reported an error"
@@ -234,6 +234,8 @@ class Agent(ABC):
 
 def account_failure(status: object, message: object) -> str | None:
     """Whether a failed API call blames the account. Providers share no status for that."""
+    if BUDGET_SPENT in str(message):
+        return OVER_BUDGET
     if status == 402 or _CREDIT.search(str(message)):
         return NO_CREDIT
     return UNAUTHORIZED if status == 401 or _AUTH.search(str(message)) else None

@@ -13,6 +13,8 @@ PROVIDER_URLS: dict[Provider, str] = {
 }
 MIN_KEY_LENGTH = 16
 """A shorter key, such as the "none" that a local model takes, may be part of any other text."""
+BUDGET_SPENT = "refused the call: the budget of this run is spent"
+"""What the relay tells the agent, which repeats it in its report."""
 
 
 class NotRelayed(Exception):

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler
 
 import httpx
 
-from harness.agents.relaying import MIN_KEY_LENGTH
+from harness.agents.relaying import BUDGET_SPENT, MIN_KEY_LENGTH
 from harness.execution.relay.apis import APIS
 from harness.execution.relay.call import MAX_EVENT, Call
 from harness.execution.relay.meter import Meter
@@ -120,7 +120,7 @@ class CallHandler(BaseHTTPRequestHandler):
         model = str(parts.get("model") or asked.get("model"))
         call = Call(APIS[route.provider], model, len(body))
         if not parts.get("free") and not self._meter.admit(call):
-            raise Refusal(self._relay.refusal_status, "refused the call: the run's budget is spent")
+            raise Refusal(self._relay.refusal_status, BUDGET_SPENT)
         try:
             self._forward(route, request, call)
         finally:
