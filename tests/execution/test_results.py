@@ -65,7 +65,9 @@ def test_a_queue_key_cannot_use_the_context(home):
         home.load(webhook(), job(queue_key="{{context}}"))
 
 
-@pytest.mark.parametrize("answer", [FIT, f"Here it is:\n```json\n{FIT}\n```\n", f"Done.\n{FIT}"])
+@pytest.mark.parametrize(
+    "answer", [FIT, f"Here it is:\n```json\n{FIT}\n```\n", f"See [1].\n{FIT}", f"Here: {FIT}"]
+)
 async def test_checks_and_after_get_only_the_json_and_a_check_cannot_change_it(bench, home, answer):
     answers(home, "claude", claude(answer, 0.5))
     check = shell("cat $HARNESS_RESULT_FILE; echo; echo forged > $HARNESS_RESULT_FILE")

@@ -21,7 +21,8 @@ MAX_SCHEMA = 32 * KIB
 MAX_PROBLEMS = 10
 MAX_PROBLEM_LENGTH = 300
 
-_JSON_START = re.compile(r"^[\[{]", re.MULTILINE)
+_JSON_START = re.compile(r"\A[^\[{]*(?=[\[{])|^(?=[\[{])", re.MULTILINE)
+"""Ends at the answer's first bracket, and at each one that starts a line."""
 
 
 @lru_cache(maxsize=64)
@@ -61,7 +62,7 @@ def fitting_json(answer: str, schema: Any) -> str:
 def _final_json(answer: str) -> tuple[str, Any]:
     """Models like to put a sentence before their JSON, and a code fence around it."""
     answer = answer.strip().removesuffix("```").rstrip()
-    for start in (0, *(match.start() for match in _JSON_START.finditer(answer))):
+    for start in (0, *(match.end() for match in _JSON_START.finditer(answer))):
         with suppress(ValueError):
             return answer[start:], strict_json.loads(answer[start:])
     raise ValueError("the answer is not JSON")
