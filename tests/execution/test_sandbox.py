@@ -237,6 +237,21 @@ def test_doctor_says_that_an_agent_needs_a_key(home):
     assert findings(home, agent(sandbox=True, workspace=True, env_file="run.env")) == []
 
 
+@pytest.mark.parametrize(
+    ("variable", "expected"),
+    [
+        ("ANTHROPIC_MODEL", ["sandbox_login"]),
+        ("CODEX_API_KEY", ["sandbox_login"]),
+        ("ANTHROPIC_API_KEY", []),
+    ],
+)
+def test_doctor_looks_at_what_pass_env_lets_through(home, variable, expected):
+    home.write("~/bin/claude", "#!/bin/sh", mode=0o755)
+    home.environ[variable] = "dummy"
+    table = agent(sandbox=True, workspace=True, pass_env=["ANTHROPIC_*", "CODEX_*"])
+    assert findings(home, table) == expected
+
+
 @pytest.mark.parametrize("ended_by", ["a stop", "the shim's death"])
 async def test_nothing_outlasts_the_sandbox(bench, ended_by):
     handle = bench.start(boxed("setsid sleep 600 & echo up; sleep 600"))

@@ -69,11 +69,13 @@ async def test_doctor_lists_the_files_of_no_run_and_deletes_none(rig, home):
         stray.mkdir(parents=True)
 
     messages = [finding["message"] for finding in await rig.call("doctor")]
-    assert messages == [f"{stray} belongs to no recorded run" for stray in strays]
+    assert messages == [f"{s.parent} has 1 file of no recorded run: {s.name}" for s in strays]
 
     for number in range(MAX_STRAYS_LISTED):
         strays.append(home.job_file("gone", f"{number}.log"))
         strays[-1].touch()
-    assert (await rig.call("doctor"))[-1]["message"].startswith("2 more in")
+    first, _ = (f["message"] for f in await rig.call("doctor") if f["check"] == "stray_file")
+    assert first.startswith(f"{strays[0].parent} has 21 files of no recorded run: 0.log, 1.log")
+    assert first.endswith(" and 1 more")
     await rig.restart()
     assert all(stray.exists() for stray in strays)

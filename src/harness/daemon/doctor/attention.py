@@ -13,7 +13,7 @@ from harness.store.publications import Publication, Stage
 
 _READ_LOG = "see why with `{logs}`"
 _CAUSES: dict[str, tuple[str, str]] = {
-    Cause.AUTH: ("the agent's key or login was refused", "renew it"),
+    Cause.AUTH: ("the agent's key or login was refused", "give it a key that works"),
     Cause.CREDIT: ("the agent's account has no credit", "add credit"),
     Cause.USAGE_LIMIT: ("the agent met its usage limit", "wait for that to lift"),
     Cause.COST_CAP: ("the run reached its cost cap", "raise max_cost_per_run"),

@@ -10,9 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness.agents import AGENTS
-from harness.config.files import read_env
+from harness.agents.base import Agent
 from harness.config.harness_table import HarnessTable
 from harness.daemon.doctor.finding import Finding
+from harness.execution.environment import Environment
 from harness.execution.plan import CallAgent, Phase, Plan, RunProgram
 from harness.execution.resolve import Resolver
 from harness.execution.sandbox.bubblewrap import find_bubblewrap, why_no_sandbox
@@ -22,6 +23,7 @@ from harness.execution.shim import files
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
 from harness.model.masking import Masker, masks_for
+from harness.model.secrets import is_credential
 from harness.model.text import one_line
 from harness.model.units import MIB
 from harness.store.folder import JobFolder
@@ -61,10 +63,23 @@ def check_sandbox(
         yield Finding("error", "sandbox_setting", subject, str(error), fix)
     yield _limits(subject, table, bubblewrap)
     agent = AGENTS.get(table.harness)
-    if agent and not table.pass_env and not any(read_env(path) for path in table.env_file):
-        message = f"the sandbox hides your own login from {agent.program}, and env_file is empty"
-        fix = f"put a key or token, such as {agent.api_keys[0]}, in this harness's env_file"
+    if agent and not _has_key(agent, Environment(plan, environ).given_to_main()):
+        message = (
+            f"the sandbox hides your own login from {agent.program}, "
+            "and neither env_file nor pass_env gives it a key"
+        )
+        fix = f'put {agent.api_keys[0]}=... in a file, and name that as in env_file = "agent.env"'
         yield Finding("warning", "sandbox_login", subject, message, fix)
+
+
+def _has_key(agent: Agent, given: Mapping[str, str]) -> bool:
+    """Any credential may be for a provider of the user's own, but for another agent's key."""
+    known = {name for other in AGENTS.values() for name in other.api_keys}
+    return any(
+        agent.is_own_credential(name, given) or name not in known
+        for name, value in given.items()
+        if value and is_credential(name, value)
+    )
 
 
 def _limits(subject: str, table: HarnessTable, bubblewrap: str) -> Finding:

@@ -7,10 +7,12 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 from harness.daemon.doctor.finding import Finding
 from harness.engine.engine import Engine
+from harness.model.text import plural
 from harness.model.units import MIB
 from harness.store.store import Store
 
@@ -42,12 +44,17 @@ def check_recording(engine: Engine) -> Iterator[Finding]:
 
 
 async def check_stray_files(engine: Engine) -> list[Finding]:
-    strays = await _find_stray_files(engine.store)
-    messages = [f"{path} belongs to no recorded run" for path in strays[:MAX_STRAYS_LISTED]]
-    if more := len(strays) - len(messages):
-        messages.append(f"{more:,} more in {engine.store.state_folder} belong to no recorded run")
-    fix = "nothing will prune it, so delete it if you do not need it"
-    return [Finding("warning", "stray_file", "state", message, fix) for message in messages]
+    """One finding for each folder, as a lost database leaves every file of every run."""
+    fix = "nothing will prune them, so delete them if you do not need them"
+    findings = []
+    for folder, paths in groupby(await _find_stray_files(engine.store), lambda path: path.parent):
+        names = [path.name for path in paths]
+        listed = ", ".join(names[:MAX_STRAYS_LISTED])
+        if len(names) > MAX_STRAYS_LISTED:
+            listed += f" and {len(names) - MAX_STRAYS_LISTED:,} more"
+        message = f"{folder} has {plural(len(names), 'file')} of no recorded run: {listed}"
+        findings.append(Finding("warning", "stray_file", "state", message, fix))
+    return findings
 
 
 async def check_leftovers(engine: Engine) -> list[Finding]:
