@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from harness.execution.fork_server import FORK_SERVER
+from harness.protocol.phrases import detail
 from tests.execution.bench import pid_in, shell
 from tests.queue.pulls import held, history, records, send
 from tests.support.home import until
@@ -40,6 +41,7 @@ async def test_a_backlog_waits_until_its_runs_can_start(rig, home, monkeypatch, 
         await send(rig, "a", "b", "c")
         record = await rig.ended(1)
         assert (record["reason"], record["cause"]) == ("not_started", "cannot_start")
+        assert why in detail(record)
         assert await held(rig) == [("a", "start"), ("b", "start"), ("c", "start")]
         assert why in (await notices(home, 1))[0]["message"]
         [finding] = (f for f in await rig.call("doctor") if f["check"] == "cannot_start")

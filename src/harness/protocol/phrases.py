@@ -67,6 +67,8 @@ def _ending(record: m.Record) -> str:
         return "asked to try later, and was put back"
     if record.get("reason") == "nothing_to_do":
         return "nothing to do"
+    if record.get("reason") in ("not_started", "not_taken"):
+        return f"{record.get('error') or 'its agent never started'}; its firing was put back"
     if "reason" in record:
         return f"{plural(record['coalesced'], 'firing')}: {record['reason']}"
     facts = [
