@@ -105,6 +105,11 @@ def test_the_schema_takes_the_configs_of_past_releases(release):
     SCHEMA.validate(tomllib.loads(config.read_text(encoding="utf-8")))
 
 
+def test_the_schema_wants_an_agent_or_a_recipe():
+    assert SCHEMA.is_valid({"harness": {"a": {"recipe": "dismiss"}}})
+    assert not SCHEMA.is_valid({"harness": {"a": {"prompt": "Go."}}})
+
+
 def test_the_schema_takes_each_default_and_example_that_it_offers():
     for table in SCHEMA.schema["definitions"].values():
         for key in table["properties"].values():

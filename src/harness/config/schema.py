@@ -15,10 +15,17 @@ from harness.config.workers_table import WorkersTable
 from harness.model.records import Json
 
 
+class HarnessEntry(HarnessTable):
+    """An agent or command, and when it runs."""
+
+    recipe: str | None = None
+    """A built-in recipe's name, or a folder's path. It gives the keys that the table leaves out."""
+
+
 class ConfigFile(Table):
     """A harness.toml: the main config, a drop-in or a project file."""
 
-    harness: dict[str, HarnessTable] | None = None
+    harness: dict[str, HarnessEntry] | None = None
     webhook: dict[str, WebhookTable] | None = None
     poll: dict[str, PollTable] | None = None
     channel: dict[str, ChannelTable | StdioChannelTable] | None = None
@@ -58,6 +65,9 @@ def json_schema(table: type[Table] = ConfigFile) -> Json:
         for key in definition["properties"].values():
             if "description" in key:
                 key["description"] = _without_links(key["description"])
+    if entry := definitions.get(HarnessEntry.__name__):
+        del entry["required"]  # a recipe that runs a command says so itself
+        entry["anyOf"] = [{"required": ["harness"]}, {"required": ["recipe"]}]
     dialect = "http://json-schema.org/draft-04/schema#"
     return {"$schema": dialect, **schema, "definitions": definitions}
 
