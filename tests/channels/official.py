@@ -17,8 +17,8 @@ class Doorbell(BaseModel):
 
 
 class OfficialServer(Server):
-    def __init__(self):
-        super().__init__("relay")
+    def __init__(self, **handlers):
+        super().__init__("relay", **handlers)
         self.sessions = []
         self.exchanges = []
         """The method and status of each HTTP request."""
