@@ -349,4 +349,4 @@ async def test_the_starter_config_is_listening_once_it_is_accepted(rig, home, mo
 def test_the_docs_list_every_action_with_its_key():
     docs = (Path(__file__).parents[2] / "docs/cockpit.md").read_text(encoding="utf-8")
     for name, action in ACTIONS.items():
-        assert f"| `{action.key}` | `{name}` | {action.help} |" in docs
+        assert f" {name} `{action.key}`" in docs

@@ -56,7 +56,7 @@ class ServerTable(Table):
     harness_d: FilePath | None = None
     """The folder of [drop-ins](#drop-ins), which must exist."""
     enabled: bool = False
-    """Serve [the cockpit over SSH](ssh.md)."""
+    """Serve [the cockpit over SSH](cockpit.md#over-ssh)."""
     listen: Listen = key("127.0.0.1:23234")
     """The address for SSH."""
     authorized_keys_file: FilePath | None = None
