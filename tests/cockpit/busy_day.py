@@ -72,8 +72,8 @@ async def start_busy_day(rig, home, channel):
     await send(71, "created", "issue_comment")
     await rig.call("approve", firing_id=(await rig.call("queue"))[0]["firing_id"])
     await finish("fix", 1, 57)
-    for number in (74, 75):
-        home.write("~/stdout", lines(*demo.review(number)))
+    for number, script in ((74, demo.review), (75, demo.run_out_of_turns)):
+        home.write("~/stdout", lines(*script(number)))
         await send(number)
         await finish("review", number, 52)
     for number in (76, 77):

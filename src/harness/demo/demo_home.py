@@ -21,7 +21,7 @@ from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import signed_delivery
 from harness.store.folder import write_private
 
-_PROGRAMS = ("agent.py", "pull_requests.toml")
+_PROGRAMS = ("agent.py", "forge_steps.py", "pull_requests.toml")
 _CONFIG = """\
 [server]
 webhook_listen = "127.0.0.1:0"
@@ -57,9 +57,10 @@ def demo_home(more_config: str = "") -> Iterator[Settings]:
         for program in _PROGRAMS:
             shutil.copy(Path(__file__).with_name(program), home)
         # First on the PATH, so that a real `claude` is never started.
-        stand_in = shlex.join([sys.executable, "-I", str(home / "agent.py")])
-        write_private(home / "claude", os.fsencode(f'#!/bin/sh\nexec {stand_in} "$@"\n'))
-        (home / "claude").chmod(0o700)
+        for command, program in (("claude", "agent.py"), ("forge", "forge_steps.py")):
+            stand_in = shlex.join([sys.executable, "-I", str(home / program)])
+            write_private(home / command, os.fsencode(f'#!/bin/sh\nexec {stand_in} "$@"\n'))
+            (home / command).chmod(0o700)
         environ = {"HOME": name, "PATH": f"{name}:{os.defpath}", "PYTHONUTF8": "1"}
         yield Settings(Paths.find(home / "harness.toml", state=home / "state"), environ=environ)
 

@@ -1,6 +1,7 @@
-"""The demo that the cockpit opens on: traffic of every kind, for as long as it is watched."""
+"""The demo that the cockpit opens on: a made-up past, and traffic for as long as it is watched."""
 
 import asyncio
+import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from harness.daemon.settings import Settings
 from harness.demo.agent import PULL_REQUESTS
 from harness.demo.channel_server import channel_server
 from harness.demo.demo_home import Forge, demo_home
+from harness.demo.history import make_history
 from harness.model.errors import HarnessError
 from harness.paths import Paths
 from harness.protocol.client import connect
@@ -20,7 +22,11 @@ from harness.protocol.client import connect
 _CONFIG = """\
 concurrency = 4
 queue_key = "{{trigger_event.payload.number}}"
-keep_runs = 200
+keep_runs = 500
+workspace = true
+access = "read"
+before = [["forge", "checkout"]]
+after = [["forge", "review"]]
 
 [harness.fix]
 description = "A stand-in agent does what a comment asks, once you approve"
@@ -30,9 +36,19 @@ triggers = ["webhook.forge"]
 events = ["issue_comment"]
 approval = true
 
+[harness.nightly]
+description = "A stand-in agent fixes a bug, which is published once you approve"
+harness = "claude-code"
+prompt = "Fix one bug that a review has found."
+schedule = "0 3 * * *"
+workspace = true
+before = [["forge", "checkout"]]
+after = [["forge", "open-pr"]]
+approval = "result"
+
 [daemon]
 max_concurrent_runs = 6
-max_cost_per_day = 100.0
+max_cost_per_day = 500.0
 
 [channel.todos]
 description = "An MCP server that rings when there is work"
@@ -45,15 +61,6 @@ harness = "command"
 argv = ["sh", "-c", "echo Labelling new issues...; sleep 2; echo Done."]
 triggers = ["channel.todos"]
 catch_up = true
-
-[harness.backup]
-description = "On a schedule; fails every other time"
-harness = "command"
-argv = ["sh", "-c", '''
-  echo Copying the database...; sleep 1
-  if [ $((HARNESS_RUN_ID % 2)) = 1 ]; then echo The backup volume is not mounted.; exit 3; fi
-  echo Copied.''']
-schedule = "@every 20s"
 """
 
 
@@ -62,8 +69,9 @@ def live_demo() -> Iterator[Settings]:
     """Settings for a daemon that the caller is to start. Traffic begins once it has."""
     stopped = threading.Event()
     with channel_server(stopped) as url, demo_home(_CONFIG.replace("CHANNEL_URL", url)) as settings:
+        first_number = asyncio.run(make_history(settings))
         senders = threading.Thread(
-            target=lambda: asyncio.run(_send_until_stopped(settings.paths, stopped))
+            target=lambda: asyncio.run(_send_until_stopped(settings.paths, first_number, stopped))
         )
         senders.start()
         try:
@@ -73,14 +81,23 @@ def live_demo() -> Iterator[Settings]:
             senders.join()
 
 
-async def _send_until_stopped(paths: Paths, stopped: threading.Event) -> None:
-    forge = asyncio.create_task(_keep_sending(paths))
+def how_to_try(paths: Paths, command: str) -> list[str]:
+    return [
+        "The demo's history is made up. While it is open, run these in another shell:",
+        f"  export HARNESS_SOCKET={shlex.quote(str(paths.socket))}",
+        f"  {command} stats review",
+        f"  {command} try review --set 'prompt=Skip minor points. Check the tests.'",
+        "Of a prompt, the stand-in agent heeds only the words minor and test.",
+    ]
+
+
+async def _send_until_stopped(paths: Paths, first_number: int, stopped: threading.Event) -> None:
+    forge = asyncio.create_task(_keep_sending(paths, count(first_number)))
     await asyncio.to_thread(stopped.wait)
     forge.cancel()
 
 
-async def _keep_sending(paths: Paths) -> None:
-    numbers = count(41)
+async def _keep_sending(paths: Paths, numbers: Iterator[int]) -> None:
     async with httpx.AsyncClient(trust_env=False) as http:
         while True:
             await asyncio.sleep(0.5)
@@ -92,16 +109,17 @@ async def _keep_sending(paths: Paths) -> None:
 
 
 async def _one_round(forge: Forge, numbers: Iterator[int]) -> None:
-    opened = list(islice(numbers, 2 * len(PULL_REQUESTS)))
+    opened = list(islice(numbers, len(PULL_REQUESTS)))
     first, last = opened[0], opened[-1]
     for number in opened:
         await forge.send(number, delivery_id=f"delivery-{number}")
         await asyncio.sleep(0.3)
-    await forge.send(first, "issue_comment", action="created")
     for _ in range(12):  # a burst of pushes, of which only the last is reviewed
         await forge.send(last, action="synchronize")
         await asyncio.sleep(0.1)
     await forge.send(first, action="closed")
     await forge.send(first, delivery_id=f"delivery-{first}")
     await forge.send(first, forged=True)
-    await asyncio.sleep(32)
+    for _ in range(10):  # slowly, so as to leave slots for retries and trials
+        await asyncio.sleep(20)
+        await forge.send(next(numbers))
