@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from types import FrameType
 
 from harness.model.errors import HarnessError
@@ -15,12 +16,15 @@ from harness_tui.session import Session
 from harness_tui.views.quitting import left_running
 
 
-def run(paths: Paths, embed: Embed, ssh_socket: socket.socket | None = None) -> None:
+def run(
+    paths: Paths, embed: Embed, ssh_socket: socket.socket | None, demo_guide: Sequence[str] = ()
+) -> None:
     """Return once the operator has quit, and an embedded daemon has shut down."""
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual would take an empty value as set
     connection = Connection(paths.socket, embed, ssh_socket)
     cockpit = Cockpit(connection)
+    cockpit.session.demo_guide = demo_guide
     try:
         asyncio.run(_run_app(cockpit))
     finally:

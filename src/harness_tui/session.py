@@ -1,6 +1,7 @@
 """What all screens share: the daemon's state, the connection, the clock and the keys."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import datetime
 
 from harness.clock import Clock
@@ -19,6 +20,8 @@ class Session:
         self.stale = asyncio.Event()
         """Set when the screen needs a redraw."""
         self.inbox = Inbox(connection, self.changed)
+        self.demo_guide: Sequence[str] = ()
+        """In the demo, how to use it from a shell."""
         self._clock = clock
         self._state: State | None = None
 

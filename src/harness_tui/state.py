@@ -59,7 +59,7 @@ class State:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.changes: deque[Change] = deque(maxlen=MAX_CHANGES)
-        self.runs_revision = self.queue_revision = 0
+        self.runs_revision = self.queue_revision = self.trials_revision = 0
         """Each revision is incremented when its list must be fetched again."""
         self._load_snapshot(snapshot)
 
@@ -68,6 +68,9 @@ class State:
         match event["type"]:
             case "snapshot":
                 self._load_snapshot(event)
+                self.trials_revision += 1
+            case "trial_updated":
+                self.trials_revision += 1
             case "overview_updated":
                 self.overview = event
                 self.queue_revision += 1

@@ -31,12 +31,13 @@ def demo(options: Options, printed: bool) -> None:
     $ harness demo --print
     """
     _treat_stop_signals_as_ctrl_c()
-    from harness.demo.live import live_demo
+    from harness.demo.live import live_demo, shell_guide
     from harness.demo.tour import take_tour
 
     if on_a_terminal() and not (printed or options.json):
         with live_demo() as settings:
-            open_cockpit(replace(options, log_file=None), settings.paths, lambda: settings)
+            guide = shell_guide(settings.paths)
+            open_cockpit(replace(options, log_file=None), settings.paths, lambda: settings, guide)
         return
     with Progress(options, "Running the demo"):
         tour = asyncio.run(take_tour())

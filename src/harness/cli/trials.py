@@ -2,7 +2,7 @@
 
 import sys
 import tomllib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,9 @@ from harness.cli.progress import Progress
 from harness.cli.remote import call, with_client
 from harness.config.files import read_prompt
 from harness.model.errors import UsageError
-from harness.model.text import one_line, plural
+from harness.model.text import one_line
 from harness.model.trials import MAX_EVENTS, MAX_REPEAT
 from harness.protocol.client import Client, NoDaemon
-from harness.protocol.phrases import dollars
 from harness.protocol.trials import Trial, TrialPlan, TrialSummary
 from harness.trials import text
 from harness.trials.markdown import to_markdown
@@ -132,7 +131,7 @@ def try_(
         lambda daemon: daemon.start_trial(**request, last=last, run_ids=[*run_ids], dry_run=True),
     )
     if dry_run:
-        print_result(options, plan, *_describe(name, plan))
+        print_result(options, plan, *text.plan_lines(name, plan))
         return
     _confirm(name, plan, yes=yes)
     # The runs that were agreed to, even if newer ones have ended since.
@@ -185,20 +184,8 @@ def _read_prompt(path: str) -> str:
         raise UsageError(f"--prompt-file: {error}") from None
 
 
-def _describe(name: str, plan: TrialPlan) -> Iterator[str]:
-    events = plural(len(plan["run_ids"]) or 1, "event")
-    yield f"A trial of {name}: {plural(plan['runs'], 'run')} on {events}. No after step runs."
-    yield f"Changes: {text.changes(plan['changes'])}"
-    most = f" The limit is {dollars(plan['most_usd'])}." if "most_usd" in plan else ""
-    if "estimate_usd" in plan:
-        yield f"Going by earlier runs, it should cost about {dollars(plan['estimate_usd'])}.{most}"
-    elif plan["paid"]:
-        yield f"No earlier run says what it should cost.{most}"
-    yield from (*plan["notes"], *plan["risks"])
-
-
 def _confirm(name: str, plan: TrialPlan, *, yes: bool) -> None:
-    for line in _describe(name, plan):
+    for line in text.plan_lines(name, plan):
         click.echo(one_line(line), err=True)
     if yes or not (plan["paid"] or plan["risks"]):
         return

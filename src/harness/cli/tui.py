@@ -4,7 +4,7 @@ import gc
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from harness.cli.options import Options, verb
@@ -36,7 +36,12 @@ def on_a_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def open_cockpit(options: Options, paths: Paths, settings: Callable[[], "Settings"]) -> None:
+def open_cockpit(
+    options: Options,
+    paths: Paths,
+    settings: Callable[[], "Settings"],
+    demo_guide: Sequence[str] = (),
+) -> None:
     gc.set_threshold(GC_THRESHOLD)
     import harness_tui
 
@@ -48,4 +53,5 @@ def open_cockpit(options: Options, paths: Paths, settings: Callable[[], "Setting
 
     # An SSH login inherits a connection that has its key's role, and must use only that one.
     descriptor = os.environ.pop("HARNESS_CONTROL_FD", None)
-    harness_tui.run(paths, embed, socket.socket(fileno=int(descriptor)) if descriptor else None)
+    ssh_socket = socket.socket(fileno=int(descriptor)) if descriptor else None
+    harness_tui.run(paths, embed, ssh_socket, demo_guide)

@@ -80,6 +80,7 @@ GROUPS = {
     "In a form": {
         "save": Action("ctrl+s", "save", "Save what the form holds", changes=True),
         "next_tab": Action("ctrl+t", "next tab", "Go to the next group of keys"),
+        "try": Action("ctrl+r", "try", "Try the changes on past events", changes=True),
         "compose": Action("ctrl+g", "$EDITOR", "Write the prompt in $EDITOR", local=True),
     },
     "In a run": {

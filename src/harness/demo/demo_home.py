@@ -87,8 +87,9 @@ class Forge:
         *,
         action: str = "opened",
         forged: bool = False,
+        **more_fields: object,
     ) -> httpx.Response:
-        body = json.dumps(forge_event(number, action)).encode()
+        body = json.dumps(forge_event(number, action) | more_fields).encode()
         request = signed_delivery(self._url, "forge", self._table, body, event, delivery_id)
         if forged:
             request.headers["X-Hub-Signature-256"] = "sha256=" + "0" * 64

@@ -78,13 +78,13 @@ class _Past:
         )
         gates, self._history = Gates(context), History(context)
         dispatcher = Dispatcher(context, gates, self._history, lambda run: None)
-        self._intake = Intake(context, gates, self._history, dispatcher)
-        self._finisher = Finisher(context, gates, self._history, self._intake)
+        intake = Intake(context, gates, self._history, dispatcher)
+        self._finisher = Finisher(context, gates, self._history, intake)
 
     def ordinary_day(self, start: datetime, *, is_recent: bool) -> None:
         self._clock.moment = start
         self._nightly(Publishing.PASSED)
-        for _ in range(self._luck.randint(2, 7)):
+        for _ in range(self._luck.randint(3, 7)):
             self._wait(minutes=self._luck.uniform(20, 120))
             event = self._open_pull_request()
             if self._luck.random() < 0.1:
@@ -99,19 +99,16 @@ class _Past:
         for cause in _LAST_NIGHT:
             self._wait(minutes=self._luck.uniform(5, 30))
             self._fail(self._open_pull_request(), cause)
-        comment = {"body": "/fix Give the retry an upper bound, and rewind the body."}
-        event = self._event("issue_comment", forge_event(1, "created") | {"comment": comment})
-        self._intake.fire(self._harness("fix"), Trigger.WEBHOOK, event, self._subject(event))
 
     def _review(self, event: Event, *, is_decided: bool) -> None:
         run = self._begin("review", event)
         ending = self._play(run, agent.review(self.number, luck=self._luck))
-        assert ending.report and ending.report.answer
-        facts = forge_steps.review_facts(self.number, ending.report.answer)
+        folder, run_id = self._store.folder(run.name), run.record.run_id
+        facts = forge_steps.review_facts(self.number, folder.result(run_id).read_text())
         verdicts = {f["title"]: f.get("team") for f in agent.pull_request(self.number).findings}
         for finding in facts["findings"] if is_decided else ():
             finding["state"] = verdicts[finding["title"]]
-        self._store.folder(run.name).facts(run.record.run_id).write_text(json.dumps(facts))
+        folder.facts(run_id).write_text(json.dumps(facts))
         self._end(run, replace(ending, facts=Facts.from_json(facts), publishing=Publishing.PASSED))
 
     def _fail(self, event: Event, cause: str) -> None:
@@ -133,18 +130,18 @@ class _Past:
         self._end(run, replace(self._play(run, agent.fix(1)), publishing=publishing))
 
     def _begin(self, name: str, event: Event | None) -> Run:
-        harness = self._harness(name)
+        table = self._config.harnesses[name]
         firing = Firing(name, Trigger.WEBHOOK if event else Trigger.SCHEDULE, self._clock.now())
         if event:
-            firing = with_key(harness.table, with_event(firing, event), event)
-            firing = replace(firing, subject=self._subject(event))
+            firing = with_key(table, with_event(firing, event), event)
+            firing = replace(firing, subject=self._config.sources[SOURCE].subject_of(event))
         self._wait(seconds=self._luck.uniform(0, 3))
         with self._store.db.transaction():
             firing = self._store.firings.add(firing, event)
-            record = self._history.begin(harness, firing, None)
+            record = self._history.begin(TriggeredHarness(name, table), firing, None)
             firing = replace(firing, state=FiringState.RUNNING, run_id=record.run_id)
             self._store.firings.update(firing)
-        run = Run(firing, record, harness.table.harness)
+        run = Run(firing, record, table.harness)
         self._context.in_flight.add(run)
         return run
 
@@ -171,19 +168,10 @@ class _Past:
 
     def _open_pull_request(self) -> Event:
         self.number += 1
-        return self._event("pull_request", forge_event(self.number))
-
-    def _event(self, name: str, payload: Json) -> Event:
-        about = {"event": name, "content_type": "application/json", "headers": {}}
-        raw = json.dumps(payload).encode()
+        about = {"event": "pull_request", "content_type": "application/json", "headers": {}}
+        raw = json.dumps(forge_event(self.number)).encode()
         body = unpack_body("application/json", raw, "", len(raw))
-        return Event.from_webhook(SOURCE, f"{name}-{self.number}", self._clock.now(), about, body)
-
-    def _subject(self, event: Event) -> str | None:
-        return self._config.sources[SOURCE].subject_of(event)
-
-    def _harness(self, name: str) -> TriggeredHarness:
-        return TriggeredHarness(name, self._config.harnesses[name])
+        return Event.from_webhook(SOURCE, f"delivery-{self.number}", self._clock.now(), about, body)
 
     def _wait(self, **span: float) -> None:
         self._clock.moment += timedelta(**span)

@@ -2,6 +2,8 @@
 
 import asyncio
 import shlex
+import shutil
+import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -81,13 +83,15 @@ def live_demo() -> Iterator[Settings]:
             senders.join()
 
 
-def how_to_try(paths: Paths, command: str) -> list[str]:
+def shell_guide(paths: Paths) -> list[str]:
+    scripts = shlex.quote(sysconfig.get_path("scripts"))
     return [
-        "The demo's history is made up. While it is open, run these in another shell:",
+        "While the demo is open, its made-up history can be used from another shell:",
+        *([] if shutil.which("harness") else [f"  PATH={scripts}:$PATH"]),
         f"  export HARNESS_SOCKET={shlex.quote(str(paths.socket))}",
-        f"  {command} stats review",
-        f"  {command} try review --set 'prompt=Skip minor points. Check the tests.'",
-        "Of a prompt, the stand-in agent heeds only the words minor and test.",
+        "  harness stats review",
+        "  harness try review --set 'prompt=Skip minor points. Check the tests.'",
+        'No model is called: a stand-in heeds only the words "minor" and "test".',
     ]
 
 
@@ -111,6 +115,8 @@ async def _keep_sending(paths: Paths, numbers: Iterator[int]) -> None:
 async def _one_round(forge: Forge, numbers: Iterator[int]) -> None:
     opened = list(islice(numbers, len(PULL_REQUESTS)))
     first, last = opened[0], opened[-1]
+    comment = {"body": "/fix Give the retry an upper bound, and rewind the body."}
+    await forge.send(1, "issue_comment", action="created", comment=comment)
     for number in opened:
         await forge.send(number, delivery_id=f"delivery-{number}")
         await asyncio.sleep(0.3)

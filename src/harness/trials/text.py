@@ -8,11 +8,11 @@ from typing import NamedTuple
 from harness.model.text import plural
 from harness.model.units import brief_duration
 from harness.protocol import phrases
-from harness.protocol.trials import TrialRun, TrialSummary
+from harness.protocol.trials import TrialPlan, TrialRun, TrialSummary
 from harness.trials.findings import Kind
 from harness.trials.report import EventReport, Report, RunReport, Spread, Total
 
-_LABELS = {
+LABELS = {
     "cost_usd": "cost",
     "seconds": "time",
     "fixed_found_again": "fixed and found again",
@@ -34,6 +34,19 @@ class Section(NamedTuple):
     title: str
     rows: list[dict[str, str]]
     """Each has the same headings. A cell may hold a sender's or an agent's text."""
+
+
+def plan_lines(name: str, plan: TrialPlan) -> Iterator[str]:
+    events = plural(len(plan["run_ids"]) or 1, "event")
+    yield f"A trial of {name}: {plural(plan['runs'], 'run')} on {events}. No after step runs."
+    yield f"Changes: {changes(plan['changes'])}"
+    most = f" The limit is {phrases.dollars(plan['most_usd'])}." if "most_usd" in plan else ""
+    if "estimate_usd" in plan:
+        estimate = phrases.dollars(plan["estimate_usd"])
+        yield f"Going by earlier runs, it should cost about {estimate}.{most}"
+    elif plan["paid"]:
+        yield f"No earlier run says what it should cost.{most}"
+    yield from (*plan["notes"], *plan["risks"])
 
 
 def headline(trial: TrialSummary) -> str:
@@ -62,7 +75,7 @@ def progress(trial: TrialSummary) -> str:
 def sections(report: Report) -> list[Section]:
     every = (
         Section("Each event", [row for event in report.events for row in _event_rows(event)]),
-        Section("In total", list(map(_total_row, report.totals))),
+        Section("In total", list(map(total_row, report.totals))),
         *(Section(title, list(_finding_rows(report, kind))) for kind, title in _LISTS.items()),
     )
     return [section for section in every if section.rows]
@@ -119,9 +132,9 @@ def _finding_rows(report: Report, kind: Kind) -> Iterator[dict[str, str]]:
             }
 
 
-def _total_row(total: Total) -> dict[str, str]:
+def total_row(total: Total) -> dict[str, str]:
     return {
-        "FIGURE": _LABELS.get(total.name, total.name.replace("_", " ")),
+        "FIGURE": LABELS.get(total.name, total.name.replace("_", " ")),
         "ORIGINAL": "" if total.original is None else _figure(total.name, total.original),
         "UNCHANGED": _spread(total.name, total.unchanged),
         "TRIAL": _spread(total.name, total.changed) or "unknown",

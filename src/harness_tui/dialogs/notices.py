@@ -48,7 +48,9 @@ class Help(Dialog[None]):
         count = 3 if self.app.size.width > 3 * HELP_COLUMN_WIDTH + 6 else 2
         columns = (Static(lines(*self._list(groups)[:-1])) for groups in _HELP_COLUMNS[count])
         hint = "↑ ↓ j k g G move · [tui.keys] remaps · esc closes"
-        frame = self.frame("Keys and marks", VerticalScroll(Horizontal(*columns)), hint=hint)
+        guide = [Static(lines(*self._session.demo_guide, ""))] if self._session.demo_guide else []
+        page = VerticalScroll(*guide, Horizontal(*columns))
+        frame = self.frame("Keys and marks", page, hint=hint)
         frame.styles.width = count * HELP_COLUMN_WIDTH + 6
         yield frame
 

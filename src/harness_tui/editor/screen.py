@@ -15,7 +15,7 @@ from harness.protocol.messages import OpenedHarness, Preview
 from harness_tui.actions.base import async_action, bindings
 from harness_tui.background import spawn
 from harness_tui.dialogs.questions import Confirm
-from harness_tui.editor import external, prompt_file
+from harness_tui.editor import external, prompt_file, trying
 from harness_tui.editor.fields import TABS
 from harness_tui.editor.form import TAB_OF, KeysForm
 from harness_tui.editor.preview import preview_text, table_text
@@ -35,7 +35,7 @@ _FILE = Field("file", "choice", "The file that gets its table.", required=True)
 
 
 class Editor(CockpitScreen):
-    BINDINGS = bindings("embed", "save", "back", "next_pane", "next_tab", "compose")
+    BINDINGS = bindings("embed", "save", "back", "try", "next_pane", "next_tab", "compose")
     AUTO_FOCUS = "#field-name Input, #field-description Input, #field-description TextArea"
 
     def __init__(self, session: Session, harness: str | None, opened: OpenedHarness) -> None:
@@ -94,11 +94,21 @@ class Editor(CockpitScreen):
             return
         self._saving = True
         try:
-            if not await self._preview():
-                raise HarnessError("Fix the errors that are marked ✗ first.")
+            await self._require_no_errors()
             await self._write()
         finally:
             self._saving = False
+
+    def can_try(self) -> bool:
+        harness = self.state.harnesses.get(self._harness or "")
+        return bool(harness and harness["triggered"])
+
+    @async_action
+    async def action_try(self) -> None:
+        await self._require_no_errors()
+        saved, table = self._form.base, self._form.table()
+        changes = {key: table.get(key) for key in saved | table if table.get(key) != saved.get(key)}
+        await trying.offer_trial(self, self._typed_name, changes)
 
     def action_back(self) -> None:
         if loss := self.unsaved:
@@ -163,6 +173,10 @@ class Editor(CockpitScreen):
         await asyncio.sleep(TYPING_PAUSE)
         self._form.show_what_applies()
         await self._preview()
+
+    async def _require_no_errors(self) -> None:
+        if not await self._preview():
+            raise HarnessError("Fix the errors that are marked ✗ first.")
 
     async def _preview(self) -> bool:
         """Show what saving would do, and return whether it may be tried."""

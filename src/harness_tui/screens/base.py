@@ -203,4 +203,8 @@ def _banner(session: Session) -> tuple[Content, str | None] | None:
         return text(f"▲ Restart the daemon to apply [server] {', '.join(keys)}.", WARN), None
     if warnings := daemon["config_warnings"]:
         return text(f"▲ The config has {plural(len(warnings), 'warning')}.", WARN), "problems"
+    if session.demo_guide:
+        return text(
+            "The demo's history is made up. Help shows how to use it in a shell.", LIVE
+        ), "help"
     return None
