@@ -89,6 +89,10 @@ async def test_the_demo_opens_on_live_traffic_and_leaves_the_home_folder_alone(h
     async with run_in_terminal(home, *HARNESS, "demo") as terminal:
         await terminal.wait_for("running 4/4")
         await terminal.wait_for("no model is called")
+        await terminal.wait_for("history is made up")
+        terminal.type("?")
+        await terminal.wait_for("export HARNESS_SOCKET=")
+        terminal.type("q")
         terminal.type("2")
         await terminal.wait_for("◆ connected")
         terminal.signal(signal.SIGTERM)

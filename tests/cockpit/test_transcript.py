@@ -101,15 +101,16 @@ async def test_output_wraps_between_words_and_a_forged_line_has_no_mark(rig):
         assert "● ■ run 1 ended" in cockpit.text
 
 
-async def test_attaching_to_an_agent_opens_its_transcript(rig, home):
+@pytest.mark.parametrize("is_resident", [False, True])
+async def test_attaching_to_an_agent_opens_its_transcript(rig, home, is_resident):
     home.write(
         "~/bin/claude", f"#!/bin/sh\necho '{lines(says('Looking.'))}'; sleep 600", mode=0o755
     )
-    await rig.start(LISTEN, webhook(), agent())
-    await rig.deliver()
+    await rig.start(LISTEN, webhook(), agent(**{"triggers": None} if is_resident else {}))
+    await (rig.call("start", name="review") if is_resident else rig.deliver())
     async with open_cockpit(rig) as cockpit:
         await cockpit.wait_for("a attach")
         await cockpit.press("a")
         await cockpit.wait_for("esc back")
         await cockpit.wait_for("● Looking.")
-        assert "a attach" not in cockpit.text
+        assert is_resident or "a attach" not in cockpit.text

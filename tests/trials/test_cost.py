@@ -1,5 +1,7 @@
 """What a trial is said to cost and to touch, and what bounds it."""
 
+import json
+
 import pytest
 
 from harness.config.overrides import override, prompt_key
@@ -133,3 +135,16 @@ def test_a_prompt_replaces_that_of_a_recipe_or_else_its_task(home, recipe, is_ta
     prompt = changed.prompt or changed.prompt_template.render(None, "").text
     assert ("New." in prompt, "Old." in prompt, prompt != "New.") == (True, False, is_task)
     assert (changed.harness, changed.before) == ("codex", unchanged.before)
+
+
+async def test_a_run_that_could_not_log_in_is_not_tried_and_does_not_lower_the_estimate(rig, home):
+    await rig.start(LISTEN, webhook(), agent())
+    costs(home, 0.5)
+    await history(rig, 1)
+    refused = {"type": "result", "is_error": True, "api_error_status": 401, "total_cost_usd": 0}
+    home.write("~/stdout", json.dumps(refused) + "\n")
+    await history(rig, 1)
+
+    plan = await rig.call("start_trial", name="review", dry_run=True)
+
+    assert (plan["run_ids"], plan["estimate_usd"]) == ([1], 0.5)

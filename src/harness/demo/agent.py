@@ -147,7 +147,7 @@ def _main() -> None:
     # Varied, so that runs which start together do not print in lockstep.
     pause = float(os.environ.get("DEMO_PACE", "0")) * (1 + number % 4 / 5)
     if os.environ.get("HARNESS_TRIAL"):  # someone is waiting for its report
-        pause /= 5
+        pause /= 10
     messages = review(number, prompt, random.Random())
     if os.environ.get("HARNESS_NAME") != "review" and prompt.startswith("Fix"):
         messages = fix(number)

@@ -13,11 +13,14 @@ from typing import Any
 Json = dict[str, Any]
 
 REPOSITORY = "acme/shop"
-_SCRIPT = Path(__file__).with_name("pull_requests.toml")
+_SCRIPT = tomllib.loads(Path(__file__).with_name("pull_requests.toml").read_text(encoding="utf-8"))
+_VERDICTS = {
+    f["title"]: f.get("team") for pull in _SCRIPT["pull_request"] for f in pull["findings"]
+}
 
 
 def check_out(workspace: Path) -> None:
-    for pull in tomllib.loads(_SCRIPT.read_text(encoding="utf-8"))["pull_request"]:
+    for pull in _SCRIPT["pull_request"]:
         file = workspace / pull["file"]
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(pull["code"], encoding="utf-8")
@@ -32,12 +35,20 @@ def review_facts(number: int, answer: str) -> Json:
     return {"repository": REPOSITORY, "link": link, "findings": findings}
 
 
+def decided(facts: Json) -> Json:
+    """The facts once the made-up team has fixed or dismissed each finding."""
+    findings = [f | {"state": _VERDICTS[f["title"]] or "open"} for f in facts["findings"]]
+    return facts | {"findings": findings}
+
+
 def _note_original_findings() -> None:
     """What `harness forge checkout` leaves for a trial's report."""
     folder, run_id = (os.environ.get(f"HARNESS_ORIGINAL_{name}") for name in ("JOB_DIR", "RUN_ID"))
     if folder and (file := Path(folder, f"{run_id}.facts.json")).exists():
-        findings = json.loads(file.read_bytes())["findings"]
-        _leave_facts({"original_findings": findings, "is_out_of_date": False})
+        facts = decided(json.loads(file.read_bytes()))
+        states = [{"id": f["id"], "state": f["state"]} for f in facts["findings"]]
+        known = {"original_findings": facts["findings"], "is_out_of_date": False}
+        _leave_facts(facts | known | {"findings": states})
 
 
 def _leave_facts(facts: Json) -> None:

@@ -105,9 +105,7 @@ class _Past:
         ending = self._play(run, agent.review(self.number, luck=self._luck))
         folder, run_id = self._store.folder(run.name), run.record.run_id
         facts = forge_steps.review_facts(self.number, folder.result(run_id).read_text())
-        verdicts = {f["title"]: f.get("team") for f in agent.pull_request(self.number).findings}
-        for finding in facts["findings"] if is_decided else ():
-            finding["state"] = verdicts[finding["title"]]
+        facts = forge_steps.decided(facts) if is_decided else facts
         folder.facts(run_id).write_text(json.dumps(facts))
         self._end(run, replace(ending, facts=Facts.from_json(facts), publishing=Publishing.PASSED))
 

@@ -20,6 +20,8 @@ MAX_SEARCHED = 2000
 """How many of a harness's latest runs are looked at, for events to try."""
 
 _OWN_ENDINGS = (Outcome.SUCCESS, Outcome.FAILED, Outcome.TIMED_OUT)
+_NO_WORK = (Cause.CANNOT_START, Cause.SETUP, Cause.AUTH, Cause.CREDIT)
+"""Such a run gives nothing to compare with, and its cost would lower the estimate."""
 _IN_A_TRIAL = {
     "after": [],
     "approval": False,
@@ -44,7 +46,7 @@ class Trials:
         """The last run of each of the latest events whose agent ran to its own end."""
         chosen: dict[object, RunRecord] = {}
         for record in self._finished_runs(name):
-            never_began = record.cause in (Cause.CANNOT_START, Cause.SETUP)
+            never_began = record.cause in _NO_WORK
             if record.outcome in _OWN_ENDINGS and not never_began and self._has_event(name, record):
                 chosen.setdefault((record.source, record.event_id or record.run_id), record)
             if len(chosen) == count:

@@ -334,6 +334,8 @@ class LogLocation(TypedDict):
     kind: str
     path: str
     live: bool
+    interactive: NotRequired[bool]
+    """It is of a resident that takes keys."""
     run_id: NotRequired[int]
     record: NotRequired[Record]
     event_file: NotRequired[str]

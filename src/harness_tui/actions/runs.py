@@ -226,8 +226,8 @@ async def _stop_runs(owner: RowActions[Any], runs: Sequence[NamedRecord]) -> Non
 async def _attach(owner: Actions, name: str, run_id: int | None) -> None:
     client, what = owner.session.connection.client, f"{name} {run_id}" if run_id else name
     location = await owner.ops.logs(name=name, run_id=run_id)
-    if "run_id" in location and location["kind"] in AGENTS:  # it takes no keys, and prints JSON
-        owner.post_message(OpenRun(name, location["run_id"]))
+    if location["kind"] in AGENTS and not location.get("interactive"):  # it prints JSON
+        owner.post_message(OpenRun(name, location.get("run_id")))
         return
     with suspended(owner):
         print(f"\x1b[2J\x1b[H[attached to {what}; Ctrl-b d returns]", flush=True)

@@ -43,6 +43,7 @@ class TrialScreen(CockpitScreen):
         self._sides = VerticalScroll(self._sides_text, id="sides")
         self._totals = VerticalScroll(self._totals_text, id="totals")
         self._table.border_title, self._totals.border_title = "Each event", "In total"
+        self._shown_totals = Content()
         self._compared: tuple[EventReport, int] | None = None
         """The event whose runs are shown, and at what width."""
 
@@ -76,6 +77,10 @@ class TrialScreen(CockpitScreen):
         changes = text(f"Changes: {words.changes(trial['changes'])}", MUTED)
         parts = text(f"{mark} {trial['state']}", style), text(words.progress(trial)), changes
         self._summary.show(list(map(BarItem, parts)))
+        totals = lines(*total_rows(self._report, self._totals.size.width - 1))
+        if not totals.is_same(self._shown_totals):
+            self._shown_totals = totals
+            self._totals_text.update(totals)
         self._compare()
 
     def labels(self) -> dict[str, str]:
@@ -93,6 +98,7 @@ class TrialScreen(CockpitScreen):
         part = order[(order.index(self.focused or self._totals) + 1) % len(order)]
         self.set_class(part is self._totals, "-totals")
         self.set_focus(part)
+        self.call_after_refresh(self.session.changed)  # once the part has its size
 
     def can_open(self) -> bool:
         return bool(self._table.selected and self._table.selected.changed)
@@ -123,7 +129,6 @@ class TrialScreen(CockpitScreen):
         self._report = report
         self._table.styles.height = len(report.events) + 3  # with its titles and border
         self._table.show(single_page(report.events), Content())
-        self._totals_text.update(lines(*total_rows(report)))
         self.session.changed()
 
     def _compare(self) -> None:

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from textual.content import Content
 
 from harness.protocol import phrases
 from harness.trials import text as words
-from harness.trials.findings import Kind
+from harness.trials.findings import Finding, Kind
 from harness.trials.report import EventReport, Report, RunReport
 from harness.trials.side_by_side import MAX_SHOWN, side_by_side
 from harness_tui.text import joined, text
@@ -22,16 +22,21 @@ from harness_tui.views.column_layout import Column
 from harness_tui.views.result import SEVERITY_STYLES, read_result, text_rows
 
 _VERDICTS: dict[Kind, tuple[str, str, str]] = {
-    "fixed_found_again": ("fixed", "found again", GOOD),
-    "fixed_missed": ("fixed", "missed", BAD),
-    "dismissed_raised_again": ("dismissed", "raised again", WARN),
-    "dismissed_dropped": ("dismissed", "dropped", GOOD),
-    "undecided_found_again": ("undecided", "found again", MUTED),
-    "undecided_dropped": ("undecided", "dropped", MUTED),
+    "fixed_found_again": ("The team fixed it.", "found again", GOOD),
+    "fixed_missed": ("The team fixed it.", "missed", BAD),
+    "dismissed_raised_again": ("The team dismissed it.", "raised again", WARN),
+    "dismissed_dropped": ("The team dismissed it.", "dropped", GOOD),
+    "undecided_found_again": ("The team has not decided.", "found again", MUTED),
+    "undecided_dropped": ("The team has not decided.", "dropped", MUTED),
     "new": ("", "new", LIVE),
 }
 """What the team did with a finding, what the trial did, and the style for the latter."""
-_TO_LOOK_AT: tuple[Kind, ...] = ("fixed_missed", "dismissed_raised_again", "new")
+_TO_LOOK_AT: tuple[Kind, ...] = (
+    "fixed_missed",
+    "dismissed_raised_again",
+    "new",
+    "dismissed_dropped",
+)
 _SIGNS = {"+": GOOD, "-": BAD}
 
 
@@ -50,7 +55,7 @@ def _to_look_at(event: EventReport) -> Content:
 
 EVENT_COLUMNS: list[Column[EventReport]] = [
     Column("EVENT", lambda event: event.subject or _run_number(event), min_width=16),
-    Column("ORIGINAL", lambda event: event.original and _outcome(event.original), drop=1),
+    Column("ORIGINAL", lambda event: _outcome(event.original) if event.original else "", drop=1),
     Column("TRIAL", lambda event: _outcome(next(iter(event.changed), None))),
     Column("FINDINGS", _to_look_at, min_width=12),
 ]
@@ -60,17 +65,43 @@ def _run_number(event: EventReport) -> str:
     return f"run {event.original.run['run_id']}" if event.original else "from a file"
 
 
-def total_rows(report: Report) -> Iterator[Content]:
-    rows = list(map(words.total_row, report.totals))
-    if not rows:
+def total_rows(report: Report, width: int) -> Iterator[Content]:
+    if rows := list(map(words.total_row, report.totals)):
+        table = _as_table(rows)
+        fits = max(line.cell_length for line in table) <= width
+        yield from table if fits else chain.from_iterable(map(_as_list, rows))
+    else:
         yield text("No event has all of its runs yet.", MUTED)
-    titles = [title for title in (rows[0] if rows else ()) if any(row[title] for row in rows)]
-    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in titles}
-    for row in [dict(zip(titles, titles, strict=True)), *rows] if rows else ():
-        line = "  ".join(row[title].ljust(width) for title, width in widths.items()).rstrip()
-        yield text(line, "" if row in rows else MUTED)
     for note in report.notes:
         yield from (Content(), text(note, MUTED))
+
+
+def _as_table(rows: Sequence[dict[str, str]]) -> list[Content]:
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in titles}
+
+    def line(cells: dict[str, str], style: str) -> Content:
+        return text(
+            "  ".join(cells[title].ljust(widths[title]) for title in titles).rstrip(), style
+        )
+
+    headings = line({title: title for title in titles}, MUTED)
+    return [headings, *(line(row, "bold" if _differs(row) else "") for row in rows)]
+
+
+def _as_list(row: dict[str, str]) -> Iterator[Content]:
+    """Ranges make the table too wide for most terminals."""
+    yield joined(
+        text(row["FIGURE"], "bold"), text(row["DIFFERENCE"], LIVE if _differs(row) else "")
+    )
+    titles = filter(row.get, ("ORIGINAL", "UNCHANGED", "TRIAL"))
+    yield from (text(f"  {title.lower():11}", MUTED) + text(row[title]) for title in titles)
+
+
+def _differs(row: dict[str, str]) -> bool:
+    if row["DIFFERENCE"]:
+        return row["DIFFERENCE"] != "within spread"
+    return row["TRIAL"] != row["ORIGINAL"]
 
 
 def comparison_rows(report: Report, event: EventReport, width: int) -> list[Content]:
@@ -82,7 +113,7 @@ def comparison_rows(report: Report, event: EventReport, width: int) -> list[Cont
     verdicts = event.changed[0].findings if event.is_compared else None
     sections = [
         [_heading(title, run) for title, run in zip(("Original", "Trial"), runs, strict=True)],
-        *(_finding_cells(event.changed[0], index) for index in range(len(verdicts or ()))),
+        *map(_finding_cells, verdicts or ()),
         [_result_rows(run, room) for run in runs],
         [_diff_rows(side.text) if _has_diff(runs) else [] for side in pair.sides],
     ]
@@ -99,14 +130,14 @@ def _heading(title: str, report: RunReport) -> list[Content]:
     return [joined(text(title, "bold"), _outcome(report), figures, by="  ")]
 
 
-def _finding_cells(report: RunReport, index: int) -> list[list[Content]]:
-    finding = (report.findings or [])[index]
+def _finding_cells(finding: Finding) -> list[list[Content]]:
     by_team, by_trial, style = _VERDICTS[finding.kind]
     severity = text(finding.severity, SEVERITY_STYLES.get(finding.severity, MUTED))
-    place = text(f"{finding.path}:{finding.line}", MUTED)
-    about = [text(finding.title), joined(severity, place, by_team)]
-    verdict = text(by_trial, f"bold {style}")
-    return [about, [verdict]] if by_team else [[], [joined(verdict, about[0], by="  "), about[1]]]
+    title, place = text(finding.title), text(f"{finding.path}:{finding.line}", MUTED)
+    verdict, about = text(by_trial, f"bold {style}"), joined(severity, place, by=" ")
+    if finding.kind == "new":
+        return [[], [joined(verdict, title, by=" "), about]]
+    return [[title, about], [verdict, text(by_team, MUTED)]]
 
 
 def _result_rows(report: RunReport, width: int) -> list[Content]:

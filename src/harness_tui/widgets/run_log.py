@@ -31,7 +31,7 @@ class RunLog(LogView):
 
     def open_location(self, location: LogLocation) -> None:
         self._location, self.live = location, False
-        self.open(location["path"], location["kind"] if "run_id" in location else "command")
+        self.open(location["path"], "command" if location.get("interactive") else location["kind"])
 
     def follow_if(self, *, running: bool) -> None:
         """Call this at each redraw, since a resident can restart and a daemon can reconnect."""

@@ -121,6 +121,14 @@ def test_the_originals_findings_are_brought_up_to_date(bot, new_trial):
     assert original.facts == left
 
 
+def test_a_review_that_found_nothing_is_compared_too(bot, new_trial):
+    original = bot.review()
+
+    trial = bot.before(new_trial(bot.forge, bot.forge.pull_event(bot.pull), original))
+
+    assert trial.facts["original_findings"] == []
+
+
 def test_it_goes_on_with_the_old_states_if_the_forge_is_down(github_bot, new_trial):
     bot, original = github_bot, github_bot.review(finding())
     bot.forge.faults = [Fault(503, {}, "GET", "/comments")]

@@ -71,9 +71,12 @@ def logs(engine: Engine, /, name: str, run_id: Number | None = None) -> m.LogLoc
     if run_id is None and isinstance(resident := engine.find(name), Resident):
         if not folder.log(None).exists():
             raise UnknownRun(f"{name} has not been started yet, so it has no log")
-        live = resident.handle is not None
         return m.LogLocation(
-            name=name, kind=resident.table.harness, path=str(folder.log(None)), live=live
+            name=name,
+            kind=resident.table.harness,
+            path=str(folder.log(None)),
+            live=resident.handle is not None,
+            interactive=not resident.table.one_shot,
         )
     run = stored.latest_with_log(name) if run_id is None else stored.get(name, run_id)
     if run is None:

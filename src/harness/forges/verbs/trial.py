@@ -48,7 +48,7 @@ def _note_findings(run: CurrentRun, original: CurrentRun) -> list[str]:
     """Leave those that the original posted or knew of, as they stand now, for the report."""
     facts, target = original.facts, run.event and run.event.target
     run.leave_facts(link=facts.get("link"))
-    if not (isinstance(target, PullRequestTarget) and facts.get("findings")):
+    if not (isinstance(target, PullRequestTarget) and "findings" in facts):
         return []
     states, notes = {}, []
     try:
