@@ -12,7 +12,7 @@ from harness.protocol.trials import TrialPlan, TrialRun, TrialSummary
 from harness.trials.findings import Kind
 from harness.trials.report import EventReport, Report, RunReport, Spread, Total
 
-LABELS = {
+_LABELS = {
     "cost_usd": "cost",
     "seconds": "time",
     "fixed_found_again": "fixed and found again",
@@ -134,7 +134,7 @@ def _finding_rows(report: Report, kind: Kind) -> Iterator[dict[str, str]]:
 
 def total_row(total: Total) -> dict[str, str]:
     return {
-        "FIGURE": LABELS.get(total.name, total.name.replace("_", " ")),
+        "FIGURE": _LABELS.get(total.name, total.name.replace("_", " ")),
         "ORIGINAL": "" if total.original is None else _figure(total.name, total.original),
         "UNCHANGED": _spread(total.name, total.unchanged),
         "TRIAL": _spread(total.name, total.changed) or "unknown",

@@ -18,7 +18,7 @@ from harness_tui.text import joined, text
 from harness_tui.theme import BAD, FAINT, GOOD, LIVE, MUTED, WARN
 from harness_tui.transcript import layout
 from harness_tui.views import symbols
-from harness_tui.views.column_layout import Column
+from harness_tui.views.column_layout import OPTIONAL, Column
 from harness_tui.views.result import SEVERITY_STYLES, read_result, text_rows
 
 _VERDICTS: dict[Kind, tuple[str, str, str]] = {
@@ -31,12 +31,12 @@ _VERDICTS: dict[Kind, tuple[str, str, str]] = {
     "new": ("", "new", LIVE),
 }
 """What the team did with a finding, what the trial did, and the style for the latter."""
-_TO_LOOK_AT: tuple[Kind, ...] = (
-    "fixed_missed",
-    "dismissed_raised_again",
-    "new",
-    "dismissed_dropped",
-)
+_TO_LOOK_AT: dict[Kind, str] = {
+    "fixed_missed": "fixed but missed",
+    "dismissed_raised_again": "dismissed but raised",
+    "new": "new",
+    "dismissed_dropped": "dismissed and dropped",
+}
 _SIGNS = {"+": GOOD, "-": BAD}
 
 
@@ -50,12 +50,14 @@ def _to_look_at(event: EventReport) -> Content:
     findings = event.changed[0].findings if event.is_compared else None
     counts = Counter(finding.kind for finding in findings or [])
     kinds = filter(counts.get, _TO_LOOK_AT)
-    return joined(*(text(f"{counts[k]} {_VERDICTS[k][1]}", _VERDICTS[k][2]) for k in kinds))
+    return joined(*(text(f"{counts[k]} {_TO_LOOK_AT[k]}", _VERDICTS[k][2]) for k in kinds))
 
 
 EVENT_COLUMNS: list[Column[EventReport]] = [
     Column("EVENT", lambda event: event.subject or _run_number(event), min_width=16),
-    Column("ORIGINAL", lambda event: _outcome(event.original) if event.original else "", drop=1),
+    Column(
+        "ORIGINAL", lambda event: _outcome(event.original) if event.original else "", drop=OPTIONAL
+    ),
     Column("TRIAL", lambda event: _outcome(next(iter(event.changed), None))),
     Column("FINDINGS", _to_look_at, min_width=12),
 ]
