@@ -75,7 +75,7 @@ _MODEL_INPUT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInpu
 _PROGRESS = (
     *("background_tasks_changed", "task_progress", "task_updated", "tool_progress"),
     *("hook_started", "hook_progress", "keep_alive", "session_state_changed", "status"),
-    "thinking_tokens",
+    *("thinking_tokens", "vcs_state_changed"),
 )
 _MAX_TIMESTAMP = 32_503_680_000
 

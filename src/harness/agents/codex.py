@@ -29,6 +29,8 @@ _OWN_PROVIDER = re.compile(r"(-c|--config=)?(model_provider|openai_base_url)|--o
 _ANY_FOLDER = "--skip-git-repo-check"
 # It reads a folder's own settings only once told to trust it, but its instructions always.
 _IGNORE_WORKSPACE = ("-c", "project_doc_max_bytes=0", "-c", "skills.include_instructions=false")
+# The sandbox would refuse these calls, and the log would seem to ask for more hosts.
+_NO_SIDE_CALLS = ("-c", "features.plugins=false", "-c", "analytics.enabled=false")
 
 
 class Codex(Agent):
@@ -58,6 +60,7 @@ class Codex(Agent):
             *flag("--model", options.model),
             *flag("--sandbox", options.auto_accept and "workspace-write"),
             *_access_flags(options),
+            *(_NO_SIDE_CALLS if options.sandboxed else []),
             *(_IGNORE_WORKSPACE if options.trust is False else []),
             *options.args,
             *(["resume", "--", options.resume] if options.resume else ["--"]),
