@@ -122,6 +122,13 @@ def test_a_recipe_that_is_not_there(load, recipe, message):
         load(recipe=recipe)
 
 
+def test_an_empty_recipe_is_refused(home, load):
+    home.write("look/recipe.toml", "# half saved\n")
+
+    with pytest.raises(ConfigError, match=r"recipe\.toml is empty"):
+        load()
+
+
 def test_a_recipe_saved_on_windows_is_the_same(home, load):
     clean = load().harnesses["h"]
     home.write("look/recipe.toml", "\ufeff" + RECIPE.rstrip().replace("\n", "\r\n"))

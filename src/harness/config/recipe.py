@@ -165,6 +165,8 @@ def read_recipe(
         for key, value in keys.items():
             if reason := _refusal(key, value):
                 document.error((key,), "", reason)
+        if not (document.data or document.errors):  # a table would go on with no steps or sandbox
+            raise ValueError(f"{file} is empty")
         if needs and needs.on and needs.webhook:
             document.error(("webhook",), "", "cannot be combined with on, which is for a forge")
         if document.errors or not needs:
