@@ -126,6 +126,7 @@ def test_a_key_names_what_keeps_it_from_rendering():
             REPOSITORY | {"ref": "refs/heads/main", "head_commit": {"message": "Fix it\n\nWhy"}},
             "acme/api@main Fix it",
         ),
+        (REPOSITORY | {"sha": "0123456789" * 4, "context": "tests"}, "acme/api@0123456789 tests"),
         (REPOSITORY, "acme/api polled"),
         ({"title": "two\nlines \x1b" + "x" * 300}, "two lines \\x1b" + "x" * 185 + "…"),
         ({"repository": 5, "title": ["odd"]}, "polled"),

@@ -59,8 +59,10 @@ def _forge_subject(name: str | None, payload: Any) -> str:
     if number := text_at(payload, "pull_request.number", "issue.number", "number"):
         return f"{repository}#{number}"
     ref = text_at(payload, "ref", "release.tag_name", "object_attributes.ref")
-    about = text_at(payload, "head_commit.message", "commits.0.message", "workflow_run.name")
-    branch = ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+    checks = "workflow_run.name", "check_run.name", "context"
+    about = text_at(payload, "head_commit.message", "commits.0.message", *checks)
+    commit = text_at(payload, "sha", "check_run.head_sha")[:10]
+    branch = ref.removeprefix("refs/heads/").removeprefix("refs/tags/") or commit
     return words(
         f"{repository}@{branch}" if branch else repository, about.partition("\n")[0] or name
     )
