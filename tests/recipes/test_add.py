@@ -36,6 +36,14 @@ def test_two_recipes_share_a_hook_and_a_second_add_changes_nothing(home, forge):
     assert not [value for value in (TOKEN, KEY, secret) if value in home.config.read_text()]
 
 
+def test_a_later_recipe_goes_to_the_forge_that_is_in_use(home, forge):
+    add(home, forge)
+
+    add(home, None, "fix", repos=[REPO])
+
+    assert tables(home)["harness"]["fix"]["steps_env_file"] == f"{forge.kind}.env"
+
+
 def test_the_table_holds_only_wiring(home, github):
     add(home, github)
 

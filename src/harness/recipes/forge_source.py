@@ -71,9 +71,12 @@ class ForgeSource:
 
     @classmethod
     def requested(cls, installer: Installer, request: RecipeRequest) -> Self:
+        url = request.url or (forge_kind(request.forge).public_url if request.forge else None)
+        if not url and (known := cls._only_one_in_use(installer, request.forge)):
+            return known
         if not request.forge:
             raise MissingInput(inputs.FORGE, "name the kind of forge, with --forge")
-        if not (url := request.url or forge_kind(request.forge).public_url):
+        if not url:
             raise MissingInput(inputs.URL, "give the forge's address, with --url")
         url = parse_base_url(url, "the forge's address")
         if url.lower().startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
@@ -81,6 +84,13 @@ class ForgeSource:
         name = _source_name(installer, request.forge, url)
         installer.env(f"{name}.env").values |= {KIND: request.forge, URL: url}
         return cls(installer, name)
+
+    @classmethod
+    def _only_one_in_use(cls, installer: Installer, kind: str | None) -> Self | None:
+        """Of that kind, if one is given."""
+        sources = filter(None, (cls.of_harness(installer, n) for n in installer.before.harnesses))
+        found = {each.name: each for each in sources if kind in (None, each._env[KIND])}
+        return found.popitem()[1] if len(found) == 1 else None
 
     @cached_property
     def forge(self) -> Forge:
