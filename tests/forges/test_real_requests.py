@@ -12,9 +12,12 @@ from harness.forges.api.registry import open_forge
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.poll import poll
 from harness.forges.verbs.authorize import authorize
+from harness.forges.verbs.checkout import checkout
 from harness.forges.verbs.label import label
 from harness.forges.verbs.reply import reply
+from harness.forges.verbs.review import review as review_verb
 from tests.forges.gitea import PASSWORD, running_gitea
+from tests.forges.test_requests import HOOK, POLL
 from tests.support.home import until
 
 pytestmark = [pytest.mark.xdist_group("gitea-requests"), pytest.mark.timeout(300)]
@@ -138,8 +141,8 @@ async def test_a_poll_tells_what_a_webhook_would_and_who_did_it(gitea, tmp_path)
 
 @pytest.fixture
 def start(gitea, new_run):
-    def start(payload):
-        run = new_run(SimpleNamespace(kind="gitea", url=gitea.url), payload)
+    def start(payload, source=HOOK):
+        run = new_run(SimpleNamespace(kind="gitea", url=gitea.url), payload, "review", source)
         run.environ["FORGE_TOKEN"] = gitea.tokens["bot"]
         return run
 
@@ -196,6 +199,25 @@ def test_labels_are_the_organisation_s_too_and_none_is_replaced(gitea, start):
     run.end(result='{"labels": ["size/l", "shared"]}').do(label)
     labels = gitea.call("GET", f"repos/{repo}/issues/1/labels")
     assert {each["name"] for each in labels} == {"size/s", "shared"}
+
+
+def test_a_review_asks_for_a_review_only_if_it_says_so_and_only_once(gitea, start):
+    repo = gitea.repository()
+    gitea.open_pull(repo)
+    steps = authorize, checkout, review_verb
+
+    def submit(*texts):
+        review(gitea, repo, *texts)
+        pull = gitea.call("GET", f"repos/{repo}/pulls/1")
+        return start(as_webhook(repo, pull["user"], "reviewed", pull_request=pull))
+
+    with pytest.raises(NothingToDo, match="does not say /review"):
+        submit("Looks good", "A remark").do(*steps)
+    assert submit("See below", "/review").do(*steps).endswith("needs a review")
+    lines = poll(connect(gitea), [repo], None, None)
+    [polled] = [line for line in lines if line.get("comment", {}).get("body") == "/review"]
+    with pytest.raises(NothingToDo, match="the same event came from"):
+        start(polled, POLL).do(*steps)
 
 
 def test_harness_s_own_review_starts_nothing(gitea, start):

@@ -25,7 +25,8 @@ def event_keys(kind: ForgeKind, wanted: Sequence[Subscription], repos: list[str]
         raise UsageError(f"{kind.name} sends none of the events that this recipe is for")
     mappings = [mapping for mapping, _ in pairs]
     match = distinct(_match(mapping, entry, repos) for mapping, entry in pairs)
-    own = {mapping.comment: {"prefix": MARKER} for mapping in mappings if mapping.comment}
+    texts = (mapping.comment or mapping.review_text for mapping in mappings)
+    own = {path: {"prefix": MARKER} for path in texts if path}
     own |= {each.status_name: {"prefix": OWN_PREFIX} for each in mappings if each.status_name}
     repo = _placeholder(mapping.repo for mapping in mappings)
     number = _placeholder(mapping.number or mapping.head or mapping.repo for mapping in mappings)

@@ -56,6 +56,13 @@ class MockSite:
         thread.say(self.forge, "dev", "/dismiss")
         self._changed(self.forge.post_event(self.pull, thread.comments[-1]))
 
+    def submit_review(self, text):
+        if self.kind == "gitlab":  # where a review's text is a note
+            return self.say(text)
+        review = {"id": next(self.forge.ids), "by": "dev", "body": text, "at": self.forge.now}
+        self.pull.peoples_reviews.append(review)
+        return self._changed(self.forge.post_event(self.pull, review))
+
     def request_review(self):
         self.forge.act(self.pull, "dev", reviewer="bot")
         self._changed(self.forge.review_request_event(self.pull, "dev", "bot"))
@@ -101,6 +108,9 @@ class GiteaSite:
 
     def dismiss(self):
         self.say("/dismiss F1")
+
+    def submit_review(self, text):
+        self._call("POST", "/reviews", event="COMMENT", body=text)
 
     def request_review(self):
         self._call("POST", "/requested_reviewers", by="admin", reviewers=["bot"])
@@ -190,6 +200,8 @@ async def story(bot, site):
     await bot.reaches("success", reviews=4)
     site.push()
     await bot.reaches(None, reviews=4, says="outsider has no write access")
+    site.submit_review("/review")
+    await bot.reaches("success", reviews=5)
 
 
 @pytest.mark.parametrize("way", ["webhook", "poll"])

@@ -47,6 +47,8 @@ class ForgeEvent(Generic[T]):
     added_labels: Sequence[str] | None = ()
     """None if the labels have changed and the event does not say how, as Gitea's does not."""
     is_failed_check: bool = False
+    hides_comments: bool = False
+    """True for Gitea's event for a review, whose comments have to be fetched."""
 
     @property
     def may_add_labels(self) -> bool:
@@ -71,6 +73,8 @@ class EventMapping:
     head: str | None = None
     comment: str | None = None
     comment_id: str | None = None
+    review_text: str | None = None
+    """That of a review whose other comments the event leaves out, as Gitea's does."""
     is_internal: bool = False
     updated_at: str | None = None
     is_new_issue: bool = False
@@ -140,6 +144,7 @@ class EventMapping:
             is_new_issue=self.is_new_issue,
             added_labels=None if self.hides_labels else _added_labels(_at(payload, self.labels)),
             is_failed_check=is_commit and bool(self.match) and is_wanted,
+            hides_comments=bool(self.review_text),
         )
 
     def write(self, actions: Collection[str] = (), **facts: object) -> Json:

@@ -14,7 +14,6 @@ GITEA = replace(
     page_size={"limit": 50},
     comment_limit=65_535,  # Gitea sets none, but this is what a MySQL TEXT column holds
     token_needs="the scopes write:repository, write:issue, read:user and read:organization",
-    roles_need_admin=True,
     comment_event=replace(
         GITHUB.comment_event,
         pull_request_url=None,
@@ -55,6 +54,7 @@ GITEA = replace(
     review_event=tuple(
         event_on_pull_request(
             f"pull_request_{verdict}",
+            review_text="review.content",
             updated_at="pull_request.updated_at",
             when={"action": "reviewed"},
             match={"action": ["reviewed"]},

@@ -27,8 +27,10 @@ from harness.forges.review.text import failure_note
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.authorize import NOT_AUTHORIZED, may_post
 from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.refresh import leave_findings, reviews_of
 from harness.forges.verbs.registry import verb
+from harness.forges.verbs.requests import find_requests
 from harness.model.records import Outcome
 from harness.model.text import plural
 
@@ -70,6 +72,8 @@ def review(
     """
     if not may_post(run):
         return NOT_AUTHORIZED
+    if event.hides_comments and run.outcome != Outcome.SUCCESS:
+        event = replace(event, comment=_request_in_review(run, event))
     with reviews_of(run, event.target) as (pull_request, conversation):
         state = conversation.states.get(run.harness, ReviewState())
         sets_status = not run.forge.reviews.threads_block_merge if status is None else status
@@ -80,6 +84,15 @@ def review(
         if run.outcome != Outcome.SUCCESS:
             return step.report_failure(state, run.cause)
         return step.post(replace(state, fail_on=fail_on))
+
+
+def _request_in_review(run: CurrentRun, event: PullRequestEvent) -> str:
+    if not (requests := find_requests(run.posts, event, "/review")):
+        raise NothingToDo("the review does not say /review")
+    request = requests[-1].comment
+    if source := earlier_source(run, replace(event, comment_id=request.id)):  # as a poll tells it
+        raise NothingToDo(f"the same request came from {source} before")
+    return request.text
 
 
 class _ReviewStep:
@@ -197,7 +210,8 @@ class _ReviewStep:
 
     def _is_requested(self) -> bool:
         event = self._event
-        return event.comment is not None or self._conversation.bot.id in event.reviewer_ids
+        is_comment = event.comment is not None or event.hides_comments
+        return is_comment or self._conversation.bot.id in event.reviewer_ids
 
     def _has_trusted_head(self) -> bool:
         pull_request = self._pull_request
