@@ -103,3 +103,8 @@ async def test_a_wildcard_does_not_admit_the_providers_host(agents, model):
     )
     assert model.tunnels == ["www.anthropic.com:443"]
     assert "refused api.anthropic.com:443, which only the relay may reach" in run.log
+
+
+async def test_codex_tries_no_host_that_the_log_would_ask_for(agents):
+    run = await agents.run("codex", shell("ls"), **sandboxed("codex"))
+    assert (run.outcome, "sandbox: refused" in run.log) == ("success", False)
