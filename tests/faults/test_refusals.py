@@ -23,12 +23,13 @@ async def test_a_firing_that_cannot_start_is_a_finding(rig, home, check):
     assert await checks(rig) == []
     await rig.fire()
     assert (await rig.fire())["decision"] != "started"
-    assert await checks(rig) == [check]
+    skipped = [] if check == "slots_full" else ["kept_events"]
+    assert await checks(rig) == [*skipped, check]
 
     home.release()
     await rig.ended(1)
     await rig.clock.advance(25 * 3600)
-    assert await checks(rig) == []
+    assert await checks(rig) == skipped
 
 
 @pytest.mark.parametrize("which", [{}, {"name": "review"}])
