@@ -23,6 +23,24 @@ async def test_an_event_that_is_not_listed_is_ignored_without_a_record(rig, even
     assert await decision(rig, id="abc") == "fired"
 
 
+async def test_only_a_flood_of_ignored_events_goes_without_subjects(rig):
+    await rig.serve({"events": ["pull_request"], "subject": "auto"})
+    for number in range(1, 102):
+        assert await decision(rig, {"title": f"Ping {number}"}, event="ping") == "ignored"
+    assert await decision(rig, {"title": "Wanted"}) == "fired"
+    await rig.clock.advance(1)
+    await rig.deliver({"title": "Later"}, event="ping")
+
+    entries = await rig.call("deliveries", limit=4)
+    assert [(entry.get("subject"), entry.get("filter")) for entry in entries] == [
+        ("Later", "events"),
+        ("Wanted", None),
+        (None, "events"),
+        ("Ping 100", "events"),
+    ]
+    assert (await rig.source())["counters"]["ignored"] == 102
+
+
 async def test_a_redelivery_is_a_duplicate_for_a_day(rig):
     await rig.serve()
     await rig.deliver(id="abc")

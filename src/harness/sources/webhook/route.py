@@ -42,6 +42,9 @@ from harness.sources.webhook.responses import (
     JsonResponse,
 )
 
+IGNORED_SUBJECT_RATE = Rate(tokens=100, seconds=1)
+"""Parsing a body only for its subject costs twice as much as all the rest of ignoring it."""
+
 
 class TokenBucket:
     def __init__(self, rate: Rate, now: float) -> None:
@@ -138,6 +141,10 @@ class Route:
     def _ignored(self) -> JsonResponse:
         return self._success(decision="ignored")
 
+    @cached_property
+    def _ignored_subjects(self) -> TokenBucket:
+        return TokenBucket(IGNORED_SUBJECT_RATE, self._clock.monotonic())
+
     def refuse_oversized(self, peer: str) -> JsonResponse:
         self.source.count("too_large")
         self.source.log.warning("delivery refused", peer=peer, reason="too_large")
@@ -199,10 +206,14 @@ class Route:
 
     def _ignored_by_header(self, scheme: Scheme, delivery: Delivery, now: datetime) -> bool:
         """Apply `events` without parsing the body, unless the record needs something from it."""
-        if self.table.subject or scheme.event_path or scheme.delivery_path:
+        if scheme.event_path or scheme.delivery_path:
             return False
         name = scheme.event_name(delivery, None)
         if not (refused := name_refusal(name, self.table.events)):
+            return False
+        subjects = self._ignored_subjects
+        if self.table.subject and not subjects.seconds_until_token(self._clock.monotonic()):
+            subjects.spend()
             return False
         self.source.record_delivery(
             now,
