@@ -5,59 +5,90 @@ import os
 import select
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from statistics import median
 
 from benchmarks.measures import ms, timed, until_started
-from benchmarks.servers import ROUTE, harness, harness_at, harness_table, peer, route_and_harness
+from benchmarks.servers import (
+    ROUTE,
+    harness,
+    harness_at,
+    harness_from_init,
+    harness_table,
+    peer,
+    route_and_harness,
+)
 from benchmarks.traffic import Sender, per_second
 from harness import connect
 
 BASELINE = os.environ.get("BASELINE")
+TURNS = 7
 DELIVERIES = 2000
 CONNECTIONS = 32
 
 
+@contextmanager
+def side_by_side(**servers):
+    """Starts these, the peer and any baseline."""
+    servers["peer"] = peer()
+    if BASELINE:
+        servers["baseline"] = harness_at(BASELINE)
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(server) for name, server in servers.items()}
+
+
 def start():
-    with harness() as ours, peer() as theirs, ExitStack() as stack:
-        earlier = [stack.enter_context(harness_at(BASELINE))] if BASELINE else []
-        mine, other, *before = until_started(ours, theirs, *earlier)
+    with side_by_side(plain=harness()) as servers:
+        mine, other, *before = until_started(*servers.values())
     figure = f"{ms(mine)}; peer {ms(other)}; ratio {mine / other:.2f}"
     yield "Request to started process, median", figure, "", True
     for baseline in before:
         figure = f"{ms(mine)}; baseline {ms(baseline)}; ratio {mine / baseline:.2f}"
-        yield f"The same, against {BASELINE}", figure, "at most 1.25", mine / baseline <= 1.25
+        yield (
+            f"Request to started process, against {BASELINE}",
+            figure,
+            "at most 1.25",
+            mine / baseline <= 1.25,
+        )
 
 
-def rates(*servers, **signing):
-    """Each server's median. They take turns, so noise falls on all."""
-    turns = [[per_second(s.folder, s.port, 1, **signing) for s in servers] for _ in range(9)]
-    return map(median, zip(*turns, strict=True))
+def rates(servers, outcome, **signing):
+    """Each server's median, by name. They take turns, so noise falls on all."""
+    turns = [
+        [per_second(server.folder, server.port, 1, **signing) for server in servers.values()]
+        for _ in range(TURNS)
+    ]
+    for name in servers.keys() - {"peer", "baseline"}:
+        counters = servers[name].json("triggers")[0]["counters"]
+        assert 0 < counters[outcome] == sum(counters.values()), counters
+    return dict(zip(servers, map(median, zip(*turns, strict=True)), strict=True))
 
 
-def refusals():
-    def row(name, mine, whose, other, target):
-        figure = f"{mine:,.0f}; {whose} {other:,.0f}; ratio {mine / other:.2f}"
-        return name, figure, f"at least {target}", mine / other >= target
-
-    with harness() as ours, peer() as theirs, ExitStack() as stack:
-        earlier = [stack.enter_context(harness_at(BASELINE))] if BASELINE else []
-        for name, signing in (("Forged", {"secret": "wrong"}), ("Ignored", {"event": "ping"})):
-            mine, other, *before = rates(ours, theirs, *earlier, **signing)
-            yield row(f"{name} deliveries a second", mine, "peer", other, 3)
-            if before:
-                yield row(f"{name}, against {BASELINE}", mine, "baseline", *before, 0.9)
-        counters = ours.json("triggers")[0]["counters"]
-        assert {outcome for outcome in counters if counters[outcome]} == {"unauthorized", "ignored"}
+def rate_row(name, rate, mine, other, target=0):
+    ratio = rate[mine] / rate[other]
+    figure = f"{rate[mine]:,.0f}; {other} {rate[other]:,.0f}; ratio {ratio:.2f}"
+    return name, figure, f"at least {target}" if target else "", ratio >= target
 
 
-def labelled():
-    """With a subject, which `init` and `webhook add` write, even an ignored body must be read."""
-    tables = ROUTE.format(name="pr") + 'subject = "auto"\n' + harness_table("pr", ["true"])
-    with harness(tables) as ours, peer() as theirs:
-        mine, other = rates(ours, theirs, event="ping")
-    figure = f"{mine:,.0f}; peer {other:,.0f}; ratio {mine / other:.2f}"
-    yield 'Ignored deliveries a second, with `subject = "auto"`', figure, "", True
+def forged():
+    with side_by_side(plain=harness()) as servers:
+        rate = rates(servers, "unauthorized", secret="wrong")
+    yield rate_row("Forged deliveries a second", rate, "plain", "peer", 4)
+    if BASELINE:
+        yield rate_row(f"Forged, against {BASELINE}", rate, "plain", "baseline", 0.9)
+
+
+def ignored():
+    """`match` has to parse each body, which `events` need not."""
+    route = ROUTE.format(name="pr").replace('events = ["pull_request"]', "match.number = [2]")
+    matching = harness(route + harness_table("pr", ["true"]))
+    with side_by_side(plain=harness(), init=harness_from_init(), match=matching) as servers:
+        rate = rates(servers, "ignored", event="ping")
+    yield rate_row("Ignored deliveries a second", rate, "plain", "peer", 4)
+    yield rate_row("Ignored, with the config that `init` writes", rate, "init", "peer", 3)
+    yield rate_row("Ignored by `match`", rate, "match", "peer")
+    if BASELINE:
+        yield rate_row(f"Ignored, against {BASELINE}", rate, "plain", "baseline", 0.9)
 
 
 def deliver_all(server):
@@ -99,4 +130,4 @@ def durable():
     yield name, figure, "at most 3", mine / other <= 3
 
 
-MEASURES = (start, refusals, labelled, durable)
+MEASURES = (start, forged, ignored, durable)

@@ -15,6 +15,7 @@ import psutil
 from benchmarks.traffic import SECRET
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
+CONFIG = ".config/harness/harness.toml"
 ROUTE = """
 [webhook.{name}]
 verify = "github"
@@ -89,7 +90,7 @@ class Server:
 def harness(tables=None, prepare=None, environ=None):
     """By default one route, whose command signals that it has started."""
     with tempfile.TemporaryDirectory() as name:
-        server, config = Server(Path(name)), Path(name, ".config/harness/harness.toml")
+        server, config = Server(Path(name)), Path(name, CONFIG)
         server.environ |= environ or {}
         config.parent.mkdir(parents=True)
         config.with_name("hooks.env").touch(0o600)
@@ -98,6 +99,19 @@ def harness(tables=None, prepare=None, environ=None):
         config.write_text(f'[server]\nwebhook_listen = "127.0.0.1:{server.port}"\n{tables}')
         if prepare:
             prepare(Path(name, ".local/state/harness"))
+        with server.running(HARNESS, "daemon"):
+            yield server
+
+
+@contextmanager
+def harness_from_init():
+    """The config that `init` writes, with its `events` line on, so that it ignores something."""
+    with tempfile.TemporaryDirectory() as name:
+        server, config = Server(Path(name)), Path(name, CONFIG)
+        server.cli("init")
+        config.with_name("hooks.env").write_text(f"HELLO_SECRET={SECRET}\n")
+        text = config.read_text().replace("# events =", "events =").replace(".hello", ".pr")
+        config.write_text(text.replace(":8484", f":{server.port}"))
         with server.running(HARNESS, "daemon"):
             yield server
 
