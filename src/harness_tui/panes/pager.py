@@ -33,6 +33,7 @@ class Pager(Generic[Row]):
         self._page: Page[Row] | None = None
         self._wanted: _PageKey | None = None
         self._scope: str | None = None
+        self._page_words = self._shown_words = table.words
         self._fetching = False
         self.refusal: str | None = None
         """Why the daemon refused the last query."""
@@ -51,6 +52,9 @@ class Pager(Generic[Row]):
             if not self._fetching:
                 self._fetching = True
                 spawn(self._table, self._fetch_until_current)
+        if self._shown_words != self._page_words:  # the columns still fit the last filter's rows
+            self._shown_words = self._page_words
+            self._table.forget_widths()
         return self._page
 
     async def _fetch_until_current(self) -> None:
@@ -58,11 +62,13 @@ class Pager(Generic[Row]):
         with suppress(HarnessError):  # the daemon has gone; reconnecting fetches again
             while self._wanted and self._wanted is not fetched:
                 fetched, began = self._wanted, time.monotonic()
+                words = self._table.words
                 try:
                     page, self.refusal = await self._fetch(fetched.offset, fetched.limit), None
                 except Refused as error:
                     page, self.refusal = single_page([]), str(error)
                 self._page = page if fetched.scope == self._scope else None
+                self._page_words = words
                 self._session.changed()
                 # Wait as long as the fetch took, to use at most half of the daemon's time.
                 await asyncio.sleep(time.monotonic() - began)

@@ -110,6 +110,9 @@ class Table(Scroller, Generic[Row]):
 
     def go_to_top(self) -> None:
         self._cursor = self.top = 0
+        self.forget_widths()
+
+    def forget_widths(self) -> None:
         self._widest = [0] * len(self._all_columns)
 
     def matches(self, row: Row) -> bool:
