@@ -76,6 +76,7 @@ async def test_the_list_of_verbs_is_whole_and_loads_none_of_them(home):
     ("typed", "meant"),
     [
         ("lsit", "list"),
+        ("status", "daemon status"),
         ("webhook snd", "send"),
         ("forge authorize chekout", "checkout"),
         ("service wroker", "worker"),

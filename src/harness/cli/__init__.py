@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli.help import Group, write_rows
-from harness.cli.index import HEADINGS, VERBS
+from harness.cli.index import HEADINGS, SYNONYMS, VERBS
 from harness.cli.options import DAEMON_OPTIONS, SHARED_OPTIONS, Options
 from harness.cli.output import fail
 from harness.model.errors import HarnessError, UsageError
@@ -28,6 +28,10 @@ class _Verbs(Group):
             return None
         members = vars(import_module(f"harness.cli.{VERBS[cmd_name].module}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def suggest(self, ctx: click.Context, typed: str) -> str:
+        meant = SYNONYMS.get(typed)
+        return f" Did you mean {meant!r}?" if meant else super().suggest(ctx, typed)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, VERBS))

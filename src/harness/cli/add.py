@@ -11,7 +11,7 @@ import click
 
 from harness.cli import completion
 from harness.cli.options import Options, dry_run_option, verb, yes_option
-from harness.cli.output import print_fields, print_lines, print_result, warn
+from harness.cli.output import print_fields, print_lines, print_listing, print_result, warn
 from harness.cli.progress import Progress
 from harness.cli.remote import reload_if_serving
 
@@ -67,7 +67,7 @@ def add(
 ) -> None:
     """Set up a harness from a recipe. With no RECIPE, list them.
 
-    RECIPE is the name of a built-in one, or the path of a folder, as in ./my-recipe.
+    RECIPE is the name of a built-in one, or the path of a folder, such as ./mine.
 
     The forge's token comes from FORGE_TOKEN, and the agent's key from its usual variable, such as
     ANTHROPIC_API_KEY. Either is asked for if it is not set.
@@ -133,9 +133,9 @@ def _list(options: Options) -> None:
 
     about = {name: recipe.keys["description"] for name, recipe in built_in_recipes().items()}
     listing = [{"name": name, "description": text} for name, text in about.items()]
-    lines = (f"{name:<10} {text}" for name, text in about.items())
-    hint = "Next: harness add NAME, or start one of your own with harness add NAME --copy DIR"
-    print_result(options, listing, *lines, "", hint)
+    print_listing(options, listing, lambda r: {"RECIPE": r["name"], "DOES": r["description"]}, "")
+    if not options.json:
+        print_lines("", "Next: `harness add RECIPE`. With `--copy DIR`, it starts one of your own.")
 
 
 def _copy(options: Options, recipe: str, target: Path, *, dry_run: bool) -> None:

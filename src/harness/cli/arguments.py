@@ -10,6 +10,7 @@ from harness.cli import completion
 from harness.cli.options import Decorator
 
 ID = click.IntRange(0, 2**62)
+ID.name = "ID"  # for the message that a word is not a valid one
 
 harness_name = click.argument("name", shell_complete=completion.harnesses)
 any_harness_name = click.argument("name", required=False, shell_complete=completion.harnesses)

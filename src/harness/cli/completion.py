@@ -96,8 +96,9 @@ def trials(context: click.Context) -> Words:
 
 def recipes(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     """A built-in one, or a folder."""
-    from harness.config.recipe import built_in_names
+    from harness.recipes.catalog import built_in_recipes
 
     if "/" in typed or typed.startswith((".", "~")):
         return [CompletionItem(typed, type="dir")]
-    return [CompletionItem(name) for name in built_in_names() if name.startswith(typed)]
+    found = ((name, r) for name, r in built_in_recipes().items() if name.startswith(typed))
+    return [CompletionItem(name, help=recipe.keys["description"]) for name, recipe in found]

@@ -14,10 +14,22 @@ from harness.cli.output import print_fields, print_json, print_lines, print_resu
 from harness.cli.progress import Progress
 from harness.cli.remote import call, with_client
 from harness.installation import harness_command
-from harness.model.errors import CannotStart, UsageError
+from harness.model.errors import CannotStart
 from harness.model.records import omit_none
 from harness.protocol.client import Client, Refused
 from harness.protocol.messages import RunName, Status
+
+_STATUS_LABELS = {
+    "version": "version",
+    "started_at": "started",
+    "config": "config",
+    "state": "state folder",
+    "socket": "socket",
+    "zone": "time zone",
+    "webhook_url": "webhooks",
+    "metrics_url": "metrics",
+    "ssh_listen": "ssh",
+}
 
 
 @verb("daemon", runs_daemon=True)
@@ -41,7 +53,7 @@ def daemon(
     $ harness daemon stop --drain
     """
     if (drain or everything) and action != "stop":
-        raise UsageError("--drain and --all go with `harness daemon stop`")
+        raise click.UsageError("--drain and --all go with `harness daemon stop`.")
     if action == "status":
         _print_status(options, call(options, lambda daemon: daemon.status()))
     elif action == "stop":
@@ -132,13 +144,11 @@ def _print_status(options: Options, status: Status) -> None:
         print_json(status)
         return
     where = "embedded in another program" if status["embedded"] else "headless"
-    shown = ("version", "started_at", "config", "state", "socket", "zone")
     rejections = status.get("listener_rejections", {})
-    listeners = ("webhook_url", "metrics_url", "ssh_listen")
     print_fields(
         [
             ("daemon", f"running, {where}, pid {status['pid']}"),
-            *((key, status.get(key)) for key in (*shown, *listeners)),
+            *((label, status.get(key)) for key, label in _STATUS_LABELS.items()),
             *((key, "yes") for key in ("paused", "draining") if status.get(key)),
             ("harnesses", status["harnesses"]),
             ("sources", status["sources"]),

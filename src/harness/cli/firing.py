@@ -39,7 +39,7 @@ _wait = click.option("--wait", is_flag=True, help="Stream the log, and exit as t
 def trigger(options: Options, name: str, event: str | None, wait: bool) -> None:
     """Fire a triggered harness now.
 
-    It passes any pause, operating hours, budget and approval, but waits for a free slot.
+    No pause, operating hours, budget or approval holds it back, but it waits for a free slot.
 
     $ harness trigger review --wait
     $ harness trigger review --event event.json

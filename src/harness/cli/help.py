@@ -18,11 +18,7 @@ class CommonOption(click.Option):
 
 class Choice(click.Choice[str]):
     def get_invalid_choice_message(self, value: Any, ctx: click.Context | None) -> str:
-        from difflib import get_close_matches
-
-        message = super().get_invalid_choice_message(value, ctx)
-        close = get_close_matches(str(value), self.choices, n=1)
-        return f"{message} Did you mean {close[0]!r}?" if close else message
+        return super().get_invalid_choice_message(value, ctx) + _closest(str(value), self.choices)
 
 
 class Command(click.Command):
@@ -69,15 +65,23 @@ class Group(Command, click.Group):
             return super().resolve_command(ctx, args)
         except click.NoSuchCommand as error:  # click suggests only the commands that are loaded
             name = error.command_name
-            raise click.NoSuchCommand(
-                name, f"There is no verb {name!r}.", self.list_commands(ctx), ctx
-            ) from None
+            ctx.fail(f"There is no verb {name!r}.{self.suggest(ctx, name)}")
+
+    def suggest(self, ctx: click.Context, typed: str) -> str:
+        return _closest(typed, self.list_commands(ctx))
 
 
 def write_rows(formatter: click.HelpFormatter, heading: str, rows: Iterable[HelpRow]) -> None:
     if listed := list(rows):
         with formatter.section(heading):
             formatter.write_dl(listed)
+
+
+def _closest(typed: str, words: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(typed, words, n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def _option_row(option: click.Option, ctx: click.Context) -> HelpRow | None:

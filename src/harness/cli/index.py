@@ -79,3 +79,5 @@ HEADINGS = {
     ),
 }
 VERBS = {entry.name: entry for entries in HEADINGS.values() for entry in entries}
+SYNONYMS = {"help": "--help", "ls": "list", "run": "trigger", "status": "daemon status"}
+"""What is meant by words that other programs use, which spelling would not suggest."""

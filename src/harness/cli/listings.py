@@ -113,7 +113,7 @@ def _description(harness: Harness) -> Iterator[tuple[str, object]]:
     yield "name", harness["name"]
     yield "kind", harness["kind"]
     yield "state", phrases.state(harness)
-    yield "runs", shlex.join(harness["command"])
+    yield "command", shlex.join(harness["command"])
     yield "gate", phrases.closed_gate(harness)
     for trigger in harness["triggers"]:
         yield "trigger", f"{trigger['source']} ({trigger['state']})"

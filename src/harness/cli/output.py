@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
@@ -18,6 +19,11 @@ T = TypeVar("T")
 Row = dict[str, object]
 """A table's cells, by heading."""
 MAX_CELL = 200
+_GAP = 2
+_MINOR_COLUMNS = ("EVENT ID", "TRIGGER", "KIND", "SINCE", "SOURCE", "WORKER", "WHERE", "CAUSE")
+"""The order in which a table gives up columns on a narrow terminal."""
+_WRAPPED_WIDTH = 16
+"""A table gives up a column sooner than it wraps its text in less than this."""
 
 _COLOURS = {
     "green": ("running", "success", "connected", "listening", "fired", "armed"),
@@ -84,7 +90,7 @@ def styled(text: str) -> str:
 
 
 def print_table(rows: Iterable[Row], if_empty: str = "") -> None:
-    """A column with nothing in it is left out."""
+    """A column with nothing in it is left out. A pipe gets all the others, and a line a row."""
     cells: dict[str, list[str]] = {}
     for mapping in rows:
         for heading, cell in mapping.items():
@@ -95,9 +101,44 @@ def print_table(rows: Iterable[Row], if_empty: str = "") -> None:
         return
     columns = [[heading, *column] for heading, column in cells.items() if any(column)]
     widths = [max(map(_width, column)) for column in columns]
+    room = shutil.get_terminal_size().columns
+    if sys.stdout.isatty() and _table_width(widths) > room:
+        _print_narrow_table({heading: column for heading, *column in columns}, room)
+        return
     for row in zip(*columns, strict=True):
         padded = (styled(c) + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
-        click.echo("  ".join(padded).rstrip())
+        click.echo((" " * _GAP).join(padded).rstrip())
+
+
+def _print_narrow_table(columns: dict[str, list[str]], room: int) -> None:
+    """Leave out minor columns until it fits, and wrap the long cells of the others."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    needed = {}
+    for heading, cells in columns.items():
+        whole = max(map(_width, (heading, *cells)))
+        needed[heading] = whole if heading in _MINOR_COLUMNS else min(whole, _WRAPPED_WIDTH)
+    left_out = []
+    for heading in _MINOR_COLUMNS:
+        if heading in list(needed)[1:] and _table_width(needed.values()) > room:
+            del needed[heading]
+            left_out.append(heading)
+    kept = (Column(Text(heading), overflow="fold") for heading in needed)
+    table = Table(*kept, box=None, header_style=None, padding=(0, _GAP, 0, 0), pad_edge=False)
+    for row in zip(*(columns[heading] for heading in needed), strict=True):
+        table.add_row(*(Text.from_ansi(styled(cell)) for cell in row))
+    console = Console(width=room)
+    console.print(table)
+    if left_out:
+        console.print(
+            Text(f"No room for {', '.join(left_out)}; add `| less -S` to see all.", "dim")
+        )
+
+
+def _table_width(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP
 
 
 def print_columns(texts: dict[str, str]) -> None:

@@ -12,7 +12,6 @@ from harness.cli.options import Options, choice_option, dry_run_option, since_op
 from harness.cli.output import Row, print_result, print_table, relative_time
 from harness.cli.progress import Progress
 from harness.cli.remote import call
-from harness.model.errors import UsageError
 from harness.model.kept import KEPT_CAUSES, KEPT_OUTCOMES, KeptStatus
 from harness.model.records import Cause, Outcome
 from harness.model.text import plural
@@ -58,7 +57,7 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
     """
     name = wanted["name"]
     if to and not name:
-        raise UsageError("--as needs the name of the harness that has the events")
+        raise click.UsageError("--as needs the NAME of the harness that has the events.")
     has_filter = any(value is not None for key, value in wanted.items() if key != "name")
     queued: list[KeptEvent] = []
     left_out = Counter[str]()
@@ -125,7 +124,7 @@ def _batches(events: list[KeptEvent], progress: Progress) -> Iterator[list[KeptE
 
 async def _list(daemon: Operations, wanted: dict[str, Any]) -> list[KeptEvent]:
     if wanted["run_id"] is not None and not wanted["name"]:
-        raise UsageError("--run needs the name of a harness")
+        raise click.UsageError("--run needs the NAME of a harness.")
     return await daemon.kept(**wanted)
 
 

@@ -50,7 +50,7 @@ class _Reply(TypedDict, total=False):
 @click.option(
     "--signature-header",
     metavar="HEADER",
-    help="The header with the signature, which hmac-sha256 needs.",
+    help="For hmac-sha256, the header with the signature.",
 )
 @click.option(
     "--signature-prefix",

@@ -36,6 +36,8 @@ def authorize(
 ) -> str:
     """Exit 78 unless the event's sender has write access.
 
+    It goes first in `before`, where that status skips the run.
+
     $ harness forge authorize checkout
     """
     # Saved first, so that later verbs post nothing even if the forge cannot be asked.

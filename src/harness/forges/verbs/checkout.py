@@ -32,6 +32,8 @@ FETCH_DELAYS = (0, 0.5, 1, 2, 4)
 def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
     """Fill the workspace with the pull request's head, the commit, or the default branch.
 
+    It goes in `before`.
+
     $ harness forge authorize checkout
     """
     run.require_empty_workspace()

@@ -14,6 +14,8 @@ from harness.model.records import Outcome
 def comment(run: CurrentRun, event: PullRequestEvent) -> str:
     """Post the run's result, as one comment edited in place.
 
+    It goes in `after`.
+
     $ harness forge comment
     """
     outcome = run.require_outcome()

@@ -28,6 +28,8 @@ _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the di
 def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = False) -> str:
     """Tell the agent what the run is about, and of any request, as {{context}}.
 
+    It goes in `before`, after any `checkout`.
+
     $ harness forge checkout context --diff
     """
     if isinstance(event.target, CommitTarget):

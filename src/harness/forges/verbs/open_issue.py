@@ -12,6 +12,8 @@ from harness.forges.verbs.registry import verb
 def open_issue(run: CurrentRun, event: ForgeEvent[Target]) -> str:
     """Open an issue from the result, or update the one that is open.
 
+    It goes in `after`.
+
     $ harness forge open-issue
     """
     if run.state.opened:

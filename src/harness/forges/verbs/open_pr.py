@@ -17,6 +17,8 @@ from harness.forges.verbs.registry import verb
 def open_pr(run: CurrentRun, event: ForgeEvent[Target], allowed_paths: Collection[str] = ()) -> str:
     """Open a draft pull request with the agent's commits, or add them to the one that is open.
 
+    It goes in `after`.
+
     $ harness forge open-pr reply
     """
     if run.state.opened:

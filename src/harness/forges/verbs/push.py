@@ -25,7 +25,7 @@ ALLOW_PATH = click.Option(
     ["--allow-path", "allowed_paths"],
     multiple=True,
     metavar="PATTERN",
-    help="Let the commits change this protected file or folder. Repeat it for more.",
+    help="Let the commits change this protected file or folder.",
 )
 NOT_PUSHED = "Its commits were not pushed"
 
@@ -33,6 +33,8 @@ NOT_PUSHED = "Its commits were not pushed"
 @verb(PullRequestTarget, options=[ALLOW_PATH])
 def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str] = ()) -> str:
     """Push the agent's commits to the pull request's branch.
+
+    It goes in `after`, ahead of the verb that answers.
 
     $ harness forge push reply
     """

@@ -20,6 +20,8 @@ _STATES: dict[str | None, tuple[StatusState, str]] = {
 def status(run: CurrentRun, event: PullRequestEvent) -> str:
     """Set the commit's status: pending, or the run's outcome.
 
+    It goes in both `before` and `after`.
+
     $ harness forge status
     """
     if not may_post(run):

@@ -1,10 +1,11 @@
-"""Long work shows progress on a terminal, and nowhere else."""
+"""What a terminal gets and a pipe does not: progress, and tables that fit."""
 
 import os
 import pty
 from contextlib import suppress
 from subprocess import PIPE
 
+import click
 import pytest
 
 from harness.model.text import ERASE_LINE
@@ -61,3 +62,21 @@ async def test_a_steps_progress_shows_on_a_terminal_alone_and_is_erased(rig, hom
     assert piped.received() == ""
     assert "cloned" in as_json.received()
     assert "cloning" not in as_json.received() + in_pipe.decode()
+
+
+async def test_a_table_fits_a_terminal_and_is_whole_in_a_pipe(rig, home, terminals):
+    subject = "[b]one[/b] two three four five six seven eight nine ten eleven twelve"
+    await rig.serve({"subject": subject})
+    await rig.deliver(id="6d067f40-1813-424c-9f3e-631b06b377ed")
+    await rig.ended(1)
+    terminal, narrow = terminals[0], {"COLUMNS": "80"}
+
+    await (await home.spawn("runs", env=narrow, stdout=terminal.device)).communicate()
+    _, piped = (await home.cli("runs", env=narrow)).stdout.splitlines()
+
+    shown = click.unstyle(terminal.received())
+    assert max(map(len, shown.splitlines())) <= 80
+    assert {"review", "success", *subject.split()} <= set(shown.split())
+    assert "No room for EVENT ID" in shown
+    assert subject in piped
+    assert "6d067f40-1813-424c-9f3e-631b06b377ed" in piped
