@@ -91,6 +91,7 @@ class _SharedOption(NamedTuple):
             type=self.type,
             is_flag=True if self.metavar is None else None,
             envvar=f"HARNESS_{name.replace('-', '_').upper()}",
+            show_envvar=True,  # so that an error in its value names the variable
             expose_value=False,
             callback=lambda context, *rest: context.ensure_object(Options).store(context, *rest),
         )
