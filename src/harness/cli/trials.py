@@ -166,7 +166,7 @@ def trials(options: Options, trial_id: int | None, wait: bool, stop: bool, **sho
     """
     if trial_id is None:
         if wait or stop or any(shown.values()):
-            raise UsageError("that option needs the number of a trial")
+            raise click.UsageError("That option needs a TRIAL_ID.")
         listed = call(options, lambda daemon: daemon.trials())
         print_listing(options, listed, _row, "No trials yet. `harness try` starts one.")
         return
