@@ -3,12 +3,14 @@
 import os
 import re
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 
 import harness
 from harness.daemon.doctor.diagnose import diagnose_stopped
 from harness.daemon.settings import Settings
+from harness.model.workers import LinkProblem
 from tests.channels.line import BEARER, TOKEN, channel, listener, reaches
 from tests.channels.scripted import ScriptedServer, response
 from tests.support.tables import LISTEN, agent, job, webhook
@@ -179,4 +181,5 @@ def test_the_docs_list_every_check():
     )
     page = (Path(__file__).parents[1] / "docs/troubleshooting.md").read_text()
     listed = page.partition("| About | Checks |")[2].partition("\n\n")[0]
+    made += get_args(get_type_hints(LinkProblem)["check"])
     assert set(re.findall(r"`(\w+)`", listed)) == set(made)
