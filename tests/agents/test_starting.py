@@ -49,3 +49,8 @@ def test_resuming_with_a_cap(kind, prompt, ending):
 )
 def test_api_hosts(kind, env, hosts):
     assert AGENTS[kind].api_hosts(env) == hosts.split()
+
+
+@pytest.mark.parametrize("variable", ["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"])
+def test_opencode_may_reach_google_with_either_key(variable):
+    assert "generativelanguage.googleapis.com" in AGENTS["opencode"].api_hosts({variable: "key"})

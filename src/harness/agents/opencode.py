@@ -35,12 +35,19 @@ _CATALOGUE = "models.opencode.ai"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _PLUGINS = Path(__file__).with_name("opencode_plugins")
 _IGNORE_WORKSPACE = ("OPENCODE_DISABLE_PROJECT_CONFIG", "OPENCODE_DISABLE_EXTERNAL_SKILLS")
+_GOOGLE_KEYS = ["GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"]
 # Each provider's variable for another address, its API's version, and its variables for a key.
 _RELAYED: dict[Provider, tuple[str, str, list[str]]] = {
     "anthropic": ("ANTHROPIC_BASE_URL", "v1", ["ANTHROPIC_API_KEY"]),
     "openai": ("OPENAI_BASE_URL", "v1", ["OPENAI_API_KEY"]),
-    "google": ("GEMINI_BASE_URL", "v1beta", ["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"]),
+    "google": ("GEMINI_BASE_URL", "v1beta", _GOOGLE_KEYS),
 }
+
+
+def _google_keys(env: Mapping[str, str]) -> dict[str, str]:
+    """The key under both names: opencode offers Google for either, but signs in with the first."""
+    key = next(filter(None, map(env.get, _GOOGLE_KEYS)), None)
+    return dict.fromkeys(_GOOGLE_KEYS, key) if key else {}
 
 
 class Opencode(Agent):
@@ -67,16 +74,17 @@ class Opencode(Agent):
 
     def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
         if options.trust is not False:
-            return {}
+            return _google_keys(env)
         try:
             config = json.loads(env.get(_CONFIG) or "{}")
             config.setdefault("plugin", []).append((_PLUGINS / "no_instructions.js").as_uri())
         except (ValueError, AttributeError):
             raise ValueError(f"{_CONFIG} must be plain JSON, or trust_workspace true") from None
-        return dict.fromkeys(_IGNORE_WORKSPACE, "1") | {_CONFIG: json.dumps(config)}
+        ignoring = dict.fromkeys(_IGNORE_WORKSPACE, "1") | {_CONFIG: json.dumps(config)}
+        return _google_keys(env) | ignoring
 
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
-        return [_CATALOGUE, *provider_hosts(env, base_url_suffix="_BASE_URL")]
+        return [_CATALOGUE, *provider_hosts({**env, **_google_keys(env)}, "_BASE_URL")]
 
     def relay_setup(self, env: Mapping[str, str], options: Options, relay: str) -> RelaySetup:
         chosen = (options.model or "").partition("/")[0]
