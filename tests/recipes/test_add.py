@@ -138,7 +138,7 @@ def test_from_polling_to_a_hook_and_then_to_another_address(home, github):
     add(home, github, hook_url=None)
     add(home, github, hook_url=None, repos=["team/lib", REPO])
     assert tables(home)["poll"]["github"]["argv"][3:] == [
-        *("--repo=team/app", "--repo=team/lib"),
+        *("--repo=team/app", "--on=close", "--repo=team/lib"),
         "--since=2030-01-01T00:00:00.000Z",
     ]
     assert ("server" in tables(home), github.hooks[REPO]) == (False, [])

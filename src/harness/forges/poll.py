@@ -1,7 +1,8 @@
 """`harness forge poll`: the events that a webhook would have sent, found through the API.
 
 An idle repository costs one request, and only a pull request with recent activity costs more.
-The kinds of event in `ON_REQUEST` cost requests of their own, so they have to be asked for.
+The kinds of event in `ON_REQUEST` have to be asked for: most cost requests of their own, and a
+harness with no filter would take a `close` for new work.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
-from harness.forges.api.access import User
+from harness.forges.api.access import NOBODY, User
 from harness.forges.api.client import ETag
 from harness.forges.api.events import MAX_POLLED_TEXT, EventMapping
 from harness.forges.api.forge import Forge
@@ -24,7 +25,7 @@ from harness.forges.poll_checks import ChecksCursor, failed_checks
 from harness.forges.poll_issues import ISSUE_KINDS, IssuesCursor, issue_events
 from harness.model.records import Json
 
-ON_REQUEST = ("failed_check", *ISSUE_KINDS)
+ON_REQUEST = ("close", "failed_check", *ISSUE_KINDS)
 OVERLAP = timedelta(minutes=2)
 """How far each poll looks behind the last, since a forge may list a change late."""
 FIRST_POLL_COMMENTS = timedelta(days=1)
@@ -80,7 +81,7 @@ def poll(
         try:
             start = max(cursor.began, cursor.polled - OVERLAP) if cursor.polled else cursor.began
             is_first = not cursor.polled
-            yield from _new_events(forge, repo, cursor)
+            yield from _new_events(forge, repo, cursor, on)
             if any(kind in on for kind in ISSUE_KINDS):
                 earliest = forge.api.server_time - FIRST_POLL_COMMENTS if is_first else start
                 yield from issue_events(forge, repo, cursor.issues, max(start, earliest), on)
@@ -106,7 +107,7 @@ def _renamed(forge: Forge, unused: dict[str, _Cursor]) -> dict[str, _Cursor]:
     return cursors
 
 
-def _new_events(forge: Forge, repo: str, cursor: _Cursor) -> Iterator[Json]:
+def _new_events(forge: Forge, repo: str, cursor: _Cursor, on: Collection[str]) -> Iterator[Json]:
     if cursor.polled:
         start = max(cursor.began, cursor.polled - OVERLAP)
         listing = forge.pull_requests.latest_first(repo, closed_too=True, etag=cursor.etag)
@@ -123,6 +124,11 @@ def _new_events(forge: Forge, repo: str, cursor: _Cursor) -> Iterator[Json]:
     for pull_request in reversed(recent):
         if pull_request.is_open:
             yield from _changes(forge, pull_request, cursor, start)
+        elif "close" in on and pull_request.number in cursor.heads:
+            # The listing does not say who closed it.
+            yield _event(
+                forge, forge.kind.close_event, pull_request, f"/close/{cursor.count}", NOBODY
+            )
         if pull_request.updated_at >= start:
             for post in forge.posts.oldest_first(pull_request):
                 if post.published_at >= start and not has_marker(post.comment.text):

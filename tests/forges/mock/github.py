@@ -18,6 +18,9 @@ class MockGitHub(MockForge):
     def edit_event(self, pull, sender=None):
         return self.pull_event(pull, sender) | {"action": "edited"}
 
+    def close_event(self, pull):
+        return self.pull_event(pull) | {"action": "closed"}
+
     def review_request_event(self, pull, sender, reviewer):
         request = {"action": "review_requested", "requested_reviewer": github_user(reviewer)}
         return self.pull_event(pull, sender) | request

@@ -23,6 +23,11 @@ class MockGitLab(MockForge):
         del event["object_attributes"]["oldrev"]
         return event
 
+    def close_event(self, pull):
+        event = self.edit_event(pull)
+        event["object_attributes"]["action"] = "merge"
+        return event
+
     def review_request_event(self, pull, sender, reviewer):
         reviewers = {"previous": [], "current": [gitlab_user(reviewer)]}
         return self.edit_event(pull, sender) | {"changes": {"reviewers": reviewers}}

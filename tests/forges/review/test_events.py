@@ -67,6 +67,10 @@ class MockSite:
         self.forge.act(self.pull, "dev", reviewer="bot")
         self._changed(self.forge.review_request_event(self.pull, "dev", "bot"))
 
+    def close(self):
+        self.pull.is_open = False
+        self._changed(self.forge.close_event(self.pull))
+
     def path(self):
         return "app.txt"
 
@@ -115,6 +119,9 @@ class GiteaSite:
     def request_review(self):
         self._call("POST", "/requested_reviewers", by="admin", reviewers=["bot"])
 
+    def close(self):
+        self._call("PATCH", by="admin", state="closed")
+
     def path(self):
         return self._call("GET", "/files")[0]["filename"]
 
@@ -154,7 +161,7 @@ class Bot:
 
     def _polled(self):
         cursor = self.home.path / "cursor"
-        events = list(poll(open_forge(self.variables), [self.site.repo], cursor, None))
+        events = list(poll(open_forge(self.variables), [self.site.repo], cursor, None, ["close"]))
         new = [event for event in events if event["id"] not in self.seen]
         self.seen.update(event["id"] for event in events)
         return new
@@ -202,6 +209,8 @@ async def story(bot, site):
     await bot.reaches(None, reviews=4, says="outsider has no write access")
     site.submit_review("/review")
     await bot.reaches("success", reviews=5)
+    site.close()
+    await bot.reaches("success", reviews=5, says="is closed")
 
 
 @pytest.mark.parametrize("way", ["webhook", "poll"])

@@ -40,6 +40,8 @@ class ForgeKind:
     pull_request_event: EventMapping
     edit_event: EventMapping
     """A pull request changed with no commit: it may have left draft, or have another base."""
+    close_event: EventMapping
+    """A pull request is merged or closed."""
     review_request_event: EventMapping
     issue_event: EventMapping
     """An issue is opened."""
@@ -60,7 +62,7 @@ class ForgeKind:
     """Whether only a repository's administrator may ask who can write to it."""
 
     def read_event(self, payload: Any) -> ForgeEvent[Target] | None:
-        # An edit has the same paths as a push, and is read as one that is not `is_push`.
+        # An edit or a close has the same paths as a push, and is read as one that is not `is_push`.
         comments = (self.internal_comment_event, self.comment_event, self.inline_comment_event)
         changes = (self.review_request_event, self.pull_request_event)
         on_issues = (self.internal_issue_comment_event, self.issue_comment_event, self.issue_event)

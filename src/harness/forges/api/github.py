@@ -48,6 +48,7 @@ GITHUB = ForgeKind(
     ),
     pull_request_event=_pull_request_event(match={"action": ["opened", "reopened", "synchronize"]}),
     edit_event=_pull_request_event(match={"action": ["edited", "ready_for_review"]}),
+    close_event=_pull_request_event(match={"action": ["closed"]}),
     review_request_event=_pull_request_event(
         reviewer="requested_reviewer",
         when={"action": "review_requested"},

@@ -82,6 +82,7 @@ GITLAB = ForgeKind(
         match={"object_attributes.action": ["open", "reopen", "update"]}
     ),
     edit_event=_merge_request_event(match={"object_attributes.action": ["update"]}),
+    close_event=_merge_request_event(match={"object_attributes.action": ["close", "merge"]}),
     review_request_event=_merge_request_event(
         reviewer="changes.reviewers", match={"object_attributes.action": ["update"]}
     ),

@@ -61,9 +61,12 @@ def reviews_of(
         # Each pull request locks one byte, so one file serves them all.
         fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(str(target).lower().encode()))
         pull_request = run.pull_request(target)
+        conversation = Conversation(run.forge, target)
         if not pull_request.is_open:
+            # Threads are often resolved just before the merge, and the stats must learn of that.
+            leave_findings(run, conversation.findings)
             raise NothingToDo(f"{target} is closed")
-        yield pull_request, Conversation(run.forge, target)
+        yield pull_request, conversation
 
 
 def _unless_reviewed(
