@@ -237,3 +237,7 @@ def _http_client(url: str, auth: Auth | None) -> httpx.Client:
         )
     except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
         raise ForgeError(f"{address.scheme.upper()}_PROXY must name an HTTP proxy") from None
+
+
+def time_of(data: Json, key: str = "created_at") -> datetime:
+    return datetime.fromisoformat(data[key])

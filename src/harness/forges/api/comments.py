@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
-from harness.forges.api.client import Resource
+from harness.forges.api.client import Resource, time_of
 from harness.forges.targets import IssueTarget, PullRequestTarget
 from harness.model.records import Json
 
@@ -54,13 +54,13 @@ class GitLabComments(Resource):
 
 
 def github_comment(data: Json) -> Comment:
-    author, created_at = github_user(data["user"]), datetime.fromisoformat(data["created_at"])
+    author, created_at = github_user(data["user"]), time_of(data)
     text, review_id = data.get("body") or "", data.get("pull_request_review_id")
     return Comment(data["id"], author, text, created_at, data["html_url"], review_id)
 
 
 def gitlab_comment(data: Json) -> Comment:
-    author, created_at = gitlab_user(data["author"]), datetime.fromisoformat(data["created_at"])
+    author, created_at = gitlab_user(data["author"]), time_of(data)
     url, is_internal = f"#note_{data['id']}", bool(data.get("internal") or data.get("confidential"))
     return Comment(data["id"], author, data["body"], created_at, url, is_internal=is_internal)
 

@@ -23,7 +23,7 @@ from harness.forges.api.auth import Auth
 from harness.forges.api.client import ApiClient
 from harness.forges.api.events import EventMapping, ForgeEvent
 from harness.forges.errors import ForgeError
-from harness.forges.targets import Target, is_repository_name
+from harness.forges.targets import IssueTarget, PullRequestTarget, Target, is_repository_name
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,6 @@ class ForgeKind:
     """A review is submitted, with a text of its own."""
     internal_comment_event: EventMapping | None = None
     internal_issue_comment_event: EventMapping | None = None
-    roles_need_admin: bool = False
-    """Whether only a repository's administrator may ask who can write to it."""
 
     def read_event(self, payload: Any) -> ForgeEvent[Target] | None:
         # An edit or a close has the same paths as a push, and is read as one that is not `is_push`.
@@ -92,6 +90,14 @@ class Forge:
         self.reviews = reviews.BY_FORGE[kind.name](self.api)
         self.statuses = statuses.BY_FORGE[kind.name](self.api)
         self.webhooks = webhooks.BY_FORGE[kind.name](self.api)
+
+    def own_comment(
+        self, target: PullRequestTarget | IssueTarget, start: str
+    ) -> comments.Comment | None:
+        """The bot's first that begins so. Anyone can write a marker, so its author counts too."""
+        bot = self.access.token_owner()
+        own = (each for each in self.comments.oldest_first(target) if each.author.id == bot.id)
+        return next((comment for comment in own if comment.text.startswith(start)), None)
 
     def git_url(self, repo: str) -> str:
         if self.api.was_redirected:  # git follows no redirect

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from harness.forges.api.access import NOBODY, User, github_user, gitlab_project, gitlab_user
-from harness.forges.api.client import MAX_PAGES, ApiClient, Resource
+from harness.forges.api.client import MAX_PAGES, ApiClient, Resource, time_of
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError
 from harness.forges.targets import IssueTarget, PullRequestTarget
@@ -68,16 +68,16 @@ class GitHubHistory(History):
         latest = self._first_page(f"repos/{pull_request.head_repo}/activity", ref=ref, per_page="1")
         if not latest or latest[0]["after"] != pull_request.head:
             return None
-        return Action("push", github_user(latest[0]["actor"]), _time(latest[0], "timestamp"))
+        return Action("push", github_user(latest[0]["actor"]), time_of(latest[0], "timestamp"))
 
     def actions(self, pull_request: PullRequest) -> Iterator[Action]:
         path = f"repos/{pull_request.repo}/issues/{pull_request.number}/events"
         for data in self._api.paginate(path):
             if data["event"] == "reopened":
-                yield Action("reopen", github_user(data["actor"]), _time(data))
+                yield Action("reopen", github_user(data["actor"]), time_of(data))
             elif data["event"] == "review_requested" and data.get("requested_reviewer"):
                 asker, asked = data["review_requester"], data["requested_reviewer"]
-                yield Action("review_request", github_user(asker), _time(data), asked["login"])
+                yield Action("review_request", github_user(asker), time_of(data), asked["login"])
 
 
 class GiteaHistory(History):
@@ -87,9 +87,9 @@ class GiteaHistory(History):
             return None
         if (json.loads(pushes[-1]["body"])["commit_ids"] or [])[-1:] != [pull_request.head]:
             return None
-        at, user = _time(pushes[-1]), github_user(pushes[-1]["user"])
+        at, user = time_of(pushes[-1]), github_user(pushes[-1]["user"])
         # A change of base replaces the record of every push by one in the changer's name.
-        changes = (_time(entry) for entry in timeline if entry["type"] == "change_target_branch")
+        changes = (time_of(entry) for entry in timeline if entry["type"] == "change_target_branch")
         is_rewritten = any(abs(at - changed_at) <= _SAME_REQUEST for changed_at in changes)
         return Action("push", NOBODY if is_rewritten else user, at)
 
@@ -97,9 +97,9 @@ class GiteaHistory(History):
         for data in gitea_timeline(self._api, pull_request):
             user, asked = github_user(data["user"]), data["assignee"]
             if data["type"] == "reopen":
-                yield Action("reopen", user, _time(data))
+                yield Action("reopen", user, time_of(data))
             elif data["type"] == "review_request" and asked and not data["removed_assignee"]:
-                yield Action("review_request", user, _time(data), asked["login"])
+                yield Action("review_request", user, time_of(data), asked["login"])
 
 
 def gitea_timeline(api: ApiClient, target: PullRequestTarget | IssueTarget) -> Iterator[Json]:
@@ -124,25 +124,21 @@ class GitLabHistory(History):
         latest = next(to_branch, None)
         if not latest or latest["push_data"]["commit_to"] != pull_request.head:
             return None
-        return Action("push", gitlab_user(latest["author"]), _time(latest))
+        return Action("push", gitlab_user(latest["author"]), time_of(latest))
 
     def actions(self, pull_request: PullRequest) -> Iterator[Action]:
         path = f"{gitlab_project(pull_request.repo)}/merge_requests/{pull_request.number}"
         for data in self._api.paginate(f"{path}/resource_state_events"):
             if data["state"] in ("reopened", "opened") and data["user"]:
-                yield Action("reopen", gitlab_user(data["user"]), _time(data))
+                yield Action("reopen", gitlab_user(data["user"]), time_of(data))
         for data in self._api.paginate(f"{path}/notes"):
             # For the reviewers that it is opened with, a webhook tells only of the opening.
-            is_later = _time(data) > pull_request.created_at + _SAME_REQUEST
+            is_later = time_of(data) > pull_request.created_at + _SAME_REQUEST
             if is_later and data["system"] and data["body"].startswith("requested review from"):
                 asker = gitlab_user(data["author"])
                 for word in data["body"].partition(" removed ")[0].split():
                     if word.startswith("@"):
-                        yield Action("review_request", asker, _time(data), word.strip("@,"))
-
-
-def _time(data: Json, key: str = "created_at") -> datetime:
-    return datetime.fromisoformat(data[key])
+                        yield Action("review_request", asker, time_of(data), word.strip("@,"))
 
 
 BY_FORGE: dict[str, type[History]]

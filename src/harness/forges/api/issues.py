@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import ClassVar, NamedTuple
 
 from harness.forges.api.access import NOBODY, User, github_user, gitlab_project, gitlab_user
-from harness.forges.api.client import ETag, Resource
+from harness.forges.api.client import ETag, Resource, time_of
 from harness.forges.api.history import gitea_timeline
 from harness.forges.errors import ApiError
 from harness.forges.targets import IssueTarget
@@ -104,19 +104,19 @@ class GitHubIssues(Issues):
         for data in self._api.paginate(f"{self._path(target)}/events"):
             if data["event"] == "labeled":
                 user = github_user(data["actor"])
-                yield Labelling(data["id"], data["label"]["name"], user, _time(data))
+                yield Labelling(data["id"], data["label"]["name"], user, time_of(data))
 
     def edits(self, target: IssueTarget) -> Iterator[Edit]:
         """Only GraphQL tells of the description's."""
         for data in self._api.paginate(f"{self._path(target)}/events"):
             if data["event"] == "renamed":
-                yield Edit(github_user(data["actor"]), _time(data))
+                yield Edit(github_user(data["actor"]), time_of(data))
         owner, name = target.repo.split("/")
         answer = self._api.graphql(_EDITS_QUERY, owner=owner, name=name, number=target.number)
         issue = answer["repository"]["issue"]
         for data in (issue, *issue["userContentEdits"]["nodes"]):
             if data["editedAt"]:
-                yield Edit(_graphql_user(data["editor"]), _time(data, "editedAt"))
+                yield Edit(_graphql_user(data["editor"]), time_of(data, "editedAt"))
 
     def _updated_since(
         self, repo: str, start: datetime, closed_too: bool, etag: ETag
@@ -124,7 +124,7 @@ class GitHubIssues(Issues):
         # Without `since`, the address stays the same, so that its ETag holds.
         query = {"state": "all" if closed_too else "open", "sort": "updated", "direction": "desc"}
         listing = self._api.paginate(f"repos/{repo}/issues", etag, **query)
-        recent = takewhile(lambda data: _time(data, "updated_at") >= start, listing)
+        recent = takewhile(lambda data: time_of(data, "updated_at") >= start, listing)
         return (self._parse(repo, data) for data in recent if not data.get("pull_request"))
 
     def _path(self, target: IssueTarget) -> str:
@@ -138,8 +138,8 @@ class GitHubIssues(Issues):
             description=data.get("body") or "",
             author=github_user(data["user"]),
             is_open=data["state"] == "open",
-            created_at=_time(data),
-            updated_at=_time(data, "updated_at"),
+            created_at=time_of(data),
+            updated_at=time_of(data, "updated_at"),
             labels=tuple(label["name"] for label in data["labels"] or []),
             url=data["html_url"],
         )
@@ -154,12 +154,12 @@ class GiteaIssues(GitHubIssues):
             # A removal has an empty body, and a deleted label is null.
             if data["type"] == "label" and data["body"] and data["label"]:
                 user = github_user(data["user"])
-                yield Labelling(data["id"], data["label"]["name"], user, _time(data))
+                yield Labelling(data["id"], data["label"]["name"], user, time_of(data))
 
     def edits(self, target: IssueTarget) -> Iterator[Edit]:
         for data in gitea_timeline(self._api, target):
             if data["type"] == "change_title":
-                yield Edit(github_user(data["user"]), _time(data))
+                yield Edit(github_user(data["user"]), time_of(data))
 
     def _updated_since(
         self, repo: str, start: datetime, closed_too: bool, etag: ETag
@@ -180,12 +180,12 @@ class GitLabIssues(Issues):
         for data in self._api.paginate(f"{self._path(target)}/resource_label_events"):
             if data["action"] == "add" and data["label"] and data["user"]:
                 user = gitlab_user(data["user"])
-                yield Labelling(data["id"], data["label"]["name"], user, _time(data))
+                yield Labelling(data["id"], data["label"]["name"], user, time_of(data))
 
     def edits(self, target: IssueTarget) -> Iterator[Edit]:
         for data in self._api.paginate(f"{self._path(target)}/notes"):
             if data["system"] and data["body"].startswith(_GITLAB_EDIT_NOTES):
-                yield Edit(gitlab_user(data["author"]), _time(data))
+                yield Edit(gitlab_user(data["author"]), time_of(data))
 
     def _updated_since(
         self, repo: str, start: datetime, closed_too: bool, etag: ETag
@@ -207,8 +207,8 @@ class GitLabIssues(Issues):
             description=data["description"] or "",
             author=gitlab_user(data["author"]),
             is_open=data["state"] == "opened",
-            created_at=_time(data),
-            updated_at=_time(data, "updated_at"),
+            created_at=time_of(data),
+            updated_at=time_of(data, "updated_at"),
             labels=tuple(data["labels"]),
             url=data["web_url"],
             is_confidential=data["confidential"],
@@ -220,10 +220,6 @@ def _graphql_user(actor: Json | None) -> User:
     if not actor:
         return NOBODY
     return User(0, actor["login"] + ("[bot]" if actor["__typename"] == "Bot" else ""))
-
-
-def _time(data: Json, key: str = "created_at") -> datetime:
-    return datetime.fromisoformat(data[key])
 
 
 BY_FORGE: dict[str, type[Issues]]

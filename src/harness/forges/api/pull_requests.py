@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from harness.forges.api.access import User, github_user, gitlab_project, gitlab_user
-from harness.forges.api.client import ETag, Resource
+from harness.forges.api.client import ETag, Resource, time_of
 from harness.forges.targets import PullRequestTarget
 from harness.model.records import Json
 
@@ -26,8 +26,6 @@ class PullRequest(PullRequestTarget):
     """The name or ID of the repository that holds `head_branch`, if one does."""
     from_fork: bool
     is_draft: bool
-    reviewer_ids: frozenset[int]
-    """The users who have been asked for a review."""
     url: str
 
 
@@ -57,15 +55,14 @@ class GitHubPullRequests(Resource):
             description=data["body"] or "",
             author=github_user(data["user"]),
             is_open=data["state"] == "open",
-            created_at=datetime.fromisoformat(data["created_at"]),
-            updated_at=datetime.fromisoformat(data["updated_at"]),
+            created_at=time_of(data),
+            updated_at=time_of(data, "updated_at"),
             base_branch=data["base"]["ref"],
             head=head["sha"],
             head_branch=head["ref"],
             head_repo=head_repo,
             from_fork=head_repo != data["base"]["repo"]["full_name"],
             is_draft=data.get("draft", False),
-            reviewer_ids=_ids(data.get("requested_reviewers")),
             url=data["html_url"],
         )
 
@@ -97,21 +94,16 @@ class GitLabPullRequests(Resource):
             description=data["description"] or "",
             author=gitlab_user(data["author"]),
             is_open=data["state"] == "opened",
-            created_at=datetime.fromisoformat(data["created_at"]),
-            updated_at=datetime.fromisoformat(data["updated_at"]),
+            created_at=time_of(data),
+            updated_at=time_of(data, "updated_at"),
             base_branch=data["target_branch"],
             head=data["sha"],
             head_branch=data["source_branch"],
             head_repo=str(source_id) if source_id else None,
             from_fork=source_id != data["target_project_id"],
             is_draft=data["draft"],
-            reviewer_ids=_ids(data.get("reviewers")),
             url=data["web_url"],
         )
-
-
-def _ids(users: list[Json | None] | None) -> frozenset[int]:
-    return frozenset(user["id"] for user in users or [] if user)
 
 
 BY_FORGE: dict[str, type[GitHubPullRequests | GitLabPullRequests]]

@@ -55,9 +55,8 @@ def says_closed(thread_text: str) -> bool:
     return bool(match and match["closed"])
 
 
-def failure_note(harness: str, run_id: str, commit: str, cause: str) -> str:
-    log = f"Its log is in `harness logs {harness} --run {run_id}`."
-    return f"**Run {run_id} could not review {commit[:10]}:** {_inline(cause.rstrip('.'))}. {log}"
+def failure_note(run_id: str, commit: str, cause: str) -> str:
+    return f"**Run {run_id} could not review {commit[:10]}:** {_inline(cause.rstrip('.'))}."
 
 
 def announcement_text(harness: str, new: Sequence[Finding], summary_url: str) -> str:

@@ -37,16 +37,13 @@ def comment(run: CurrentRun, event: PullRequestEvent) -> str:
 def _post(run: CurrentRun, target: PullRequestTarget, text: str) -> str:
     forge, first_line = run.forge, marker(run.harness)
     text = to_comment(first_line, text, forge.kind.comment_limit, forge.url)
-    # Anyone can write a comment that starts with the marker, so its author is checked too.
-    own_id = forge.access.token_owner().id
-    for earlier in forge.comments.oldest_first(target):
-        if earlier.author.id == own_id and earlier.text.startswith(first_line):
-            if earlier.text.strip() == text.strip():
-                return f"the comment on {target} is up to date"
-            forge.comments.edit(target, earlier.id, text)
-            return f"edited the comment on {target}"
-    forge.comments.add(target, text)
-    return f"commented on {target}"
+    if not (earlier := forge.own_comment(target, first_line)):
+        forge.comments.add(target, text)
+        return f"commented on {target}"
+    if earlier.text.strip() == text.strip():
+        return f"the comment on {target} is up to date"
+    forge.comments.edit(target, earlier.id, text)
+    return f"edited the comment on {target}"
 
 
 def _text(run: CurrentRun, event: PullRequestEvent, result: str) -> str:
@@ -57,5 +54,4 @@ def _text(run: CurrentRun, event: PullRequestEvent, result: str) -> str:
         return f"{heading}\n\n{result or 'The run succeeded, and gave no answer.'}"
     cause = ": it ran out of time" if run.outcome == Outcome.TIMED_OUT else ""
     problem = f" {run.state.problem}" if run.state.problem else ""
-    log = f"Its log is in `harness logs {run.harness} --run {run.id}`."
-    return f"{heading}\n\n**The run failed{cause}.**{problem} {log}\n\n{result}".strip()
+    return f"{heading}\n\n**The run failed{cause}.**{problem} {run.log_hint}\n\n{result}".strip()

@@ -91,11 +91,9 @@ class CommitReply:
 
     def _answers(self) -> Iterator[tuple[_Place, Comment]]:
         start = f"{MARKER}{self._run.harness} commit {self._target.commit} "
-        bot = self._forge.access.token_owner()
         for place in [self._pull_request] if self._pull_request else self._issues:
-            for comment in self._forge.comments.oldest_first(place):
-                if comment.author.id == bot.id and comment.text.startswith(start):
-                    yield place, comment
+            if comment := self._forge.own_comment(place, start):
+                yield place, comment
 
     @cached_property
     def _issues(self) -> list[OwnIssue]:

@@ -215,6 +215,10 @@ class CurrentRun:
         return self.state.problem or _CAUSES.get(cause, "it failed")
 
     @property
+    def log_hint(self) -> str:
+        return f"Its log is in `harness logs {self.harness} --run {self.id}`."
+
+    @property
     def outcome(self) -> str | None:
         """None in a `before` step."""
         outcome = self._environ.get("HARNESS_RUN_OUTCOME")
@@ -267,9 +271,13 @@ class CurrentRun:
         except OSError:
             raise ForgeError("the result is not a regular file, or cannot be read") from None
         text = data.decode("utf-8-sig", errors="replace")
+        self.refuse_secrets(text)
+        return text
+
+    def refuse_secrets(self, text: str) -> None:
+        """Call it again on what is parsed from the result, as JSON's escapes can hide one."""
         if secret := self.secrets.find_in(text.encode()):
             raise ForgeError(f"the result holds {secret}")
-        return text
 
     def _variable(self, name: str) -> str:
         if not self._environ.get(name):

@@ -90,9 +90,8 @@ class Subject:
 
     def comment(self, proposal: Proposal, text: Text) -> None:
         """Once for each text."""
-        bot, first_line = self._forge.access.token_owner(), self._first_line(text)
-        own = (c for c in self._forge.comments.oldest_first(proposal) if c.author.id == bot.id)
-        if not any(comment.text.startswith(first_line) for comment in own):
+        first_line = self._first_line(text)
+        if not self._forge.own_comment(proposal, first_line):
             self._forge.comments.add(proposal, f"{first_line}\n{text.body}")
 
     def _first_line(self, text: Text) -> str:
@@ -123,8 +122,7 @@ def read_text(run: CurrentRun, event: ForgeEvent[Target], own_words: str = "") -
     if event.is_internal:
         raise NothingToDo("the request is internal, and its answer would be public")
     given, summary = _fields(run.result())
-    if secret := run.secrets.find_in(f"{given}\n{summary}".encode()):
-        raise ForgeError(f"the result holds {secret}")  # JSON's escapes can hide one
+    run.refuse_secrets(f"{given}\n{summary}")
     title = without_draft_prefix(_first_line_of(given))
     if not title:
         raise NothingToDo("the result has no title")

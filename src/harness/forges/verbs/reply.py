@@ -95,8 +95,7 @@ def _commit(run: CurrentRun, target: CommitTarget) -> str:
     if run.outcome is None:
         return f"took on {target}"
     if run.outcome != Outcome.SUCCESS:
-        log = f"The log is in `harness logs {run.harness} --run {run.id}`."
-        return comment.write(f"{heading} **the run failed.** {_sentence(run.cause)} {log}")
+        return comment.write(f"{heading} **the run failed.** {_sentence(run.cause)} {run.log_hint}")
     try:
         answer = _answer(run) or "The run gave no answer."
     except ForgeError as error:
@@ -207,7 +206,7 @@ def _report(run: CurrentRun) -> str:
     elif not state.problem:
         parts.append("nothing was pushed.")
     if run.outcome != Outcome.SUCCESS:
-        parts.append(f"The log is in `harness logs {run.harness} --run {run.id}`.")
+        parts.append(run.log_hint)
     return " ".join([parts[0], *map(_sentence, parts[1:])])
 
 
@@ -220,6 +219,5 @@ def _answer(run: CurrentRun) -> str:
     answer = run.result()
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
         answer = json.loads(answer)["summary"].encode(errors="replace").decode()
-    if secret := run.secrets.find_in(answer.encode()):  # JSON's escapes can hide one
-        raise ForgeError(f"the result holds {secret}")
+    run.refuse_secrets(answer)
     return answer.strip()

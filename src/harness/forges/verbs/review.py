@@ -133,7 +133,7 @@ class _ReviewStep:
 
     def report_failure(self, state: ReviewState, cause: str) -> str:
         run, commit = self._run, self._run.commit(self._event)
-        state = state.with_note(failure_note(run.harness, run.id, commit, cause))
+        state = state.with_note(f"{failure_note(run.id, commit, cause)} {run.log_hint}")
         error = Verdict("error", f"Run {run.id} could not review it")
         self._publisher.publish_unreviewed(state, commit, error)
         leave_findings(run, state.findings)  # some may have been dismissed since it began
@@ -145,8 +145,7 @@ class _ReviewStep:
         run = self._run
         try:
             answer = parse_answer(run.result())
-            if secret := run.secrets.find_in(answer.text.encode()):
-                raise ForgeError(f"the result holds {secret}")
+            run.refuse_secrets(answer.text)
         except ForgeError as error:
             self.report_failure(state, str(error))
             raise
