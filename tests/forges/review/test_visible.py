@@ -49,3 +49,7 @@ def test_the_rest_is_kept(source):
 def test_a_table_keeps_its_rows():
     rows = visible_text("| a | b |\n|---|---|\n| 1 | [2](#x) |").split("\n")
     assert [row.strip() for row in rows if row] == ["a | b |", "1 | 2 |"]
+
+
+def test_text_that_goes_with_an_element_is_said_to_be_missing():
+    assert visible_text("The <title> is wrong").endswith("starts here is left out.]")

@@ -79,4 +79,6 @@ def _block_text(token: "Token") -> str:
 
 
 def _text_for(markup: re.Match[str]) -> str:
+    if name := markup["unshown"]:  # it may be prose about that tag, and have no end
+        return f"[The {name} element that starts here is left out.]"
     return _TEXT_FOR_TAG.get((markup["tag"] or "").lower(), "")
