@@ -27,6 +27,8 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA journal_mode = WAL")
         # A commit then survives the daemon's crash without waiting for the disk.
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Otherwise each start writes a savepoint's journal to a file in /var/tmp.
+        connection.execute("PRAGMA temp_store = MEMORY")
         for version in range(_version(connection), len(MIGRATIONS)):
             script = MIGRATIONS[version]
             connection.executescript(
