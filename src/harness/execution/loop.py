@@ -28,6 +28,7 @@ class Loop:
         self._writers: dict[int, Callback] = {}
         self._timers: list[Timer] = []
         self._soon: deque[Callback] = deque()
+        self._signals: set[int] = set()
         self._wakeup_read, self._wakeup_write = os.pipe()
         os.set_blocking(self._wakeup_write, False)
         signal.set_wakeup_fd(self._wakeup_write, warn_on_full_buffer=False)
@@ -47,6 +48,7 @@ class Loop:
 
     def on_signal(self, number: int, callback: Callback) -> None:
         signal.signal(number, lambda *_: self.call_soon(callback))
+        self._signals.add(number)
 
     def call_soon(self, callback: Callback) -> None:
         """Safe in any thread."""
@@ -66,6 +68,13 @@ class Loop:
     def sleep(self, seconds: float) -> None:
         timer = self.call_later(seconds, lambda: None)
         self.run_until(lambda: not timer.is_pending)
+
+    def close(self) -> None:
+        for number in self._signals:
+            signal.signal(number, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        os.close(self._wakeup_read)
+        os.close(self._wakeup_write)
 
     def _run_once(self) -> None:
         self._timers = sorted((t for t in self._timers if t.is_pending), key=lambda t: t.due)

@@ -6,7 +6,6 @@ import pickle
 import select
 import signal
 import socket
-import subprocess
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,12 +16,12 @@ from harness.execution import process_tree
 from harness.execution.ending import Ending
 from harness.execution.logfile import LogFile, RotatingLogFile
 from harness.execution.loop import Loop
-from harness.execution.plan import Plan, RunProgram, RunRef, Step
 from harness.execution.script import Script
 from harness.execution.shim.folder import ShimFolder, may_go_back
 from harness.execution.shim.messages import Message, frame, read_first_message
 from harness.execution.shim.run import ScriptRunner
 from harness.execution.shim.supervisor import Supervisor
+from harness.execution.shim.warm_up import warm_up
 from harness.execution.terminal import Terminal
 from harness.model.records import Outcome
 
@@ -49,10 +48,13 @@ def _shim(connection: socket.socket) -> NoReturn:
         connection.set_inheritable(False)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         process_tree.become_subreaper()
+        if not select.select([connection], [], [], 0)[0]:
+            with suppress(OSError):
+                warm_up()
         loop = Loop()
         terminal = Terminal(loop)
-        if not select.select([connection], [], [], 0)[0]:
-            _warm_up(terminal)
+        with suppress(OSError):  # the first step meets the same error, and reports it
+            terminal.open()
         if script := read_first_message(connection):
             _run(pickle.loads(script), connection, loop, terminal)
     except Exception as error:
@@ -62,15 +64,6 @@ def _shim(connection: socket.socket) -> NoReturn:
         connection.send(frame(Message.FAULT, fault.encode()))
     finally:
         os._exit(0)
-
-
-def _warm_up(terminal: Terminal) -> None:
-    """Run the startup code while idle, so that copy-on-write faults do not delay the run."""
-    with suppress(OSError):  # the first step meets the same error, and reports it
-        terminal.open()
-        argv = ["/bin/sh", "-c", ":"]
-        pickle.loads(pickle.dumps(Plan(RunRef("", 1), "", [Step("", RunProgram(argv))], Path())))
-        subprocess.run(argv, env={}, cwd="/", start_new_session=True, check=False)
 
 
 def _run(script: Script, connection: socket.socket, loop: Loop, terminal: Terminal) -> None:
