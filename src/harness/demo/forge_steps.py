@@ -58,6 +58,7 @@ def _leave_facts(facts: Json) -> None:
 def _main(verb: str) -> None:
     if verb == "checkout":
         check_out(Path(os.environ["HARNESS_WORKSPACE"]))
+        _leave_facts({"repository": REPOSITORY})
         _note_original_findings()
     elif verb == "review" and os.environ["HARNESS_RUN_OUTCOME"] == "success":
         event = os.environ.get("HARNESS_EVENT_FILE")

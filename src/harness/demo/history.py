@@ -158,7 +158,8 @@ class _Past:
 
     def _end(self, run: Run, ending: Ending) -> None:
         self._log(run, note_line(ending.last_line(run.record.run_id), ending.at))
-        self._finisher.finish(run, ending)
+        facts = ending.facts or Facts(forge_steps.REPOSITORY)
+        self._finisher.finish(run, replace(ending, facts=facts))
 
     def _log(self, run: Run, output: bytes) -> None:
         with self._store.folder(run.name).log(run.record.run_id).open("ab") as log:
