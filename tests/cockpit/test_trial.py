@@ -8,11 +8,14 @@ import pytest
 from harness.demo import agent as demo
 from harness.demo.demo_home import forge_event
 from harness.demo.forge_steps import decided, review_facts
+from harness.trials.report import build_report
+from harness_tui.views.trial import total_rows
 from tests.agents.streams import lines
 from tests.cockpit.busy_day import deliver
 from tests.cockpit.driver import SSH, open_cockpit
 from tests.execution.bench import install, shell
 from tests.support.tables import LISTEN, agent, webhook
+from tests.trials.test_report import trial
 from tests.trials.trying import costs, ended, history
 
 PROMPT = "Skip minor points. Check the tests."
@@ -75,6 +78,13 @@ async def test_a_trial_goes_on_when_left_and_can_be_opened_again_and_stopped(rig
         await cockpit.wait_for("Start a trial?")
         await cockpit.press("y")
         await cockpit.wait_for("not started")
+        await cockpit.wait_for("$0.25", "running")
+        await cockpit.press("enter")
+        await cockpit.wait_for("review@1 1")
+        home.release("review@1", 1)
+        await cockpit.wait_for("✓ success", "Result")
+        await cockpit.press("escape")
+        await cockpit.wait_for("Each event")
         await cockpit.press("escape")
         await cockpit.wait_for_toast("Trial 1 goes on")
         await cockpit.press("ctrl+r")
@@ -84,8 +94,14 @@ async def test_a_trial_goes_on_when_left_and_can_be_opened_again_and_stopped(rig
         await cockpit.press("s")
         await cockpit.wait_for("Stop trial 1?")
         await cockpit.press("y")
-        await cockpit.wait_for("stopped", "0 of 2 runs")
+        await cockpit.wait_for("stopped", "1 of 2 runs")
     assert (await ended(rig))["state"] == "stopped"
+
+
+def test_totals_that_are_too_wide_for_a_table_list_the_differences_first():
+    report = build_report(trial([[1, 2]], unchanged=[[5, 6]]))
+    rows = [row.plain for row in total_rows(report, 60)]
+    assert (rows[0], rows[3]) == ("cost · lower", "  trial      $1.50 ($1.00 to $2.00)")
 
 
 async def test_a_read_only_key_is_told_why_it_cannot(rig, home):

@@ -99,6 +99,13 @@ def test_a_cost_that_is_unknown_is_not_taken_for_nothing():
     assert cost_total(view).changed is None
 
 
+def test_a_run_that_never_started_is_not_shown_as_one_that_changed_nothing():
+    view = trial([[2], [5]])
+    dropped = view["changed"][1]
+    dropped |= {"outcome": "skipped", "reason": "budget", "ended_at": dropped["started_at"]}
+    assert len([*side_by_side(build_report(view), "changes_file")]) == 1
+
+
 @pytest.mark.parametrize("text", ["@all | <b>x</b> `a`` ![i](//x/y) \\| \x1b[2J", "` #1 `"])
 def test_the_text_of_others_is_only_ever_code_in_markdown(tmp_path, text):
     (tmp_path / "result").write_text(f"```\n{text}\n````\n</td>")

@@ -10,7 +10,7 @@ from harness.model.text import one_line
 from harness.model.units import KIB
 from harness.store.folder import read_untrusted
 from harness.trials.report import Report, RunReport
-from harness.trials.text import run_name
+from harness.trials.text import run_name, was_dropped
 
 MAX_SHOWN = 32 * KIB
 
@@ -32,7 +32,7 @@ def side_by_side(report: Report, file: File) -> Iterator[Pair]:
     """Of repeats, only the first is shown. With no original, an unchanged run stands in."""
     for event in report.events:
         earlier = [event.original] if event.original else event.unchanged[:1]
-        if event.changed:
+        if event.changed and not was_dropped(event.changed[0].run):
             yield Pair(event.subject, [_side(run, file) for run in (*earlier, event.changed[0])])
 
 

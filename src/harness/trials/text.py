@@ -92,15 +92,15 @@ def _value(value: object) -> str:
 
 def _event_rows(event: EventReport) -> Iterator[dict[str, str]]:
     """What was dropped before it could start is left out."""
-    runs = [("unchanged", run) for run in event.unchanged if not _was_dropped(run.run)]
-    runs += [("trial", run) for run in event.changed if not _was_dropped(run.run)]
+    runs = [("unchanged", run) for run in event.unchanged if not was_dropped(run.run)]
+    runs += [("trial", run) for run in event.changed if not was_dropped(run.run)]
     if runs and event.original:
         runs.insert(0, ("original", event.original))
     for index, (label, run) in enumerate(runs):
         yield {"EVENT": "" if index else event.subject, "AS": label} | _run_cells(run)
 
 
-def _was_dropped(run: TrialRun) -> bool:
+def was_dropped(run: TrialRun) -> bool:
     is_cut = run["outcome"] in ("cancelled", "interrupted") or run.get("reason") == "budget"
     return is_cut and run.get("ended_at") == run["started_at"]
 

@@ -16,6 +16,7 @@ from textual.widgets import Input
 from harness.agents import AGENTS
 from harness.changes.summary import summarize
 from harness.model.errors import HarnessError, UnknownRun
+from harness.model.trials import is_trial
 from harness.protocol import phrases
 from harness.protocol.client import Refused
 from harness.protocol.messages import Harness, LogLocation, NamedRecord
@@ -269,6 +270,7 @@ class RunScreen(LogScreen, RunActions):
     def __init__(self, session: Session, run: NamedRecord, location: LogLocation | None) -> None:
         super().__init__(session, run["name"], location)
         self._run = run
+        self._trials_revision = -1
 
     @property
     def selected(self) -> NamedRecord:
@@ -279,6 +281,9 @@ class RunScreen(LogScreen, RunActions):
 
     def redraw_body(self) -> None:
         run = self._run = self.state.runs.get(run_key(self._run), self._run)
+        if is_trial(self._harness) and self._trials_revision != self.state.trials_revision:
+            self._trials_revision = self.state.trials_revision
+            spawn(self, self._load_record, replacing="record")
         if self._location and self._location["live"] and run["outcome"] != "running":
             self._location["live"] = False
             spawn(self, self._load_outcome)
@@ -297,6 +302,13 @@ class RunScreen(LogScreen, RunActions):
 
     def action_previous_run(self) -> None:
         self.post_message(OpenRun(self._harness, self._run["run_id"] - 1, replace=True))
+
+    async def _load_record(self) -> None:
+        """No event carries the record of a trial's run."""
+        with suppress(HarnessError):  # it has no log, or the daemon has gone
+            location = await self.ops.logs(name=self._harness, run_id=self._run["run_id"])
+            self._run = named(self._harness, location["record"])
+        self.session.changed()
 
     async def _load_outcome(self) -> None:
         with suppress(HarnessError):  # pruned, or the daemon has gone

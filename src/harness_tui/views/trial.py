@@ -43,7 +43,8 @@ _SIGNS = {"+": GOOD, "-": BAD}
 def _outcome(report: RunReport | None) -> Content:
     if report is None:
         return text("not started", MUTED)
-    return joined(symbols.outcome(report.run), text(phrases.cost(report.run), MUTED), by=" ")
+    cost = "cost unknown" if report.run.get("cost_unknown") else phrases.cost(report.run)
+    return joined(symbols.outcome(report.run), text(cost, MUTED), by=" ")
 
 
 def _to_look_at(event: EventReport) -> Content:
@@ -71,9 +72,10 @@ def total_rows(report: Report, width: int) -> Iterator[Content]:
     if rows := list(map(words.total_row, report.totals)):
         table = _as_table(rows)
         fits = max(line.cell_length for line in table) <= width
-        yield from table if fits else chain.from_iterable(map(_as_list, rows))
+        differences_first = sorted(rows, key=_differs, reverse=True)
+        yield from table if fits else chain.from_iterable(map(_as_list, differences_first))
     else:
-        yield text("No event has all of its runs yet.", MUTED)
+        yield text("There are none until all of an event's runs have come to their own end.", MUTED)
     for note in report.notes:
         yield from (Content(), text(note, MUTED))
 
@@ -110,7 +112,8 @@ def comparison_rows(report: Report, event: EventReport, width: int) -> list[Cont
     """Of repeats, only the first is shown."""
     pair = next(side_by_side(replace(report, events=[event]), "changes_file"), None)
     if not (pair and event.original) or event.changed[0].run["outcome"] == "running":
-        return [text("The trial has no result for this event yet.", MUTED)]
+        is_to_come = report.trial["state"] == "running"
+        return [text("It has no result yet." if is_to_come else "It was not tried.", MUTED)]
     room, runs = max(16, (width - 3) // 2), (event.original, event.changed[0])
     verdicts = event.changed[0].findings if event.is_compared else None
     sections = [
