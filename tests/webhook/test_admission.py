@@ -186,8 +186,9 @@ async def test_a_fault_in_one_firing_spares_the_other_harnesses_and_the_next_eve
             return int("PAYLOAD TEXT") if job.name == "broken" else fire(job, *about)
 
         patch.setattr(intake, "fire", faulty)
-        firings = (await rig.deliver()).json()["firings"]
+        assert (await rig.deliver()).status_code == 503
 
+    firings = (await rig.call("deliveries"))[0]["firings"]
     assert [firing["decision"] for firing in firings] == ["skipped", "started"]
     assert "error=ValueError" in daemon_log.text
     assert "PAYLOAD TEXT" not in daemon_log.text
@@ -200,13 +201,19 @@ async def test_json_under_another_content_type_does_not_slip_past_ignore(rig):
     assert await decision(rig, {"bot": True}, headers=as_curl_sends_it) == "ignored"
 
 
-async def test_a_firing_that_one_harness_lost_is_said_whatever_the_noise(rig, home, daemon_log):
+async def test_a_retry_reaches_only_the_harness_that_the_disk_refused(rig, home, daemon_log):
     await rig.start(LISTEN, webhook(), job("blocked"), job())
-    home.write("~/.local/state/harness/jobs/blocked", "a file where its folder should be")
+    file = home.write("~/.local/state/harness/jobs/blocked", "a file where its folder should be")
     for _ in range(25):
         await rig.deliver(headers={"X-Hub-Signature-256": "forged"})
 
-    lost = {"harness": "blocked", "decision": "skipped", "error": "unavailable"}
-    assert await rig.fire(id="abc") == lost
+    assert (await rig.deliver(id="abc")).status_code == 503
     assert "harness=blocked source=webhook.gh event_id=abc" in daemon_log.text
     assert "webhook.gh: 1 firing could not be recorded" in (await home.cli("triggers")).stdout
+    assert (await rig.deliver(id="abc")).status_code == 503
+
+    file.unlink()
+    firings = (await rig.deliver(id="abc")).json()["firings"]
+    assert firings == [{"harness": "blocked", "decision": "started", "run_id": 1}]
+    assert (await rig.deliver(id="abc")).json()["decision"] == "duplicate"
+    assert len(await rig.runs()) == 1

@@ -70,8 +70,6 @@ def _summary(decision: Decision) -> FiringDecision:
     summary = FiringDecision(harness=decision.harness, decision=decision.decision)
     if decision.record and decision.decision != "queued":
         summary["run_id"] = decision.record.run_id
-    if decision.failed:
-        summary["error"] = "unavailable"
     return summary
 
 

@@ -124,8 +124,9 @@ class Source:
     ) -> Accepted:
         """Commit the delivery ID and each harness's firing together.
 
-        Raises Unavailable if no harness could take the event.
+        A harness that took an earlier copy is left out. Raises Unavailable if none could take it.
         """
+        bound = self._lacking(bound, identity)
         failures: dict[str, Exception] = {}
         durable = any(table.durable for table in bound.values())
         try:
@@ -214,8 +215,23 @@ class Source:
             view["description"] = self.table.description
         return view
 
+    def _lacking(self, bound: BoundHarnesses, identity: bytes) -> BoundHarnesses:
+        return {
+            harness: table
+            for harness, table in bound.items()
+            if not (identity and self.has_seen(_for(harness, identity)))
+        }
+
+    def _is_complete(self, accepted: Accepted) -> bool:
+        return not accepted.missed_by
+
     def _remember_accepted(self, identity: bytes, accepted: Accepted) -> None:
-        self.remember([identity])
+        """While some harness lacks an event, note which of them have it."""
+        if self._is_complete(accepted):
+            self.remember([identity])
+        else:
+            takers = (decision.harness for decision in accepted.decisions if not decision.failed)
+            self.remember(_for(harness, identity) for harness in takers)
 
     def _changed(self) -> None:
         self._context.bus.publish(SourceChanged(self.reference))
@@ -228,3 +244,8 @@ class Source:
                 log.fault("a firing failed", error, harness=harness, **about)
             self.unrecorded += 1
             self.report_error(f"{harness} could not take an event; see the daemon's log")
+
+
+def _for(harness: str, identity: bytes) -> bytes:
+    """An event's identity for one harness. No ID, being UTF-8, has the byte that joins them."""
+    return harness.encode() + b"\xff" + identity

@@ -166,34 +166,20 @@ class PollSource(OutboundSource[PollTable]):
                 now, "ignored", event=name, event_id=item.event_id, message=message
             )
             return True
-        bound = {
-            harness: table
-            for harness, table in self._bound.items()
-            if harness not in self._behind and not self.has_seen(_for(harness, item.identity))
-        }
-        if bound:
+        up_to_date = {name: t for name, t in self._bound.items() if name not in self._behind}
+        if bound := self._lacking(up_to_date, item.identity):
             event = Event.from_object(self.reference, item.event_id, now, item.body, item.event)
             accepted = await self._deliver(event, bound, item.identity, name)
             self._behind.update(accepted.missed_by if accepted else bound)
         return not self._behind
 
-    def _remember_accepted(self, identity: bytes, accepted: Accepted) -> None:
-        """While some harness lacks an event, note which of them have it."""
-        if self._behind or accepted.missed_by:
-            takers = (decision.harness for decision in accepted.decisions if not decision.failed)
-            self.remember(_for(harness, identity) for harness in takers)
-        else:
-            self.remember([identity])
+    def _is_complete(self, accepted: Accepted) -> bool:
+        return not (self._behind or accepted.missed_by)
 
     def _drop(self, reason: str) -> None:
         self.report_error(f"dropped {reason}")
         self.log.warning("poll line dropped", outcome="invalid", reason=reason)
         self.record_delivery(self._context.clock.now(), "invalid", message=reason)
-
-
-def _for(harness: str, identity: bytes) -> bytes:
-    """An event's identity for one harness. No ID, being UTF-8, has the byte that joins them."""
-    return harness.encode() + b"\xff" + identity
 
 
 def _delay(every: float, failures: int) -> float:

@@ -264,6 +264,8 @@ class Route:
             await self.source.synced(accepted)
         except Unavailable:
             return _Result(None, UNAVAILABLE)
+        if accepted.missed_by:  # only the sender still has their copy
+            return _Result("fired", UNAVAILABLE, accepted=accepted)
         response = self._success(
             event_id=event.event_id, decision="fired", firings=accepted.firings
         )
