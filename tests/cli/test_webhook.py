@@ -44,7 +44,7 @@ async def test_add_changes_only_what_it_must_and_binds_a_harness_in_a_drop_in(ho
         b'\r\n[webhook.gh]\r\nverify = "gitea"\r\nevents = ["a", "b"]\r\n'
         b'subject = "auto"\r\nenv_file = "hooks.env"\r\nsecret = "${GH_SECRET_NEW}"\r\n'
         b"# A delivery that is refused may never be sent again.\r\n"
-        b'max_body = "25MiB"\r\nrate_limit = "0"\r\n'
+        b'max_body = "25MiB"\r\nrate_limit = "0"\r\nwait_when_busy = true\r\n'
     )
     assert drop_in.read_text() == text.replace("# the end", 'triggers = ["webhook.gh"]\n# the end')
     assert env_file.read_text().startswith(f"GH_SECRET={SECRET}\nGH_SECRET_NEW=")

@@ -227,7 +227,7 @@ async def test_a_client_that_never_reads_its_answers_is_cut(rig):
 
 
 async def test_a_burst_of_more_requests_than_slots_loses_none(rig):
-    await rig.serve({"rate_limit": "0"}, durable=True)
+    await rig.serve({"rate_limit": "0", "wait_when_busy": True}, durable=True)
     await rig.call("pause")
     requests = [rig.signed(id=f"burst-{number}") for number in range(100)]
     async with AsyncExitStack() as stack:
@@ -243,10 +243,12 @@ async def test_a_burst_of_more_requests_than_slots_loses_none(rig):
     assert len(await rig.call("queue")) == 100
 
 
-@pytest.mark.parametrize("limit", ["SLOT_WAIT", "MAX_WAITING"])
+@pytest.mark.parametrize("limit", [None, "SLOT_WAIT", "MAX_WAITING"])
 async def test_the_65th_request_gets_503_and_idle_ones_take_no_slot(rig, monkeypatch, limit):
-    monkeypatch.setattr(app, limit, 0)
-    await rig.serve()
+    monkeypatch.setattr(app, "SLOT_WAIT", 600)
+    if limit:
+        monkeypatch.setattr(app, limit, 0)
+    await rig.serve({"wait_when_busy": True} if limit else {})
     async with AsyncExitStack() as stack:
         for _ in range(100):
             await stack.enter_async_context(wire(rig.url, b"POST /hooks/gh HT"))

@@ -12,6 +12,7 @@ ENV_FILE = "hooks.env"
 PERMISSIVE_LIMITS = (
     Setting("max_body", "25MiB", "A delivery that is refused may never be sent again."),
     Setting("rate_limit", "0"),
+    Setting("wait_when_busy", True),
 )
 
 

@@ -31,6 +31,7 @@ subject = "auto"  # label each run with what its event is about
 # GitHub never sends a refused delivery again, so these are limits that it will not meet.
 max_body = "25MiB"
 rate_limit = "0"
+wait_when_busy = true
 # events = ["pull_request"]
 
 # A harness: what runs when the source fires. This one prints the event that started it.

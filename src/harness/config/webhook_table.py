@@ -70,6 +70,8 @@ class WebhookTable(FilterKeys, SourceTable):
     """The largest body, up to `"25MiB"`."""
     rate_limit: RateLimit = key("60/m")
     """How many events may fire: `<n>/s`, `<n>/m`, `<n>/h`, or `"0"` for no limit."""
+    wait_when_busy: bool = False
+    """While the listener has 64 requests, a delivery waits up to 5 s before it gets 503."""
     accept_status: Literal[200, 202] | None = key(unset="what the sender expects")
     """The status of a successful answer, `200` or `202`."""
 

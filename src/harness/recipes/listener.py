@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from harness.config.add_webhook import PERMISSIVE_LIMITS
 from harness.config.installer import Installer, Setting
 from harness.config.recipe import Sender
 from harness.forges.api.registry import parse_base_url
@@ -59,6 +60,5 @@ def signed_webhook(scheme: str, env_file: str, variable: str) -> list[Setting]:
         Setting("env_file", env_file),
         Setting("secret", f"${{{variable}}}"),
         Setting("subject", "auto"),
-        Setting("max_body", "25MiB", "A delivery that is refused may never be sent again."),
-        Setting("rate_limit", "0"),
+        *PERMISSIVE_LIMITS,
     ]

@@ -50,7 +50,7 @@ def check_live_source(view: messages.Source) -> Iterator[Finding]:
 def check_listener(rejections: Mapping[str, int]) -> Iterator[Finding]:
     if count := rejections.get("too_many_requests"):
         message = f"answered {plural(count, 'request')} with 503, as every slot was taken"
-        fix = "put a proxy that buffers requests in front, and have the senders deliver again"
+        fix = "set wait_when_busy, or put a buffering proxy in front; then deliver again"
         yield Finding("warning", "listener_full", "server", message, fix)
     if count := rejections.get("too_many_connections"):
         message = f"closed {plural(count, 'stalled connection')} to make room for new ones"

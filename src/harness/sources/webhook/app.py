@@ -42,7 +42,7 @@ class WebhookApp:
         self._waiting = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not await self._take_slot():
+        if not await self._take_slot(scope["path"]):
             self._rejections.note("too_many_requests", scope["client"])
             await UNAVAILABLE(scope, receive, send)
             return
@@ -59,11 +59,12 @@ class WebhookApp:
             self._slots.release()
         await response(scope, receive, send)
 
-    async def _take_slot(self) -> bool:
-        """Many senders never send a refused delivery again, so a request may wait for one."""
+    async def _take_slot(self, path: str) -> bool:
         if not self._slots.locked():
             return await self._slots.acquire()
-        if self._waiting >= MAX_WAITING:
+        name = path.removeprefix(HOOKS_PREFIX).removeprefix(FLOWS_PREFIX).partition("/")[0]
+        route = self._sources.routes.get(name)
+        if not (route and route.table.wait_when_busy) or self._waiting >= MAX_WAITING:
             return False
         self._waiting += 1
         try:
