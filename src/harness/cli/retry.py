@@ -12,8 +12,8 @@ from harness.cli.options import Options, choice_option, dry_run_option, since_op
 from harness.cli.output import Row, print_result, print_table, relative_time
 from harness.cli.progress import Progress
 from harness.cli.remote import call
-from harness.model.kept import KEPT_CAUSES, KEPT_OUTCOMES, KeptStatus
-from harness.model.records import Cause, Outcome
+from harness.model.kept import KEPT_CAUSES, RETRIABLE_OUTCOMES, KeptStatus
+from harness.model.records import Cause
 from harness.model.text import plural
 from harness.protocol.messages import KeptEvent
 from harness.protocol.operations import Operations
@@ -21,14 +21,12 @@ from harness.protocol.phrases import LEFT_OUT
 
 BATCH = 200
 
-_OUTCOMES = (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED)
-
 
 def _selection(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
         since_option,
         choice_option("--cause", KEPT_CAUSES, "Only those with this cause"),
-        choice_option("--outcome", _OUTCOMES, "Only those with this outcome"),
+        choice_option("--outcome", RETRIABLE_OUTCOMES, "Only those with this outcome"),
         run_option("Only the event of this run."),
         any_harness_name,
     ):

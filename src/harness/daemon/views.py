@@ -13,6 +13,7 @@ from harness.engine.resident import Resident
 from harness.execution.planner import agent_options
 from harness.model.firing import Firing
 from harness.model.records import Outcome, RunRecord
+from harness.model.stats import Sums
 from harness.model.trials import Trial
 from harness.model.units import format_duration, rfc3339
 from harness.model.workers import WorkerStatus
@@ -138,9 +139,7 @@ def overview(engine: Engine) -> m.Overview:
         paused=engine.is_paused(),
         draining=engine.draining,
         outcomes_24h=dict(sum(hours, Counter[str]())),
-        runs_by_hour=[
-            hour.total() - hour[Outcome.SKIPPED] - hour[Outcome.MISSED] for hour in hours
-        ],
+        runs_by_hour=[Sums(outcomes=hour).runs for hour in hours],
         cost_24h_usd=store.spending.cost(None, now),
     )
     if limits.max_concurrent_runs:

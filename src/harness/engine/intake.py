@@ -16,14 +16,13 @@ from harness.engine.history import History
 from harness.model.changes import ApprovalWanted, HarnessChanged, QueueFull
 from harness.model.firing import Decision, Firing, FiringState
 from harness.model.overlap import Hold, QueueState, Skip
-from harness.model.records import Outcome, Reason, Trigger
+from harness.model.records import SCHEDULE_TRIGGERS, Outcome, Reason, Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.seeds import InvalidSeeds, declared_seeds
 from harness.payloads.strict_json import utf8
 from harness.store.folder import writing
 
-_SCHEDULE_TRIGGERS = (Trigger.SCHEDULE, Trigger.CATCH_UP)
-_EVENT_TRIGGERS = tuple(set(Trigger) - {*_SCHEDULE_TRIGGERS, Trigger.MANUAL})
+_EVENT_TRIGGERS = tuple(set(Trigger) - {*SCHEDULE_TRIGGERS, Trigger.MANUAL})
 
 
 class Intake:
@@ -44,7 +43,7 @@ class Intake:
         on_failure: Callable[[str, Exception], None],
     ) -> list[Decision]:
         """Offer an event to each bound harness. A failure in one does not stop the others."""
-        trigger, decisions = Trigger(event.source.partition(".")[0]), []
+        trigger, decisions = Trigger.of_source(event.source), []
         for name, table in bound.items():
             try:
                 if refused := table.refusal(event):
@@ -108,7 +107,7 @@ class Intake:
         if backlog.firings and firing.key:
             similar = self._firings.last_with_key(name, firing.key)
         elif backlog.firings and (firing.is_scheduled or policy.debounce):
-            triggers = _SCHEDULE_TRIGGERS if firing.is_scheduled else _EVENT_TRIGGERS
+            triggers = SCHEDULE_TRIGGERS if firing.is_scheduled else _EVENT_TRIGGERS
             similar = self._firings.last_without_key(name, triggers)
         if policy.mode == "replace":
             oldest = next((held for held in self._firings.held(name) if held.attempt == 1), None)

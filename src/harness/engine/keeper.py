@@ -13,7 +13,13 @@ from harness.engine.context import Context
 from harness.engine.retention import Retention
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing
-from harness.model.kept import KEPT_FOR, KEPT_OUTCOMES, EventRef, KeptEvent, KeptStatus
+from harness.model.kept import (
+    KEPT_FOR,
+    RETRIABLE_OUTCOMES,
+    EventRef,
+    KeptEvent,
+    KeptStatus,
+)
 from harness.model.records import Outcome, Reason, RunRecord, Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.lookup import MISSING
@@ -38,7 +44,7 @@ class Keeper:
             self.close(firing, KeptStatus.OVERTAKEN)
         elif record.outcome is Outcome.CANCELLED and self._context.harness_of(firing):
             self.close(firing, KeptStatus.SET_ASIDE)
-        elif record.outcome in (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED):
+        elif record.outcome in RETRIABLE_OUTCOMES:
             self._keep(firing, ref, record, event)
 
     def arrived(self, firing: Firing, event: Event | None) -> None:

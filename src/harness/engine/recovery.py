@@ -110,7 +110,7 @@ class Recovery:
         config, now = self._context.config, self._context.clock.now()
         source = config.sources.get(event.source)
         subject = source.subject_of(event) if source else None
-        firing = Firing(name, Trigger(event.source.partition(".")[0]), now, subject=subject)
+        firing = Firing(name, Trigger.of_source(event.source), now, subject=subject)
         firing, table = with_event(firing, event), config.harnesses.get(name)
         return with_key(table, firing, event) if table else firing
 

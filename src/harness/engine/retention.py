@@ -150,7 +150,7 @@ class Retention:
         if run_id in self._store.trials.originals(name):
             return False
         stored = self._store.runs.get(name, run_id)
-        return stored is not None and stored.record.outcome not in ("running", "unpublished")
+        return stored is not None and stored.record.outcome.is_final
 
     def _report_dropped(self, elapsed: float) -> None:
         for name in list(self._unreported):

@@ -134,7 +134,7 @@ class Retrier:
             return Verdict.UNBOUND
         if self._is_filtered(harness, event):
             return Verdict.FILTERED
-        trigger = Trigger(event.source.partition(".")[0])
+        trigger = Trigger.of_source(event.source)
         firing = Firing(harness.name, trigger, context.clock.now(), subject=request.subject)
         return with_key(harness.table, with_event(firing, event), event)
 

@@ -2,7 +2,7 @@
 
 from harness.engine.context import Context
 from harness.model.changes import HarnessChanged, StateChanged
-from harness.model.records import Outcome, State
+from harness.model.records import FAILURES, State
 
 _PRECEDENCE = (State.RUNNING, State.STARTING, State.RESTARTING, State.STOPPING)
 """A harness with several runs shows the first of these that any of them is in."""
@@ -19,7 +19,7 @@ class States:
         if live := {run.state for run in runs if not run.ending}:
             return next(state for state in _PRECEDENCE if state in live)
         if runs and (unsaved := runs[-1].ending):
-            failing = unsaved.outcome in (Outcome.FAILED, Outcome.TIMED_OUT)
+            failing = unsaved.outcome in FAILURES
         elif store.firings.backlog(name).retries:
             return State.RESTARTING
         else:

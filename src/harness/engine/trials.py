@@ -12,14 +12,14 @@ from harness.engine.context import Context, TrialHarness
 from harness.model.changes import HarnessChanged
 from harness.model.errors import UnknownRun, UsageError
 from harness.model.firing import Firing
-from harness.model.records import Cause, Outcome, RunRecord, Trigger
+from harness.model.records import FAILURES, Cause, Outcome, RunRecord, Trigger
 from harness.model.trials import KEPT_TRIALS, Trial
 from harness.payloads.envelope import Event
 
 MAX_SEARCHED = 2000
 """How many of a harness's latest runs are looked at, for events to try."""
 
-_OWN_ENDINGS = (Outcome.SUCCESS, Outcome.FAILED, Outcome.TIMED_OUT)
+_OWN_ENDINGS = (Outcome.SUCCESS, *FAILURES)
 _NO_WORK = (Cause.CANNOT_START, Cause.SETUP, Cause.AUTH, Cause.CREDIT)
 """Such a run gives nothing to compare with, and its cost would lower the estimate."""
 _IN_A_TRIAL = {

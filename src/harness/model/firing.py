@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from harness.model.kept import EventRef
-from harness.model.records import RunRecord, Trigger
+from harness.model.records import SCHEDULE_TRIGGERS, RunRecord, Trigger
 from harness.model.trials import is_trial
 
 
@@ -82,7 +82,7 @@ class Firing:
 
     @property
     def is_scheduled(self) -> bool:
-        return self.trigger in (Trigger.SCHEDULE, Trigger.CATCH_UP)
+        return self.trigger in SCHEDULE_TRIGGERS
 
     @property
     def event_ref(self) -> EventRef | None:

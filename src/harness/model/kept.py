@@ -4,7 +4,7 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from harness.model.records import Cause, Outcome, Reason
+from harness.model.records import FAILURES, Cause, Outcome, Reason
 from harness.model.units import MIB
 
 KEPT_FOR = timedelta(days=7)
@@ -12,15 +12,12 @@ MAX_KEPT_EVENTS = 10_000
 MAX_KEPT_BYTES = 1024 * MIB
 """A harness has this allowance twice: once for its open events, and once for all the others."""
 
-KEPT_OUTCOMES = (Outcome.SKIPPED, Outcome.FAILED, Outcome.TIMED_OUT, Outcome.INTERRUPTED)
+KEPT_OUTCOMES = (Outcome.SKIPPED, *FAILURES, Outcome.INTERRUPTED)
+RETRIABLE_OUTCOMES = (*KEPT_OUTCOMES, Outcome.CANCELLED, Outcome.REPLACED)
+"""A cancelled event is kept if its harness or source left the config, and a replaced one if no
+newer event took its place."""
 # A failure that format 2 recorded has no cause, so its outcome stands for one.
-_WITH_NO_CAUSE = (
-    Outcome.INTERRUPTED,
-    Outcome.CANCELLED,
-    Outcome.REPLACED,
-    Outcome.FAILED,
-    Outcome.TIMED_OUT,
-)
+_WITH_NO_CAUSE = (Outcome.INTERRUPTED, Outcome.CANCELLED, Outcome.REPLACED, *FAILURES)
 KEPT_CAUSES = list(dict.fromkeys([*Cause, *Reason, *_WITH_NO_CAUSE]))
 
 

@@ -53,6 +53,14 @@ class Trigger(StrEnum):
     POLL = "poll"
     HARNESS = "harness"
 
+    @classmethod
+    def of_source(cls, source: str) -> Self:
+        """From a reference such as `webhook.gh`."""
+        return cls(source.partition(".")[0])
+
+
+SCHEDULE_TRIGGERS = (Trigger.SCHEDULE, Trigger.CATCH_UP)
+
 
 class Outcome(StrEnum):
     RUNNING = "running"
@@ -70,6 +78,10 @@ class Outcome(StrEnum):
     @property
     def is_final(self) -> bool:
         return self not in (Outcome.RUNNING, Outcome.UNPUBLISHED)
+
+
+FAILURES = (Outcome.FAILED, Outcome.TIMED_OUT)
+NOT_RUNS = (Outcome.SKIPPED, Outcome.MISSED)
 
 
 class Reason(StrEnum):
@@ -144,8 +156,7 @@ class RunRecord:
     @property
     def failed(self) -> bool:
         """A try that met the agent's usage limit does not count as a failure."""
-        is_failure = self.outcome in (Outcome.FAILED, Outcome.TIMED_OUT)
-        return is_failure and self.reason is not Reason.USAGE_LIMIT
+        return self.outcome in FAILURES and self.reason is not Reason.USAGE_LIMIT
 
     @property
     def cost_usd(self) -> float | None:

@@ -4,12 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.model.records import Outcome
+from harness.model.records import NOT_RUNS
 
 Grouping = Literal["day", "harness", "model", "repository"]
 
-NOT_RUNS = (Outcome.SKIPPED, Outcome.MISSED)
-FAILURES = (Outcome.FAILED, Outcome.TIMED_OUT)
 UNKNOWN = "unknown"
 """The outcome of a record that was pruned, or the cause of one that failed, before format 3."""
 

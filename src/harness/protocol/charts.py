@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from harness.model.records import Outcome
-from harness.model.stats import FAILURES
+from harness.model.records import FAILURES, Outcome
 from harness.model.units import brief_duration
 from harness.protocol import messages as m
 

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from harness.model.errors import Unavailable
 from harness.model.facts import Facts
-from harness.model.stats import FAILURES, UNKNOWN, Grouping, Sums
+from harness.model.records import FAILURES
+from harness.model.stats import UNKNOWN, Grouping, Sums
 from harness.store.transactions import Database
 
 PERIOD = 900

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
+from harness.model.records import FAILURES
 from harness.protocol import phrases
 from harness.protocol.messages import Overview
 from harness_tui.state import State
@@ -106,7 +107,7 @@ def _outcomes(overview: Overview, by: str) -> Content:
     ended = overview["outcomes_24h"]
     counts = {
         "success": ended.get("success", 0),
-        "failed": ended.get("failed", 0) + ended.get("timed_out", 0),
+        "failed": sum(ended.get(outcome, 0) for outcome in FAILURES),
         "skipped": ended.get("skipped", 0),
     }
     shown = ((symbols.status(word, f"{count:,}"), count) for word, count in counts.items())
