@@ -45,7 +45,6 @@ from harness.model.errors import (
     UnknownHarness,
     UnknownTrial,
     UsageError,
-    suggestion,
 )
 from harness.model.firing import Decision, Firing, Wait
 from harness.model.records import Outcome, RunRecord, State, Trigger
@@ -412,7 +411,7 @@ class Engine:
         """Raises UnknownHarness."""
         if found := self.find(name):
             return found
-        raise UnknownHarness(f'no harness is named "{name}"{suggestion(name, self.tables())}')
+        raise UnknownHarness.among(name, self.tables())
 
     def require_known(self, name: str) -> None:
         """Raises UnknownHarness, unless it is in the config or has left runs or firings behind."""

@@ -16,7 +16,7 @@ from harness.execution.ending import Ending, Publishing
 from harness.execution.executor import Handle, RunRef
 from harness.model.changes import HarnessChanged, RunUnpublished
 from harness.model.deferral import FIRST_WAIT, MAX_DEFERRAL, may_defer, next_try
-from harness.model.errors import Conflict, UnknownRun, UsageError
+from harness.model.errors import Conflict, UsageError
 from harness.model.firing import Firing, FiringState, Wait
 from harness.model.records import Cause, Outcome, RunRecord
 from harness.model.workers import WorkerState
@@ -129,15 +129,14 @@ class Publisher:
             firing = replace(firing, state=FiringState.RUNNING, run_id=run_id)
             number = self._store.firings.add(firing, None).id
             publication = Publication(
-                number,
-                name,
-                run_id,
-                Stage.WAITING,
-                ending.to_json(),
-                None,
-                now,
-                None,
-                record.outcome,
+                firing_id=number,
+                harness=name,
+                run_id=run_id,
+                stage=Stage.WAITING,
+                ending=ending.to_json(),
+                steps=None,
+                not_before=now,
+                repeats=record.outcome,
             )
             self._publications.save(publication)
             self._history.hold(name, record)
@@ -148,8 +147,7 @@ class Publisher:
     ) -> tuple[RunRecord, bytes | None]:
         """The run's record and key."""
         name, run = harness.name, f"run {run_id} of {harness.name}"
-        if not (stored := self._store.runs.get(name, run_id)):
-            raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
+        stored = self._store.runs.require(name, run_id)
         record = stored.record
         if not harness.table.after:
             raise UsageError(f"{name} has no after steps")

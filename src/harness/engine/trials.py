@@ -10,7 +10,7 @@ from harness.config.harness_table import HarnessTable
 from harness.config.overrides import Overridden
 from harness.engine.context import Context, TrialHarness
 from harness.model.changes import HarnessChanged
-from harness.model.errors import UnknownRun, UsageError
+from harness.model.errors import UsageError
 from harness.model.firing import Firing
 from harness.model.records import FAILURES, Cause, Outcome, RunRecord, Trigger
 from harness.model.trials import KEPT_TRIALS, Trial
@@ -55,8 +55,7 @@ class Trials:
 
     def original(self, name: str, run_id: int) -> RunRecord:
         """Raises HarnessError if a trial cannot repeat that run."""
-        if not (stored := self._store.runs.get(name, run_id)):
-            raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
+        stored = self._store.runs.require(name, run_id)
         run, record = f"run {run_id} of {name}", stored.record
         if record.outcome is Outcome.RUNNING:
             raise UsageError(f"{run} has not finished")

@@ -1,6 +1,7 @@
 """Failures that a person can act on. `code` is what programs see."""
 
 from collections.abc import Iterable
+from typing import Self
 
 
 class HarnessError(Exception):
@@ -15,6 +16,10 @@ class UsageError(HarnessError):
 
 class UnknownHarness(HarnessError):
     code = "unknown_harness"
+
+    @classmethod
+    def among(cls, name: str, known: Iterable[str]) -> Self:
+        return cls(f'no harness is named "{name}"{suggestion(name, known)}')
 
 
 class UnknownRun(HarnessError):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness.config.installer import Installer
 from harness.config.recipe import copied_recipe
-from harness.model.errors import UnknownHarness, UsageError, suggestion
+from harness.model.errors import UnknownHarness, UsageError
 from harness.recipes.catalog import companions_of, find_recipe
 from harness.recipes.companions import fit_companions
 from harness.recipes.forge_source import ForgeSource
@@ -15,7 +15,7 @@ def plan_remove(config: Path, name: str) -> Installer:
     installer = Installer(config)
     before, reference = installer.before, f"harness.{name}"
     if not (harness := before.harnesses.get(name)):
-        raise UnknownHarness(f'no harness is named "{name}"{suggestion(name, before.harnesses)}')
+        raise UnknownHarness.among(name, before.harnesses)
     if name in before.recipes:
         recipe = before.recipes[name].recipe
     elif copied := copied_recipe(harness):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from harness.model.errors import UnknownRun
 from harness.model.kept import EventRef
 from harness.model.records import Cause, Outcome, RunRecord
 from harness.model.units import rfc3339
@@ -229,6 +230,12 @@ class Runs:
     def get(self, harness: str, run_id: int) -> StoredRun | None:
         found = self._select("WHERE harness = ? AND run_id = ?", (harness, run_id))
         return next(iter(found), None)
+
+    def require(self, harness: str, run_id: int) -> StoredRun:
+        """Raises UnknownRun."""
+        if stored := self.get(harness, run_id):
+            return stored
+        raise UnknownRun(f"{harness} has no run {run_id}; it may have been pruned")
 
     def latest_with_log(self, harness: str) -> StoredRun | None:
         clause = "WHERE harness = ? AND kind IS NOT NULL ORDER BY run_id DESC LIMIT 1"

@@ -9,7 +9,7 @@ from harness.daemon.connection import Connection
 from harness.daemon.operations.arguments import Limit, Number, Words
 from harness.engine.context import TriggeredHarness
 from harness.engine.engine import Engine
-from harness.model.errors import InvalidEvent, UnknownRun
+from harness.model.errors import InvalidEvent
 from harness.model.firing import Decision
 from harness.model.trials import is_trial
 from harness.model.units import KIB, MIB
@@ -41,8 +41,7 @@ async def replay(
     engine: Engine, connection: Connection, /, name: str, run_id: Number, wait: bool = False
 ) -> m.Fired:
     engine.triggered(name)
-    if (run := engine.store.runs.get(name, run_id)) is None:
-        raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
+    run = engine.store.runs.require(name, run_id)
     try:
         envelope = engine.received_event_file(name, run_id).read_bytes()
     except FileNotFoundError:

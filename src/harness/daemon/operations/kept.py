@@ -8,7 +8,6 @@ from pydantic import Field
 from harness.daemon.operations.arguments import Number
 from harness.daemon.operations.runs import check_choice, parse_since
 from harness.engine.engine import Engine
-from harness.model.errors import UnknownRun
 from harness.model.kept import KEPT_CAUSES, KeptEvent
 from harness.model.records import Outcome
 from harness.model.units import rfc3339
@@ -30,8 +29,8 @@ def kept(
     check_choice("cause", cause, KEPT_CAUSES)
     if name is not None:
         engine.require_known(name)
-        if run_id is not None and not engine.store.runs.get(name, run_id):
-            raise UnknownRun(f"{name} has no run {run_id}; it may have been pruned")
+        if run_id is not None:
+            engine.store.runs.require(name, run_id)
     wanted = {"harness": name, "run_id": run_id, "outcome": outcome, "cause": cause}
     earliest = 0 if since is None else parse_since(since, engine).timestamp()
     return list(map(_view, engine.store.kept.unqueued(wanted, earliest)))
