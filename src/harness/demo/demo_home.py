@@ -19,7 +19,7 @@ from harness.demo.agent import pull_request
 from harness.paths import Paths
 from harness.schemes import SCHEMES
 from harness.sources.webhook.sender import signed_delivery
-from harness.store.folder import write_private
+from harness.store.files import write_private
 
 _PROGRAMS = ("agent.py", "forge_steps.py", "pull_requests.toml")
 _CONFIG = """\

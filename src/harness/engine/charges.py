@@ -7,7 +7,6 @@ from harness.agents import AGENTS
 from harness.agents.base import Agent
 from harness.engine.in_flight import Run
 from harness.execution.executor import Ending
-from harness.execution.resolve import shim_folder
 from harness.execution.spend import saved_spend
 from harness.model.records import Json, Outcome, RunRecord
 from harness.store.sessions import Sessions
@@ -26,7 +25,7 @@ def charge(
     if (agent := AGENTS.get(run.kind)) is None:
         return record
     spend = ending.spend if ending else None
-    spend = spend or saved_spend(shim_folder(store.folder(run.name), record.run_id))
+    spend = spend or saved_spend(store.folder(run.name).shim(record.run_id))
     if ending and not ending.agent_started and not (spend and spend["cost_usd"]):
         return record
     usage = _reported(agent, ending, record.outcome, store.sessions, now)

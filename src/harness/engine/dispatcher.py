@@ -18,7 +18,7 @@ from harness.model.changes import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
 from harness.model.trials import is_trial
-from harness.store.folder import writing
+from harness.store.files import writing
 
 CHECKED_PER_WAKE = 100
 MAX_LOOKAHEAD = 100

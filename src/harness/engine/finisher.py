@@ -24,7 +24,7 @@ from harness.model.retry import Attempt
 from harness.model.units import KIB
 from harness.payloads.envelope import Event, new_event_id
 from harness.payloads.strict_json import compact
-from harness.store.folder import read_untrusted
+from harness.store.files import read_untrusted
 from harness.store.publications import Publication, Stage
 from harness.store.sessions import Session
 from harness.store.stats import note_findings

@@ -23,7 +23,7 @@ from harness.model.records import Cause, Outcome, Reason, RunRecord, Trigger
 from harness.model.schedule import Windows
 from harness.model.trials import is_trial, live_name
 from harness.payloads.envelope import Event
-from harness.store.folder import link_or_copy, write_private, writing
+from harness.store.files import link_or_copy, write_private, writing
 
 BUSY_REASONS = (Reason.OVERLAP, Reason.STOPPING, Reason.SUPERSEDED)
 """Skips for these reasons share a record until a run ends."""

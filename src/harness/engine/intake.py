@@ -20,7 +20,7 @@ from harness.model.records import SCHEDULE_TRIGGERS, Outcome, Reason, Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.seeds import InvalidSeeds, declared_seeds
 from harness.payloads.strict_json import utf8
-from harness.store.folder import writing
+from harness.store.files import writing
 
 _EVENT_TRIGGERS = tuple(set(Trigger) - {*SCHEDULE_TRIGGERS, Trigger.MANUAL})
 

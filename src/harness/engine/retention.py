@@ -7,7 +7,7 @@ from harness import log
 from harness.engine.context import Context, TriggeredHarness
 from harness.model.changes import EventsDropped, HarnessChanged
 from harness.model.kept import KEPT_FOR, MAX_KEPT_BYTES, MAX_KEPT_EVENTS, KeptEvent, KeptStatus
-from harness.store.folder import write_private
+from harness.store.files import write_private
 
 PRUNE_BATCH = 200
 KEPT_WORKSPACES = 20

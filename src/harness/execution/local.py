@@ -19,12 +19,13 @@ from harness.execution.handle import LocalHandle
 from harness.execution.orphans import Orphans
 from harness.execution.output import Output
 from harness.execution.plan import Plan, RunRef
-from harness.execution.resolve import Resolver, shim_folder
+from harness.execution.resolve import Resolver
 from harness.execution.shim.folder import ShimFolder, may_go_back
 from harness.execution.spend import Spend, saved_spend
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
-from harness.store.folder import JobFolder, remove_tree
+from harness.store.files import remove_tree
+from harness.store.folder import JobFolder
 from harness.store.notes import Notes
 from harness.tasks import Tasks
 
@@ -137,7 +138,7 @@ class LocalExecutor:
         )
 
     def _shim_folder(self, ref: RunRef) -> ShimFolder:
-        return ShimFolder(Path(shim_folder(JobFolder(self._jobs_folder, ref.harness), ref.run_id)))
+        return ShimFolder(JobFolder(self._jobs_folder, ref.harness).shim(ref.run_id))
 
     def _launch(self, plan: Plan, handle: LocalHandle) -> bool:
         """Give the plan to a shim, or fail it. False if it must wait for free descriptors."""

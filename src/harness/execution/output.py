@@ -9,7 +9,7 @@ from harness.clock import Clock
 from harness.execution.shim.messages import SCROLLBACK
 from harness.model.log_notes import note_line
 from harness.model.units import MIB
-from harness.store.folder import write_private
+from harness.store.files import write_private
 
 MAX_RUN_LOG = 256 * MIB
 MAX_RESIDENT_LOG = 16 * MIB

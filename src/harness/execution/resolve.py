@@ -72,10 +72,6 @@ _FILE_KEYS = {
 _SCHEMA_REQUEST = "\n\nYour final answer must be nothing but JSON that fits this schema:\n"
 
 
-def shim_folder(folder: JobFolder, run_id: int) -> str:
-    return f"{folder.path}/{run_id}.shim"
-
-
 def inline_file(action: Action) -> Action:
     """The action with its file's text in place of the path. Raises CannotStart."""
     try:
@@ -93,6 +89,7 @@ def inline_file(action: Action) -> Action:
 class Resolver:
     def __init__(self, plan: Plan, folder: JobFolder, environ: Mapping[str, str]) -> None:
         run_id = plan.ref.run_id
+        shim = str(folder.shim(run_id))
         has_prompt = any(isinstance(step.action, RenderPrompt) for step in plan.steps)
         has_schema = any(isinstance(step.action, CheckResult) for step in plan.steps)
         self._plan = plan
@@ -100,19 +97,19 @@ class Resolver:
         self._environ = environ
         self._paths = RunFilePaths(
             log=str(folder.log(run_id)),
-            shim=shim_folder(folder, run_id),
-            result=f"{folder.path}/{run_id}.result.txt",
+            shim=shim,
+            result=str(folder.result(run_id)),
             event=str(folder.event(run_id)) if plan.has_event else None,
             prompt=str(folder.prompt(run_id)) if has_prompt else None,
             workspace=str(folder.workspace(run_id)) if plan.has_workspace else None,
             cache=f"{folder.path.parent}/{CACHE}",
-            mounts=f"{shim_folder(folder, run_id)}/mounts",
-            commit=f"{folder.path}/{run_id}.commit.txt",
+            mounts=f"{shim}/mounts",
+            commit=str(folder.commit(run_id)),
             context=str(folder.context(run_id)) if plan.has_context else None,
-            schema=f"{shim_folder(folder, run_id)}/schema.json" if has_schema else None,
+            schema=f"{shim}/schema.json" if has_schema else None,
             cloned=str(folder.cloned(run_id)),
-            retry_after=f"{folder.path}/{run_id}.retry-after.txt",
-            facts=f"{folder.path}/{run_id}.facts.json",
+            retry_after=str(folder.retry_after(run_id)),
+            facts=str(folder.facts(run_id)),
         )
         self.workdir = str(self._paths.workspace or plan.workdir or environ.get("HOME") or "/")
         self._environment = Environment(plan, environ)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.payloads.envelope import Event
-from harness.store.folder import link_or_copy, write_private, writing
+from harness.store.files import link_or_copy, write_private, writing
 from harness.store.transactions import Database
 
 

@@ -1,15 +1,11 @@
 """`jobs/<harness>/`: the files that belong to a harness's runs."""
 
-import errno
 import os
 import re
-import stat
-import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from harness.model.errors import Unavailable
+from harness.store.files import read_untrusted
 
 CACHE = ".cache"
 """The folder in `jobs/` where steps keep what many runs use."""
@@ -47,6 +43,15 @@ class JobFolder:
     def facts(self, run_id: int) -> Path:
         return self.path / f"{run_id}.facts.json"
 
+    def commit(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.commit.txt"
+
+    def retry_after(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.retry-after.txt"
+
+    def shim(self, run_id: int) -> Path:
+        return self.path / f"{run_id}.shim"
+
     def cloned(self, run_id: int) -> Path:
         return self.path / f"{run_id}.cloned.txt"
 
@@ -65,7 +70,7 @@ class JobFolder:
 
     def run_folders(self, run_id: int) -> tuple[Path, ...]:
         """A run's folders: its workspace, and what its shim left."""
-        return self.workspace(run_id), self.path / f"{run_id}.shim"
+        return self.workspace(run_id), self.shim(run_id)
 
     def create(self) -> None:
         if not self.path.is_dir():
@@ -83,59 +88,3 @@ class JobFolder:
     def remove_files(self, run_id: int) -> None:
         for suffix in _RUN_FILES:
             (self.path / f"{run_id}.{suffix}").unlink(missing_ok=True)
-
-
-def write_private(path: Path, data: bytes) -> None:
-    """Uses no file object, since making one would delay a run's start."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """`jobs/` may be on a disk of its own, and some file systems have no links."""
-    target.unlink(missing_ok=True)  # it may be a link itself, which must not be written through
-    try:
-        os.link(source, target)
-    except OSError:
-        write_private(target, source.read_bytes())
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(f"cannot write to {folder}: {error.strerror}") from error
-
-
-def remove_tree(*roots: Path) -> None:
-    """Raises OSError. `shutil.rmtree` would recurse, and so fail on a deep tree."""
-    if _command_fails("rm", "-rf", "--", *roots):
-        # A tool such as Go's leaves read-only folders.
-        _command_fails(
-            "chmod", "-R", "--", "u+rwX", *(root for root in roots if not root.is_symlink())
-        )
-        if _command_fails("rm", "-rf", "--", *roots):
-            raise OSError(errno.ENOTEMPTY, "some of it cannot be removed", str(roots[0]))
-
-
-def _command_fails(*argv: str | Path) -> bool:
-    return bool(subprocess.call(argv, env={"PATH": os.defpath}, stderr=subprocess.DEVNULL))
-
-
-def read_untrusted(path: Path, limit: int, offset: int = 0) -> bytes:
-    """Up to `limit` bytes of a file that a run could have replaced with a symlink or a pipe.
-
-    Raises OSError unless it is a regular file.
-    """
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise OSError(errno.EINVAL, "Not a regular file")
-        return os.pread(descriptor, limit, offset)
-    finally:
-        os.close(descriptor)

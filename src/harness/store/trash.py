@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 from harness import log
-from harness.store.folder import remove_tree
+from harness.store.files import remove_tree
 from harness.tasks import Tasks
 
 

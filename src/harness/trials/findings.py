@@ -12,7 +12,7 @@ from harness.model.facts import MAX_FACTS
 from harness.model.text import plural
 from harness.model.units import MIB
 from harness.protocol.trials import TrialRun
-from harness.store.folder import read_untrusted
+from harness.store.files import read_untrusted
 
 NEAR = 3
 """Two findings in one file match if their lines overlap, or are at most this far apart."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from harness.model.text import one_line
 from harness.model.units import KIB
-from harness.store.folder import read_untrusted
+from harness.store.files import read_untrusted
 from harness.trials.report import Report, RunReport
 from harness.trials.text import run_name, was_dropped
 

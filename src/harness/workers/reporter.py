@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.clock import Clock
-from harness.store.folder import read_untrusted
+from harness.store.files import read_untrusted
 from harness.store.store import Store
 from harness.workers.messages import CHUNK, Chunk, FetchFile, Progress, Query, RunFile
 from harness.workers.runs import WorkerRun, WorkerRuns

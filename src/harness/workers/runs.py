@@ -16,7 +16,7 @@ from harness.execution.local import LocalExecutor
 from harness.execution.plan import Plan
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
-from harness.store.folder import write_private
+from harness.store.files import write_private
 from harness.store.store import Store
 from harness.tasks import Tasks
 from harness.workers.cipher import Refused

@@ -10,7 +10,7 @@ from textual.content import Content
 
 from harness.agents.base import Entry
 from harness.model.units import MIB
-from harness.store.folder import read_untrusted
+from harness.store.files import read_untrusted
 from harness_tui.text import joined, text
 from harness_tui.theme import BAD, FAINT, GOOD, MUTED, WARN
 from harness_tui.transcript import layout

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.forges.git.command import Git
 from harness.forges.git.workspace import write_files
-from harness.store.folder import write_private
+from harness.store.files import write_private
 
 
 def save_checkout(archive: Path, top: Path, repositories: Iterable[Path]) -> None:

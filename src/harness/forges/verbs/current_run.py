@@ -39,7 +39,7 @@ from harness.model.errors import UsageError
 from harness.model.records import Cause, Json, Outcome
 from harness.model.units import MIB
 from harness.payloads.envelope import Event
-from harness.store.folder import read_untrusted, write_private
+from harness.store.files import read_untrusted, write_private
 
 MAX_RESULT = 4 * MIB
 
