@@ -36,7 +36,7 @@ def firing(engine: Engine, /, firing_id: Number) -> FiringDetail:
     if harness := engine.find_triggered(held.harness):
         table = harness.table
         detail["starts"], detail["after"] = _starts(table), table.after
-        detail["is_template"] = bool(table.prompt_template or table.prompt_template_file)
+        detail["is_template"] = table.templated
         if prompt := table.prompt_template or table.prompt:
             detail["prompt"] = str(prompt)
         elif prompt_file := table.prompt_template_file or table.prompt_file:

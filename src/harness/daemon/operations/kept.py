@@ -5,8 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.daemon.operations.arguments import Number
-from harness.daemon.operations.runs import check_choice, parse_since
+from harness.daemon.operations.arguments import Number, check_choice, parse_since
 from harness.engine.engine import Engine
 from harness.model.kept import KEPT_CAUSES, KeptEvent
 from harness.model.records import Outcome

@@ -1,17 +1,12 @@
 """Operations that read the history."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-
 from harness.daemon import views
-from harness.daemon.operations.arguments import Limit, Number, Words
+from harness.daemon.operations.arguments import Limit, Number, Words, check_choice, parse_since
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
-from harness.model.errors import UnknownRun, UsageError
+from harness.model.errors import UnknownRun
 from harness.model.kept import KEPT_CAUSES
 from harness.model.records import Cause, Outcome
-from harness.model.units import parse_duration
 from harness.protocol import messages as m
 from harness.protocol.operations import RunOrder
 from harness.store.runs import Search
@@ -117,21 +112,3 @@ async def await_output(
         return {"live": False}
     await handle.output.wait_for_change(size)
     return {"live": not handle.output.closed, "size": handle.output.size}
-
-
-def check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
-    if value is not None and value not in choices:
-        raise UsageError(f"{name} must be one of {', '.join(choices)}")
-
-
-def parse_since(text: str, engine: Engine) -> datetime:
-    """A duration counts back from now, and a time with no zone is in the daemon's."""
-    with suppress(ValueError):
-        return engine.clock.now() - timedelta(seconds=parse_duration(text))
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or engine.zone).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise UsageError(
-            'since needs a duration such as "2h", a date, or an RFC 3339 time'
-        ) from None

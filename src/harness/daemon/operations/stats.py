@@ -2,7 +2,7 @@
 
 import asyncio
 
-from harness.daemon.operations.runs import parse_since
+from harness.daemon.operations.arguments import parse_since
 from harness.engine.engine import Engine
 from harness.model.stats import Grouping, Sums
 from harness.model.units import rfc3339

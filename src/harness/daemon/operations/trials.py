@@ -10,7 +10,7 @@ from harness.config.overrides import override, prompt_key
 from harness.config.recipe import PROMPTS
 from harness.daemon import views
 from harness.daemon.operations.arguments import Number
-from harness.daemon.operations.firings import check_event, parse_within_limit
+from harness.daemon.operations.given_events import check_event, parse_within_limit
 from harness.daemon.trial_plan import plan_trial
 from harness.engine.engine import Engine
 from harness.model.errors import UsageError
