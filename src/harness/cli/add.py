@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli import completion
+from harness.cli.calls import reload_if_serving
 from harness.cli.options import Options, dry_run_option, verb, yes_option
 from harness.cli.output import print_fields, print_lines, print_listing, print_result, warn
 from harness.cli.progress import Progress
-from harness.cli.remote import reload_if_serving
 
 if TYPE_CHECKING:
     from harness.config.installer import Installer

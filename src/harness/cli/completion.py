@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
+from harness.cli.calls import call
 from harness.cli.options import Options
-from harness.cli.remote import call
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
 from harness.protocol.operations import Operations

@@ -8,11 +8,11 @@ import sys
 
 import click
 
+from harness.cli.calls import call, with_client
 from harness.cli.help import Choice
 from harness.cli.options import Options, verb
 from harness.cli.output import print_fields, print_json, print_lines, print_result, warn
 from harness.cli.progress import Progress
-from harness.cli.remote import call, with_client
 from harness.installation import harness_command
 from harness.model.errors import CannotStart
 from harness.model.records import omit_none

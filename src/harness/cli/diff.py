@@ -8,9 +8,9 @@ import click
 
 from harness.changes.summary import summarize
 from harness.cli.arguments import harness_name, one_run
+from harness.cli.calls import call
 from harness.cli.options import Options, verb
-from harness.cli.output import print_json, warn
-from harness.cli.remote import call
+from harness.cli.output import print_coloured, print_json, warn
 from harness.model.errors import UnknownRun
 from harness.model.text import one_line
 
@@ -36,12 +36,12 @@ def diff(options: Options, name: str, run_id: int) -> None:
         files, added, removed, _ = summarize(path)
         print_json({"files": files, "added": added, "removed": removed, "patch": patch})
     elif os.path.getsize(path):
-        print_changes(path)
+        _print_patch(path)
     else:
         warn(f"run {run_id} of {name} changed nothing")
 
 
-def print_changes(path: str | Path) -> None:
+def _print_patch(path: str) -> None:
     """A pipe gets every byte. On a terminal, control characters are shown and not obeyed."""
     patch = Path(path).read_bytes()
     if not sys.stdout.isatty():
@@ -49,5 +49,4 @@ def print_changes(path: str | Path) -> None:
         return
     for line in patch.decode(errors="replace").removesuffix("\n").split("\n"):
         shown = one_line(line.expandtabs(4))
-        styled = click.style(shown, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff "))
-        click.echo(shown if os.environ.get("NO_COLOR") else styled)
+        print_coloured(click.style(shown, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff ")))

@@ -9,10 +9,10 @@ from functools import partial
 import click
 
 from harness.cli.arguments import harness_name, one_run
+from harness.cli.calls import call, with_client
 from harness.cli.options import Options, checked, verb
 from harness.cli.output import print_json, print_lines, print_result, warn
 from harness.cli.progress import Progress
-from harness.cli.remote import call, with_client
 from harness.cli.watching import print_log
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration

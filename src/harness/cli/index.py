@@ -67,10 +67,10 @@ HEADINGS = {
         Entry("trials", "trials", "List those trials, or show one's report"),
     ),
     "Switch sets of residents": (
-        Entry("profiles", "groups", "List the profiles"),
-        Entry("use-profile", "groups", "Switch to a profile"),
-        Entry("up", "groups", "Start the harnesses of this folder's project"),
-        Entry("down", "groups", "Stop a project's harnesses"),
+        Entry("profiles", "profiles", "List the profiles"),
+        Entry("use-profile", "profiles", "Switch to a profile"),
+        Entry("up", "profiles", "Start the harnesses of this folder's project"),
+        Entry("down", "profiles", "Stop a project's harnesses"),
     ),
     "For steps, editors and shells": (
         Entry("forge", "forge", "Talk to GitHub, Gitea, Forgejo or GitLab from a step"),

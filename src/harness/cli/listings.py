@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import click
 
 from harness.cli.arguments import any_harness_name, harness_name, source_name
+from harness.cli.calls import call, call_for_listing
 from harness.cli.options import Decorator, Options, choice_option, since_option, verb
 from harness.cli.output import (
     Row,
@@ -16,7 +17,6 @@ from harness.cli.output import (
     print_listing,
     relative_time,
 )
-from harness.cli.remote import call, call_for_listing
 from harness.model.records import Cause, Outcome
 from harness.model.refusals import with_hints
 from harness.model.text import plural

@@ -29,15 +29,8 @@ _COLOURS = {
     "green": ("running", "success", "connected", "listening", "fired", "armed"),
     "yellow": (
         *("starting", "restarting", "stopping", "degraded", "connecting", "backoff", "warning"),
-        *(
-            "unpublished",
-            "skipped",
-            "missed",
-            "interrupted",
-            "no_listener",
-            "unbound",
-            "rate_limited",
-        ),
+        *("unpublished", "skipped", "missed", "interrupted"),
+        *("no_listener", "unbound", "rate_limited"),
     ),
     "red": ("failed", "timed_out", "error", "invalid", "too_large", "unavailable"),
 }
@@ -47,6 +40,11 @@ _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in wor
 def print_lines(*lines: str) -> None:
     for line in lines:
         click.echo(one_line(line))
+
+
+def print_coloured(text: str) -> None:
+    """For text whose only control sequences are colours. A pipe gets it without them."""
+    click.echo(text, color=None if _wants_colour() else False)
 
 
 def warn(first: str, *more: str) -> None:
@@ -85,7 +83,7 @@ def relative_time(moment: str | None) -> str:
 
 def styled(text: str) -> str:
     """Colour a word if it is a state or an outcome."""
-    colour = None if os.environ.get("NO_COLOR") else _COLOUR_OF.get(text)
+    colour = _COLOUR_OF.get(text) if _wants_colour() else None
     return click.style(text, fg=colour) if colour else text
 
 
@@ -180,3 +178,7 @@ def _width(text: str) -> int:
     from rich.cells import cell_len  # imported late, as it slows every listing
 
     return cell_len(text)
+
+
+def _wants_colour() -> bool:
+    return not os.environ.get("NO_COLOR")

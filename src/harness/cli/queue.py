@@ -1,14 +1,19 @@
 """Verbs for held firings, and for pausing."""
 
-import os
-
 import click
 
 from harness.cli import completion
 from harness.cli.arguments import ID, any_harness_name
+from harness.cli.calls import call
 from harness.cli.options import Options, verb
-from harness.cli.output import Row, print_json, print_listing, print_result, relative_time
-from harness.cli.remote import call
+from harness.cli.output import (
+    Row,
+    print_coloured,
+    print_json,
+    print_listing,
+    print_result,
+    relative_time,
+)
 from harness.protocol.messages import Queued
 
 _firing_id = click.argument("firing_id", type=ID, shell_complete=completion.firings)
@@ -46,8 +51,7 @@ def _show(options: Options, firing_id: int) -> None:
     if options.json:
         print_json([{"title": section.title, "text": section.text} for section in sections])
     else:
-        colour = False if os.environ.get("NO_COLOR") else None
-        click.echo("\n".join(approval.render(sections)), color=colour)
+        print_coloured("\n".join(approval.render(sections)))
 
 
 def _firing_row(firing: Queued) -> Row:

@@ -8,10 +8,10 @@ import click
 
 from harness.cli import completion
 from harness.cli.arguments import any_harness_name, run_option
+from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, dry_run_option, since_option, verb
 from harness.cli.output import Row, print_result, print_table, relative_time
 from harness.cli.progress import Progress
-from harness.cli.remote import call
 from harness.model.kept import KEPT_CAUSES, RETRIABLE_OUTCOMES, KeptStatus
 from harness.model.records import Cause
 from harness.model.text import plural

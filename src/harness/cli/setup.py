@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
+from harness.cli.calls import call
 from harness.cli.help import Choice
 from harness.cli.options import Options, verb
 from harness.cli.output import print_json, print_lines, print_result, styled, warn
 from harness.cli.progress import Progress
-from harness.cli.remote import call
 from harness.model.text import one_line, plural
 from harness.protocol.client import NoDaemon
 from harness.protocol.messages import Finding

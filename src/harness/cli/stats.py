@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from harness.cli.arguments import any_harness_name
+from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, since_option, verb
 from harness.cli.output import Row, print_json, print_lines, print_table
-from harness.cli.remote import call
 from harness.model.records import Outcome
 from harness.model.stats import Grouping
 from harness.model.text import plural

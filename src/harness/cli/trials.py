@@ -10,6 +10,7 @@ import click
 
 from harness.cli import completion
 from harness.cli.arguments import ID, harness_name, run_option
+from harness.cli.calls import call, with_client
 from harness.cli.firing import read_event
 from harness.cli.options import Options, checked, dry_run_option, verb, yes_option
 from harness.cli.output import (
@@ -24,7 +25,6 @@ from harness.cli.output import (
     warn,
 )
 from harness.cli.progress import Progress
-from harness.cli.remote import call, with_client
 from harness.config.files import read_prompt
 from harness.model.errors import UsageError
 from harness.model.text import one_line

@@ -1,16 +1,15 @@
 """Verbs that stream: a log, a terminal or the daemon's events."""
 
-import os
 import sys
 
 import click
 
 from harness.agents.stream import MAX_LINE, Transcript
 from harness.cli.arguments import harness_name, one_run
+from harness.cli.calls import with_client
 from harness.cli.options import Options, verb
-from harness.cli.output import print_json, warn
+from harness.cli.output import print_coloured, print_json, warn
 from harness.cli.progress import Progress
-from harness.cli.remote import with_client
 from harness.model.lines import LineBuffer
 from harness.model.text import safe_output
 from harness.protocol import attach as terminal
@@ -71,7 +70,7 @@ async def print_log(
                 print_json({"line": click.unstyle(text)}, indent=None)
         elif shown:
             with progress.hidden():
-                click.echo("\n".join(shown), color=False if os.environ.get("NO_COLOR") else None)
+                print_coloured("\n".join(shown))
 
     waiting = "Running" if follow else "Reading"
     with Progress(options, waiting) as progress:

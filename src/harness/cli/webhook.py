@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, BinaryIO, TypedDict
 import click
 
 from harness.cli import completion
+from harness.cli.calls import call, reload_if_serving
 from harness.cli.help import Group
 from harness.cli.options import Options, choice_option, verb
 from harness.cli.output import print_result
-from harness.cli.remote import call, reload_if_serving
 from harness.model.errors import UsageError
 from harness.model.records import omit_none
 from harness.model.units import from_this_machine

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from harness.cli.calls import call
 from harness.cli.options import LOG_OPTIONS, Options, verb
 from harness.cli.output import Row, print_listing, relative_time
-from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.paths import Paths
 from harness.protocol.messages import Worker

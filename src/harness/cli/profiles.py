@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from harness.cli.arguments import profile_name
+from harness.cli.calls import call
 from harness.cli.options import Options, verb
 from harness.cli.output import Row, print_listing, print_result
-from harness.cli.remote import call
 from harness.model.errors import UsageError
 from harness.protocol.messages import HarnessState, Profile
 
