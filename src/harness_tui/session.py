@@ -6,7 +6,7 @@ from datetime import datetime
 
 from harness.clock import Clock
 from harness.config.keymap import ACTIONS, keymap
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.protocol.events import Event
 from harness_tui.connection import Connection
 from harness_tui.inbox import Inbox

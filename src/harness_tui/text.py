@@ -5,9 +5,9 @@ from pathlib import Path
 
 from textual.content import Content
 
+from harness.display import phrases
 from harness.model.text import one_line
 from harness.model.units import brief_duration
-from harness.protocol import phrases
 from harness_tui.theme import BAD, GOOD, KEY, MUTED
 
 MAX_TEXT = 2000

@@ -7,8 +7,8 @@ import socket
 import psutil
 import pytest
 
+from harness.display.phrases import detail
 from harness.execution.fork_server import FORK_SERVER
-from harness.protocol.phrases import detail
 from tests.execution.bench import pid_in, shell
 from tests.queue.pulls import held, history, records, send
 from tests.support.home import until

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.display.charts import stacked
 from harness.model.records import Outcome, RunRecord, Trigger
-from harness.protocol.charts import stacked
 from tests.queue.pulls import finish, send
 from tests.support.home import until
 from tests.support.record_release import RELEASED

@@ -14,10 +14,10 @@ from harness.cli.options import Options, checked, verb
 from harness.cli.output import print_json, print_lines, print_result, warn
 from harness.cli.progress import Progress
 from harness.cli.watching import print_log
+from harness.display import phrases
 from harness.model.errors import InvalidEvent
 from harness.model.units import parse_duration
 from harness.payloads.envelope import MAX_BODY, largest_file
-from harness.protocol import phrases
 from harness.protocol.client import Client, NoDaemon, Refused, connect
 from harness.protocol.messages import Fired, HarnessState, Record
 from harness.protocol.operations import Operations

@@ -17,10 +17,10 @@ from harness.cli.output import (
     print_listing,
     relative_time,
 )
+from harness.display import phrases
 from harness.model.records import Cause, Outcome
 from harness.model.refusals import with_hints
 from harness.model.text import plural
-from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Record, Source
 
 _MAX_HELD_SHOWN = 20

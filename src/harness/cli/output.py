@@ -11,9 +11,9 @@ from typing import NoReturn, TypeVar
 import click
 
 from harness.cli.options import Options
+from harness.display import phrases
 from harness.model.errors import HarnessError
 from harness.model.text import one_line
-from harness.protocol import phrases
 
 T = TypeVar("T")
 Row = dict[str, object]

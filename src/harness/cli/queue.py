@@ -45,7 +45,7 @@ def queue(options: Options, name: str | None, show: int | None) -> None:
 
 
 def _show(options: Options, firing_id: int) -> None:
-    from harness.protocol import approval  # imported late, as it slows every other verb here
+    from harness.display import approval  # imported late, as it slows every other verb here
 
     sections = approval.sections(call(options, lambda daemon: daemon.firing(firing_id=firing_id)))
     if options.json:

@@ -12,12 +12,12 @@ from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, dry_run_option, since_option, verb
 from harness.cli.output import Row, print_result, print_table, relative_time
 from harness.cli.progress import Progress
+from harness.display.phrases import LEFT_OUT
 from harness.model.kept import KEPT_CAUSES, RETRIABLE_OUTCOMES, KeptStatus
 from harness.model.records import Cause
 from harness.model.text import plural
 from harness.protocol.messages import KeptEvent
 from harness.protocol.operations import Operations
-from harness.protocol.phrases import LEFT_OUT
 
 BATCH = 200
 

@@ -7,12 +7,12 @@ from harness.cli.arguments import any_harness_name
 from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, since_option, verb
 from harness.cli.output import Row, print_json, print_lines, print_table
+from harness.display import charts
+from harness.display.phrases import dollars
 from harness.model.records import Outcome
 from harness.model.stats import Grouping
 from harness.model.text import plural
-from harness.protocol import charts
 from harness.protocol import messages as m
-from harness.protocol.phrases import dollars
 
 BAR = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -10,11 +10,12 @@ from harness.cli.calls import call, reload_if_serving
 from harness.cli.help import Group
 from harness.cli.options import Options, choice_option, verb
 from harness.cli.output import print_result
+from harness.display import phrases
 from harness.model.errors import UsageError
 from harness.model.records import omit_none
 from harness.model.units import from_this_machine
 from harness.payloads.envelope import MAX_BODY
-from harness.protocol import messages, phrases
+from harness.protocol import messages
 from harness.schemes import SCHEMES
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from harness.agents import AGENTS
 from harness.config.harness_table import HarnessTable
 from harness.config.keys import keys_of
 from harness.config.overrides import Overridden
+from harness.display.phrases import dollars
 from harness.engine.engine import Engine
 from harness.model.errors import UsageError
 from harness.model.records import RunRecord
 from harness.model.text import plural
 from harness.model.trials import Trial
 from harness.payloads.template import CONTEXT, Placeholder, Template
-from harness.protocol.phrases import dollars
 from harness.protocol.trials import TrialPlan
 from harness.store.folder import JobFolder
 

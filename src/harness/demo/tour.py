@@ -11,8 +11,8 @@ import httpx
 from harness.agents.stream import Transcript
 from harness.daemon.daemon import running
 from harness.demo.demo_home import Forge, demo_home
+from harness.display import phrases
 from harness.model.errors import HarnessError
-from harness.protocol import phrases
 from harness.protocol.client import Client, connect
 from harness.protocol.messages import Record
 

@@ -10,8 +10,6 @@ from harness.model.errors import HarnessError
 from harness.model.records import Json
 from harness.model.units import MIB
 
-# 1.10 is the first version here. It counts from 1.9 of the protocol that it extends, and adds
-# `triggers`, `trigger` with an event, `source` on runs, and `trigger_source_changed`.
 VERSION = "1.10"
 
 MAX_REQUEST = 4 * MIB

@@ -7,9 +7,9 @@ from math import comb
 from statistics import fmean
 from typing import Literal
 
+from harness.display.phrases import dollars
 from harness.model.records import Json
 from harness.model.text import plural
-from harness.protocol.phrases import dollars
 from harness.protocol.trials import Trial, TrialRun
 from harness.trials import findings
 from harness.trials.findings import Finding

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from harness.display import phrases
 from harness.model.text import plural
 from harness.model.units import brief_duration
-from harness.protocol import phrases
 from harness.protocol.trials import TrialPlan, TrialRun, TrialSummary
 from harness.trials.findings import Kind
 from harness.trials.report import EventReport, Report, RunReport, Spread, Total

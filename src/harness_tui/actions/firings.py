@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from harness.display import phrases
 from harness.model.text import plural
-from harness.protocol import phrases
 from harness.protocol.messages import KeptEvent, Queued
 from harness_tui.actions.base import Actions, RowActions, first_few, for_each
 from harness_tui.dialogs.approval import MAX_WIDTH, Approval

@@ -7,11 +7,11 @@ from typing import Any
 from textual.content import Content
 
 from harness.agents import AGENTS
+from harness.display import phrases
 from harness.execution.terminal import STOP_GRACE
 from harness.model.errors import HarnessError
 from harness.model.kept import KEPT_FOR
 from harness.model.text import plural
-from harness.protocol import phrases
 from harness.protocol.attach import attach
 from harness.protocol.messages import Fired, Harness, NamedRecord, Record
 from harness_tui.actions.base import (

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from textual.containers import Horizontal
 from textual.content import Content
 
-from harness.protocol.charts import run_counts
+from harness.display.charts import run_counts
+from harness.display.phrases import dollars
 from harness.protocol.messages import Figures, Stats, StatsGroup
-from harness.protocol.phrases import dollars
 from harness_tui.actions.base import async_action, bindings
 from harness_tui.dialogs.questions import Choice
 from harness_tui.panes.base import Pane

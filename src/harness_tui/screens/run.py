@@ -15,9 +15,9 @@ from textual.widgets import Input
 
 from harness.agents import AGENTS
 from harness.changes.summary import summarize
+from harness.display import phrases
 from harness.model.errors import HarnessError, UnknownRun
 from harness.model.trials import is_trial
-from harness.protocol import phrases
 from harness.protocol.client import Refused
 from harness.protocol.messages import Harness, LogLocation, NamedRecord
 from harness_tui.actions.base import bindings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.protocol.inbox import Act
 from harness.protocol.messages import Delivery, NamedRecord
 from harness_tui.session import Session

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from textual.content import Content
 
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.protocol.messages import Delivery, Harness, NamedRecord, Queued, Source, Worker
 from harness_tui.session import Session
 from harness_tui.text import clock_time, joined, since, text

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textual.content import Content
 
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.protocol.logs import stderr_file, stderr_note
 from harness.protocol.messages import Delivery, FiringStatus, Held, Queued, Record, RunName, Source
 from harness_tui.session import Session

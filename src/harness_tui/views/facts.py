@@ -6,10 +6,10 @@ from datetime import datetime
 
 from textual.content import Content
 
+from harness.display import phrases
 from harness.model.records import ACTIVITY_MINUTES
 from harness.model.refusals import with_hints
 from harness.model.text import one_line, plural
-from harness.protocol import phrases
 from harness.protocol.messages import Delivery, Harness, Queued, Record, Source, Worker
 from harness_tui.session import Session
 from harness_tui.state import State

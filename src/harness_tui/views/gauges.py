@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from textual.content import Content
 
+from harness.display import phrases
 from harness.model.records import FAILURES
-from harness.protocol import phrases
 from harness.protocol.messages import Overview
 from harness_tui.state import State
 from harness_tui.text import joined, lines, text

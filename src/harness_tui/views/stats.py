@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from harness.protocol import charts
+from harness.display import charts
+from harness.display.phrases import dollars
 from harness.protocol.messages import Figures, StatsGroup
-from harness.protocol.phrases import dollars
 from harness_tui.text import joined, text
 from harness_tui.theme import ACCENT, BAD, GOOD, LIVE, MUTED, WARN
 from harness_tui.views.column_layout import Column

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.protocol.messages import Harness, Record, RunSummary
 from harness_tui.text import text
 from harness_tui.theme import ACCENT, BAD, FAINT, GOOD, LIVE, MUTED, WARN

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from textual.content import Content
 
-from harness.protocol import phrases
+from harness.display import phrases
 from harness.trials import text as words
 from harness.trials.findings import Finding, Kind
 from harness.trials.report import EventReport, Report, RunReport

@@ -17,7 +17,7 @@ MARGINS = 6
 class ApprovalView(LogView):
     async def load(self, ops: Operations, firing_id: int, outer_width: int) -> None:
         """Raises HarnessError."""
-        from harness.protocol import approval  # not needed for the first frame
+        from harness.display import approval  # not needed for the first frame
 
         detail = await ops.firing(firing_id=firing_id)
 

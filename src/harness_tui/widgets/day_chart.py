@@ -9,7 +9,7 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.widget import Widget
 
-from harness.protocol.charts import stacked
+from harness.display.charts import stacked
 from harness_tui.text import lines, text
 from harness_tui.theme import FAINT, MUTED
 

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
+from harness.display import phrases
 from harness.model.errors import HarnessError
-from harness.protocol import phrases
 from harness.protocol.messages import LogLocation, NamedRecord
 from harness_tui.background import spawn
 from harness_tui.session import Session

@@ -1,4 +1,4 @@
-"""The daemon's views in words, the same in the CLI and the cockpit."""
+"""Short descriptions of a harness, a record or a delivery, and of amounts and times."""
 
 from datetime import datetime
 
