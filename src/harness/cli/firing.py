@@ -139,8 +139,7 @@ def restart(options: Options, name: str) -> None:
 
 
 def _report(options: Options, result: HarnessState) -> None:
-    summary = phrases.decision(result) if "decision" in result else f"is {result['state']}"
-    print_result(options, result, f"{result['name']} {summary}")
+    print_result(options, result, phrases.state_after(result))
 
 
 def read_event(path: str) -> bytes:

@@ -12,7 +12,7 @@ from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, dry_run_option, since_option, verb
 from harness.cli.output import Row, print_result, print_table, relative_time
 from harness.cli.progress import Progress
-from harness.display.phrases import LEFT_OUT
+from harness.display import phrases
 from harness.model.kept import KEPT_CAUSES, RETRIABLE_OUTCOMES, KeptStatus
 from harness.model.records import Cause
 from harness.model.text import plural
@@ -142,8 +142,7 @@ def _summary(queued: int, moved: int, left_out: Counter[str], *, dry_run: bool) 
         lines.append(f"{'Would queue' if dry_run else 'Queued'} {plural(queued, 'event')}.")
     if moved:
         lines.append(f"{'Would move' if dry_run else 'Moved'} {plural(moved, 'held firing')}.")
-    reasons = [f"Left out {count:,}: {LEFT_OUT[reason]}." for reason, count in left_out.items()]
-    return [*(lines or ["Nothing to retry."]), *reasons]
+    return [*(lines or ["Nothing to retry."]), *phrases.left_out(left_out)]
 
 
 def _row(event: KeptEvent) -> Row:

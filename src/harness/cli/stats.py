@@ -7,8 +7,7 @@ from harness.cli.arguments import any_harness_name
 from harness.cli.calls import call
 from harness.cli.options import Options, choice_option, since_option, verb
 from harness.cli.output import Row, print_json, print_lines, print_table
-from harness.display import charts
-from harness.display.phrases import dollars
+from harness.display import charts, phrases
 from harness.model.records import Outcome
 from harness.model.stats import Grouping
 from harness.model.text import plural
@@ -63,7 +62,7 @@ def _run_rows(result: m.Stats) -> Iterator[Row]:
     most_runs = max((group["runs"] for group in groups), default=0)
     most_cost = max((group["cost_usd"] for group in groups), default=0)
     runs_width = len(f"{total['runs']:,}")
-    costs = [dollars(figures["cost_usd"] or None) for _, figures in _lines(result, groups)]
+    costs = [phrases.dollars(figures["cost_usd"] or None) for _, figures in _lines(result, groups)]
     for (name, figures), cost in zip(_lines(result, groups), costs, strict=True):
         counts, runs_bar, cost_bar = charts.run_counts(figures), "", ""
         if figures is not total:
@@ -73,11 +72,11 @@ def _run_rows(result: m.Stats) -> Iterator[Row]:
         yield {
             result["by"].upper(): name,
             "RUNS": f"{figures['runs']:>{runs_width},} {runs_bar}",
-            "FAILED": charts.count(counts.failed),
-            "SKIPPED": charts.count(figures["outcomes"].get(Outcome.SKIPPED, 0)),
+            "FAILED": phrases.count(counts.failed),
+            "SKIPPED": phrases.count(figures["outcomes"].get(Outcome.SKIPPED, 0)),
             "COST": cost and f"{cost:>{max(map(len, costs))}} {cost_bar}",
-            "WAIT": charts.duration(figures.get("mean_waited_ms")),
-            "TOOK": charts.duration(figures.get("mean_ran_ms")),
+            "WAIT": phrases.duration(figures.get("mean_waited_ms")),
+            "TOOK": phrases.duration(figures.get("mean_ran_ms")),
         }
 
 
@@ -85,7 +84,7 @@ def _summary(total: m.Figures) -> Iterator[str]:
     yield "  ".join(f"{shade} {name}" for name, shade in _RUN_SHADES.items())
     yield f"Outcomes: {', '.join(f'{n:,} {outcome}' for outcome, n in total['outcomes'].items())}."
     if "mean_ran_ms" in total:
-        waited, ran = charts.duration(total["waited_ms"]), charts.duration(total["ran_ms"])
+        waited, ran = phrases.duration(total["waited_ms"]), phrases.duration(total["ran_ms"])
         yield f"WAIT and TOOK are means. In all, runs waited {waited} and took {ran}."
     if unknown := total["unknown_costs"]:
         yield f"COST leaves out {plural(unknown, 'run')} that ended with no report of it."
@@ -106,9 +105,9 @@ def _finding_rows(result: m.Stats) -> Iterator[Row]:
             "FINDINGS": f"{findings['posted']:,}",
             "FIXED": f"{findings['fixed']:,}",
             "DISMISSED": f"{findings['dismissed']:,}",
-            "WITHDRAWN": charts.count(findings["withdrawn"]),
+            "WITHDRAWN": phrases.count(findings["withdrawn"]),
             "OPEN": f"{findings['open']:,}",
-            "COST PER FIX": dollars(figures.get("cost_per_fix_usd")),
+            "COST PER FIX": phrases.dollars(figures.get("cost_per_fix_usd")),
         }
 
 

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from harness.model.records import FAILURES, Outcome
-from harness.model.units import brief_duration
 from harness.protocol import messages as m
 
 
@@ -20,14 +19,6 @@ def run_counts(figures: m.Figures) -> RunCounts:
     succeeded = outcomes.get(Outcome.SUCCESS, 0)
     failed = sum(outcomes.get(outcome, 0) for outcome in FAILURES)
     return RunCounts(succeeded, failed, figures["runs"] - succeeded - failed)
-
-
-def count(number: int) -> str:
-    return f"{number:,}" if number else ""
-
-
-def duration(milliseconds: int | None) -> str:
-    return "" if milliseconds is None else brief_duration(milliseconds / 1000)
 
 
 def stacked(parts: Sequence[float], most: float, length: int) -> list[int]:

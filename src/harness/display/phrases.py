@@ -1,12 +1,13 @@
 """Short descriptions of a harness, a record or a delivery, and of amounts and times."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from harness.model.text import plural
 from harness.model.units import brief_duration
 from harness.protocol import messages as m
 
-LEFT_OUT = {
+_LEFT_OUT = {
     "overtaken": "a newer event with the same key has overtaken; `harness replay` runs one anyway",
     "already_queued": "queued already",
     "no_harness": "the harness is not in the config; name another with --as",
@@ -17,7 +18,6 @@ LEFT_OUT = {
     "set_aside": "set aside; --run retries one anyway",
     "publish": "the work is done, and needs only `harness publish`; --cause publish redoes it",
 }
-"""Why `retry` leaves an event out."""
 
 
 def state(harness: m.Harness) -> str:
@@ -142,6 +142,17 @@ def decision(firing: m.FiringDecision | m.Fired | m.HarnessState) -> str:
     return "queued it"
 
 
+def state_after(answer: m.HarnessState) -> str:
+    """What a start, stop or restart has led to."""
+    did = decision(answer) if "decision" in answer else f"is {answer['state']}"
+    return f"{answer['name']} {did}"
+
+
+def left_out(counts: Mapping[str, int]) -> list[str]:
+    """A sentence for each reason why `retry` left events out."""
+    return [f"Left out {count:,}: {_LEFT_OUT[reason]}." for reason, count in counts.items()]
+
+
 def _status(firing: m.FiringStatus) -> str:
     text = f"{firing['harness']} {decision(firing)}"
     if became := firing.get("became"):
@@ -166,3 +177,12 @@ def delivery_outcome(delivery: m.Delivery) -> str:
         "unavailable": "nothing could be recorded; check the disk",
     }
     return delivery.get("message") or reasons.get(delivery["decision"], "")
+
+
+def count(number: int | None) -> str:
+    """Zero is left blank."""
+    return f"{number:,}" if number else ""
+
+
+def duration(milliseconds: int | None) -> str:
+    return "" if milliseconds is None else brief_duration(milliseconds / 1000)

@@ -27,7 +27,7 @@ def to_markdown(report: Report, pairs: Iterable[Pair] = ()) -> str:
 
 
 def _table(rows: list[dict[str, str]]) -> Iterator[str]:
-    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    headings = text.filled_headings(rows)
     yield _row(heading.capitalize() for heading in headings)
     yield _row("---" for _ in headings)
     for row in rows:

@@ -121,8 +121,12 @@ def _run(run: TrialRun, judged: list[Finding] | None) -> RunReport:
     return RunReport(run, figures, judged)
 
 
+def was_cut_short(run: TrialRun) -> bool:
+    return run["outcome"] in ("cancelled", "interrupted") or run.get("reason") == "budget"
+
+
 def _is_complete(trial: Trial, run: TrialRun) -> bool:
-    if run["outcome"] in ("running", "cancelled", "interrupted") or run.get("reason") == "budget":
+    if run["outcome"] == "running" or was_cut_short(run):
         return False
     return not (run.get("cause") == "cost_cap" and _has_spent_all(trial))
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.display import phrases
@@ -10,7 +10,7 @@ from harness.model.text import plural
 from harness.model.units import brief_duration
 from harness.protocol.trials import TrialPlan, TrialRun, TrialSummary
 from harness.trials.findings import Kind
-from harness.trials.report import EventReport, Report, RunReport, Spread, Total
+from harness.trials.report import EventReport, Report, RunReport, Spread, Total, was_cut_short
 
 _LABELS = {
     "cost_usd": "cost",
@@ -72,6 +72,10 @@ def progress(trial: TrialSummary) -> str:
     return ", ".join(filter(None, parts))
 
 
+def filled_headings(rows: Sequence[dict[str, str]]) -> list[str]:
+    return [heading for heading in rows[0] if any(row[heading] for row in rows)]
+
+
 def sections(report: Report) -> list[Section]:
     every = (
         Section("Each event", [row for event in report.events for row in _event_rows(event)]),
@@ -101,8 +105,7 @@ def _event_rows(event: EventReport) -> Iterator[dict[str, str]]:
 
 
 def was_dropped(run: TrialRun) -> bool:
-    is_cut = run["outcome"] in ("cancelled", "interrupted") or run.get("reason") == "budget"
-    return is_cut and run.get("ended_at") == run["started_at"]
+    return was_cut_short(run) and run.get("ended_at") == run["started_at"]
 
 
 def _run_cells(report: RunReport) -> dict[str, str]:

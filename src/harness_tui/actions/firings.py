@@ -59,8 +59,7 @@ async def retry_events(owner: RowActions[Any], events: Sequence[KeptEvent]) -> N
         verdicts.update(await owner.ops.retry(ids=ids, name=name))
     if verdicts:
         queued = f"Queued {plural(verdicts.pop('queued', 0), 'event')}."
-        left_out = (f"Left out {n:,}: {phrases.LEFT_OUT[why]}." for why, n in verdicts.items())
-        owner.toast(" ".join([queued, *left_out]))
+        owner.toast(" ".join([queued, *phrases.left_out(verdicts)]))
     if unpublished:
         await publish_runs(owner, sorted(unpublished))
 

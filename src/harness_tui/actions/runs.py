@@ -53,9 +53,8 @@ class HarnessActions(RowActions[Harness]):
             return
 
         async def run(harness: Harness) -> None:
-            name, answer = harness["name"], await self.ops.start(name=harness["name"])
-            did = phrases.decision(answer) if "decision" in answer else f"is {answer['state']}"
-            self.toast(f"{name} {did}.")
+            answer = await self.ops.start(name=harness["name"])
+            self.toast(f"{phrases.state_after(answer)}.")
 
         await for_each(self, harnesses, run)
 

@@ -23,8 +23,8 @@ def harnesses(session: Session) -> list[Column[Harness]]:
         Column("HARNESS", lambda h: h["name"], min_width=16, searched=True),
         Column("STATE", symbols.harness_state, searched=True),
         Column("SUBJECT", _working_on, min_width=26, searched=True),
-        Column("HELD", lambda h: _count(h.get("held_count")), ACCENT, right=True),
-        Column("SKIPS", lambda h: _count(h.get("skipped")), WARN, right=True, drop=1),
+        Column("HELD", lambda h: phrases.count(h.get("held_count")), ACCENT, right=True),
+        Column("SKIPS", lambda h: phrases.count(h.get("skipped")), WARN, right=True, drop=1),
         Column("RECENT", lambda h: symbols.outcome_strip(h.get("recent", [])), drop=2),
         Column("LAST RUN", last_run, MUTED, right=True, drop=6),
         Column("NEXT", lambda h: session.relative(h.get("next_run_at")), right=True, drop=3),
@@ -44,7 +44,7 @@ def harnesses(session: Session) -> list[Column[Harness]]:
 
 def sources(session: Session) -> list[Column[Source]]:
     def total(*kinds: str) -> Callable[[Source], str]:
-        return lambda source: _count(sum(source["counters"].get(kind, 0) for kind in kinds))
+        return lambda source: phrases.count(sum(source["counters"].get(kind, 0) for kind in kinds))
 
     def activity(source: Source) -> Content:
         return symbols.sparkline(describe.events_by_minute(source, session.now(), 15))
@@ -90,7 +90,7 @@ def runs(session: Session) -> list[Column[NamedRecord]]:
         )
 
     def turns(run: NamedRecord) -> str:
-        return _count(run["agent"].get("turns")) if "agent" in run else ""
+        return phrases.count(run["agent"].get("turns")) if "agent" in run else ""
 
     return [
         Column("STARTED", lambda run: clock_time(run["started_at"], session.now()), MUTED),
@@ -130,7 +130,7 @@ def queue(session: Session) -> list[Column[Queued]]:
         Column("WAITS FOR", describe.waiting_for, searched=True),
         Column("UNTIL", lambda f: session.relative(f.get("not_before")), right=True),
         Column("HELD", lambda f: since(f["held_at"], session.now()), right=True, drop=1),
-        Column("TRY", lambda f: _count(f.get("attempt")), right=True, drop=3),
+        Column("TRY", lambda f: phrases.count(f.get("attempt")), right=True, drop=3),
         Column("FIRED BY", describe.fired_by, MUTED, min_width=16, drop=4),
     ]
 
@@ -172,7 +172,3 @@ def _fired_by(view: Harness) -> Content:
         return text("by hand" if view["restart"] == "no" else "resident", MUTED)
     source_is_down = any(t["state"] in describe.DOWN for t in view["triggers"])
     return text(phrases.fired_by(view), WARN if source_is_down else "")
-
-
-def _count(number: int | None) -> str:
-    return f"{number:,}" if number else ""

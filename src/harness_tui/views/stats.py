@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from harness.display import charts
-from harness.display.phrases import dollars
+from harness.display import charts, phrases
 from harness.protocol.messages import Figures, StatsGroup
 from harness_tui.text import joined, text
 from harness_tui.theme import ACCENT, BAD, GOOD, LIVE, MUTED, WARN
@@ -41,25 +40,25 @@ def group_columns(title: str, whole: Callable[[], Figures]) -> list[Column[Stats
         return findings and f"{findings['fixed']:,} of {findings['posted']:,}"
 
     def skipped(group: StatsGroup) -> str:
-        return charts.count(group["outcomes"].get("skipped", 0))
+        return phrases.count(group["outcomes"].get("skipped", 0))
 
     def wait(group: StatsGroup) -> str:
-        return charts.duration(group.get("mean_waited_ms"))
+        return phrases.duration(group.get("mean_waited_ms"))
 
     return [
         Column(title, _name, min_width=18, searched=True),
         Column("RUNS", lambda g: f"{g['runs']:,}", right=True),
         Column("OUTCOMES", runs, drop=8),
         Column(
-            "FAILED", lambda g: charts.count(charts.run_counts(g).failed), BAD, right=True, drop=1
+            "FAILED", lambda g: phrases.count(charts.run_counts(g).failed), BAD, right=True, drop=1
         ),
         Column("SKIPPED", skipped, WARN, right=True, drop=7),
-        Column("SPEND", lambda g: dollars(g["cost_usd"] or None), right=True),
+        Column("SPEND", lambda g: phrases.dollars(g["cost_usd"] or None), right=True),
         Column("SHARE", spend, ACCENT, drop=9),
         Column("WAIT", wait, MUTED, right=True, drop=6),
-        Column("TOOK", lambda g: charts.duration(g.get("mean_ran_ms")), MUTED, right=True, drop=5),
+        Column("TOOK", lambda g: phrases.duration(g.get("mean_ran_ms")), MUTED, right=True, drop=5),
         Column("FIXED", fixed, right=True, drop=3),
-        Column("PER FIX", lambda g: dollars(g.get("cost_per_fix_usd")), right=True, drop=2),
+        Column("PER FIX", lambda g: phrases.dollars(g.get("cost_per_fix_usd")), right=True, drop=2),
     ]
 
 
@@ -96,11 +95,14 @@ def facts(figures: Figures) -> Facts:
     yield "outcomes", listed(figures["outcomes"])
     yield "causes", listed(figures["causes"])
     unknown = figures["unknown_costs"]
-    yield "spend", joined(dollars(figures["cost_usd"]), f"{unknown:,} unknown" if unknown else None)
-    yield "mean wait", charts.duration(figures.get("mean_waited_ms"))
-    yield "mean time", charts.duration(figures.get("mean_ran_ms"))
+    yield (
+        "spend",
+        joined(phrases.dollars(figures["cost_usd"]), f"{unknown:,} unknown" if unknown else None),
+    )
+    yield "mean wait", phrases.duration(figures.get("mean_waited_ms"))
+    yield "mean time", phrases.duration(figures.get("mean_ran_ms"))
     yield "findings", listed(figures.get("findings", {}))
-    yield "per fix", dollars(figures.get("cost_per_fix_usd"))
+    yield "per fix", phrases.dollars(figures.get("cost_per_fix_usd"))
 
 
 def _line(value: float, whole: float, length: int) -> str:

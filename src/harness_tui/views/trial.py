@@ -81,7 +81,7 @@ def total_rows(report: Report, width: int) -> Iterator[Content]:
 
 
 def _as_table(rows: Sequence[dict[str, str]]) -> list[Content]:
-    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    titles = words.filled_headings(rows)
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in titles}
 
     def line(cells: dict[str, str], style: str) -> Content:
