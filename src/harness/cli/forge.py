@@ -16,9 +16,8 @@ import click
 from harness.cli.help import Command, Group
 from harness.cli.options import checked
 from harness.cli.output import print_json, print_lines, warn
+from harness.model.deferral import NOTHING_TO_DO, TRY_LATER
 from harness.model.errors import HarnessError, UsageError
-
-TRY_LATER, NOTHING_TO_DO = 75, 78
 
 
 class _ForgeGroup(Group):

@@ -35,7 +35,7 @@ from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, key
 from harness.config.source_table import FilterKeys
 from harness.model.overlap import OnOverlap, QueuePolicy
 from harness.model.units import MIB
-from harness.payloads.template import CONTEXT, Placeholder, Template
+from harness.payloads.template import Placeholder, Template
 
 if TYPE_CHECKING:
     Kind = str
@@ -43,6 +43,7 @@ else:
     Kind = Literal[*AGENTS, "command"]
 Restart = Literal["no", "on-failure", "on-interruption", "always", "unless-stopped"]
 VariablePattern = Annotated[str, Field(pattern=r"^[A-Za-z0-9_*]+$")]
+PROMPTS = ("prompt", "prompt_file", "prompt_template", "prompt_template_file")
 WORKSPACE_KEYS = (
     *("workspace", "workspace_clone", "workspace_files"),
     *("workspace_setup", "workspace_commit"),
@@ -240,7 +241,7 @@ class HarnessTable(FilterKeys):
     def _has_a_placeholder(cls, template: Template) -> Template:
         if not any(isinstance(part, Placeholder) for part in template.parts):
             raise ValueError('needs a placeholder, such as "{{trigger_event.payload.number}}"')
-        if any(isinstance(part, Placeholder) and part.name == CONTEXT for part in template.parts):
+        if template.uses_context:
             raise ValueError("cannot use {{context}}, which exists only once a run has started")
         return template
 

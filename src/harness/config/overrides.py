@@ -4,11 +4,10 @@ import re
 from typing import NamedTuple
 
 from harness.config.drafts import ConfigDraft
-from harness.config.harness_table import HarnessTable
+from harness.config.harness_table import PROMPTS, HarnessTable
 from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError, Problem
-from harness.config.recipe import PROMPTS
 from harness.model.errors import UnknownHarness, UsageError
 from harness.model.records import Json
 

@@ -12,7 +12,7 @@ from harness.config import rules
 from harness.config.document import Document
 from harness.config.fields import LoadContext, Name, Text, resolve_path
 from harness.config.files import read_prompt, read_text
-from harness.config.harness_table import HarnessTable
+from harness.config.harness_table import PROMPTS, HarnessTable
 from harness.config.keys import AGENT, Table, keys_of
 from harness.config.problems import ConfigError
 from harness.config.raw_table import keys_in
@@ -27,7 +27,6 @@ TASK = "{{task}}"
 _KEYS = keys_of(HarnessTable)
 _WIRING = ("recipe", "triggers", "schedule", "env_file", "steps_env_file", "runs_on")
 _PROMPT_FILES = {"prompt_file": "prompt", "prompt_template_file": "prompt_template"}
-PROMPTS = (*_PROMPT_FILES, *_PROMPT_FILES.values())
 _OPTIONAL = ("max_cost_per_day", "max_cost_per_run", "max_turns", "resume")
 """Keys that a harness goes without if its agent cannot honour them."""
 

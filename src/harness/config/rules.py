@@ -4,7 +4,7 @@ import re
 
 from harness.agents import AGENTS
 from harness.agents.base import Agent, Options
-from harness.config.harness_table import FILLING_KEYS, WORKSPACE_KEYS, HarnessTable
+from harness.config.harness_table import FILLING_KEYS, PROMPTS, WORKSPACE_KEYS, HarnessTable
 from harness.config.keys import AGENT, COMMAND, RESIDENT, TRIGGERED, keys_of
 from harness.config.problems import Hints
 from harness.config.raw_table import KeyProblems, is_triggered, keys_in, strings
@@ -14,7 +14,6 @@ from harness.model.records import Json
 MAX_QUEUE_LIMIT = 1000
 """Does not apply to a durable harness."""
 _KEYS = keys_of(HarnessTable)
-_PROMPTS = ("prompt", "prompt_file", "prompt_template", "prompt_template_file")
 _AGENT_FLAGS = ("model", "auto_accept", "max_turns", "max_cost_per_run")
 _STEPS = ("before", "success_check", "after")
 _PLACEHOLDER = re.compile(r"\{\{\s*trigger_event")
@@ -97,7 +96,7 @@ def _declared_errors(table: Json) -> KeyProblems:
 
 
 def _program_errors(table: Json) -> KeyProblems:
-    kind, prompts = str(table.get("harness")), keys_in(table, *_PROMPTS)
+    kind, prompts = str(table.get("harness")), keys_in(table, *PROMPTS)
     if "cmd" in table:
         reason = 'is not a key; use harness = "command" with argv = ["program", "argument"]'
         if is_triggered(table) and not prompts:

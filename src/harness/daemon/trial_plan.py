@@ -13,7 +13,6 @@ from harness.model.errors import UsageError
 from harness.model.records import RunRecord
 from harness.model.text import plural
 from harness.model.trials import Trial
-from harness.payloads.template import CONTEXT, Placeholder, Template
 from harness.protocol.trials import TrialPlan
 from harness.store.folder import JobFolder
 
@@ -109,8 +108,7 @@ def _notes(trial: Trial, tables: Overridden, folder: JobFolder) -> Iterator[str]
 
 
 def _has_context(table: HarnessTable) -> bool:
-    parts = (table.prompt_template or Template(())).parts
-    return any(isinstance(part, Placeholder) and part.name == CONTEXT for part in parts)
+    return bool(table.prompt_template and table.prompt_template.uses_context)
 
 
 def _budget_notes(engine: Engine, trial: Trial, estimate: float) -> Iterator[str]:

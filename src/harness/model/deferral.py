@@ -1,6 +1,9 @@
-"""How long a step that exits 75, "try again later", is waited for. Pure functions."""
+"""How a step skips its run or asks to be tried later, and how long it is then waited for."""
 
 from datetime import datetime, timedelta
+
+TRY_LATER = 75
+NOTHING_TO_DO = 78
 
 FIRST_WAIT = timedelta(seconds=10)
 LONGEST_WAIT = timedelta(minutes=15)

@@ -4,14 +4,13 @@ import re
 import unicodedata
 from datetime import datetime
 
-from harness.model.text import one_line
+from harness.model.text import one_line, without_colour
 from harness.model.units import rfc3339
 
 FORGERY_MASK = {b"[harness 2": b"[printed by the run: harness 2"}
 """Applied to all that a run writes. The digit is the year's first."""
 
 _NOTE = re.compile(r"\[harness 2[-\d]{9}T[\d:.]+Z\] (.*)", re.ASCII)
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _TIME_IN_BRACKETS = re.compile(r"\s*\[(?P<word>\S{7})\s+\d{4}\W\d\d\W\d\d")
 
 
@@ -29,7 +28,7 @@ def resembles_note(text: str) -> bool:
     """It would look like one on a screen, thanks to colours or to invisible or foreign letters."""
     if "[" not in text:
         return False
-    letters = unicodedata.normalize("NFKC", _COLOUR.sub("", text))
+    letters = unicodedata.normalize("NFKC", without_colour(text))
     if not letters.isascii():
         letters = "".join(c for c in letters if unicodedata.category(c) not in ("Cf", "Mn"))
     match = _TIME_IN_BRACKETS.match(letters)

@@ -8,6 +8,7 @@ ERASE_LINE = "\r\x1b[K"
 # Controls, line and paragraph separators, direction overrides and lone surrogates.
 _UNSAFE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 _UNSAFE_IN_OUTPUT = re.compile(
     r"(?P<colour>\x1b\[[0-9;:]{0,64}m)"
     r"|(?P<sequence>\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-B]"
@@ -26,6 +27,10 @@ def one_line(text: str, limit: int = 0) -> str:
 def safe_output(text: str) -> str:
     """A process's output with its lines and colours, and no other control sequence."""
     return _UNSAFE_IN_OUTPUT.sub(_sanitize, text)
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def _sanitize(match: re.Match[str]) -> str:

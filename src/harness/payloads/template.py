@@ -80,6 +80,10 @@ class Template:
         names = dict.fromkeys(part.name for part in self.parts if isinstance(part, Placeholder))
         return [name for name in names if _is_blank(_value(name, event))]
 
+    @property
+    def uses_context(self) -> bool:
+        return any(isinstance(part, Placeholder) and part.name == CONTEXT for part in self.parts)
+
     def render(self, event: Event | None, context: str | None = None) -> Rendered:
         """Fill the placeholders in one pass, so that a value is never read as a template."""
         pieces, missing, size = [], [], 0

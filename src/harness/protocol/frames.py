@@ -11,6 +11,7 @@ from harness.model.records import Json
 from harness.model.units import MIB
 
 VERSION = "1.10"
+"""It extends version 1.9, which the specification describes."""
 
 MAX_REQUEST = 4 * MIB
 MAX_FRAME = 160 * MIB

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from harness.agents import AGENTS
 from harness.config import rules
 from harness.config.fields import NAME
+from harness.config.harness_table import PROMPTS
 from harness.config.installer import Installer, Setting
-from harness.config.recipe import PROMPTS, Recipe, copied_recipe
+from harness.config.recipe import Recipe, copied_recipe
 from harness.forges.api.forge import Forge
 from harness.forges.api.registry import REPO
 from harness.forges.errors import ApiError, ForgeError

@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.config.harness_table import PROMPTS
 from harness.config.installer import Installer
 from harness.config.raw_table import keys_in
-from harness.config.recipe import BUILT_IN, PROMPTS, Recipe, built_in_names, read_recipe
+from harness.config.recipe import BUILT_IN, Recipe, built_in_names, read_recipe
 from harness.forges.verbs.registry import VERBS, load_verb
 from harness.model.errors import Conflict, Unavailable, UsageError
 from harness.model.records import Json

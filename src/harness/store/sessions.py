@@ -25,8 +25,8 @@ class Sessions:
 
     def last_run(self, harness: str, key: bytes) -> int | None:
         query = "SELECT run_id FROM sessions WHERE harness = ? AND key = ?"
-        row = self._db.read(query, (harness, key)).fetchone()
-        return row[0] if row else None
+        run_id: int | None = self._db.scalar(query, (harness, key))
+        return run_id
 
     def set_last_run(self, harness: str, key: bytes, run_id: int) -> None:
         """The key's session is kept for as long as this run's record is."""
@@ -48,16 +48,15 @@ class Sessions:
 
     def key_with_last_run(self, harness: str, run_id: int) -> bytes | None:
         query = "SELECT key FROM sessions WHERE harness = ? AND run_id = ?"
-        row = self._db.read(query, (harness, run_id)).fetchone()
-        return row[0] if row else None
+        key: bytes | None = self._db.scalar(query, (harness, run_id))
+        return key
 
     def forget(self, harness: str, key: bytes) -> None:
         self._db.write("DELETE FROM sessions WHERE harness = ? AND key = ?", (harness, key))
 
     def totals(self, session_id: str) -> Json:
         query = "SELECT figures FROM session_totals WHERE session_id = ?"
-        row = self._db.read(query, (session_id,)).fetchone()
-        return json.loads(row[0]) if row else {}
+        return dict(json.loads(self._db.scalar(query, (session_id,)) or "{}"))
 
     def set_totals(self, session_id: str, figures: Json, now: datetime) -> None:
         row = (session_id, json.dumps(figures), (now + TOTALS_KEPT_FOR).timestamp())

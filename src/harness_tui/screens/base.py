@@ -17,23 +17,15 @@ from harness_tui.widgets.bar import Bar, BarItem
 
 MAX_HOST = 24
 
+PANE_ACTIONS = ("inbox", "harnesses", "sources", "runs", "deliveries", "queue", "workers", "stats")
 GENERAL_ACTIONS = ("embed", "problems", "palette", "theme", "help", "quit")
 
 _FIRST_IN_THE_KEY_BAR = ("embed", "save", "back")
 _ALWAYS_IN_THE_KEY_BAR = ("help", "quit")
 _NOT_IN_THE_KEY_BAR = (
-    *(
-        "harnesses",
-        "sources",
-        "runs",
-        "deliveries",
-        "queue",
-        "workers",
-        "stats",
-        "problems",
-        "theme",
-    ),
-    *("inbox", "mark_all", "reverse", "previous_turn", "previous_run", "previous_match"),
+    *PANE_ACTIONS,
+    *("problems", "theme", "mark_all", "reverse"),
+    *("previous_turn", "previous_run", "previous_match"),
 )
 
 

@@ -20,7 +20,7 @@ from harness_tui.panes.runs import RunsPane
 from harness_tui.panes.sources import SourcesPane
 from harness_tui.panes.stats import StatsPane
 from harness_tui.panes.workers import WorkersPane
-from harness_tui.screens.base import GENERAL_ACTIONS, CockpitScreen
+from harness_tui.screens.base import GENERAL_ACTIONS, PANE_ACTIONS, CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import joined, key_hint, lines, short_paths, text
 from harness_tui.theme import BAD, MUTED, WARN
@@ -35,19 +35,7 @@ NAME_WIDTH, STATUS_WIDTH = 9, 13
 
 class Dashboard(CockpitScreen, DaemonActions):
     BINDINGS = bindings(
-        *("back", "details", "search", *DAEMON_ACTIONS),
-        *(
-            "inbox",
-            "harnesses",
-            "sources",
-            "runs",
-            "deliveries",
-            "queue",
-            "workers",
-            "stats",
-            "next_pane",
-        ),
-        *GENERAL_ACTIONS,
+        "back", "details", "search", *DAEMON_ACTIONS, *PANE_ACTIONS, "next_pane", *GENERAL_ACTIONS
     )
     AUTO_FOCUS = "HarnessesPane > Table"
 

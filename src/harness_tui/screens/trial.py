@@ -16,6 +16,7 @@ from harness.trials.report import EventReport, Report, build_report
 from harness_tui.actions.base import async_action, bindings
 from harness_tui.background import spawn
 from harness_tui.navigation import OpenRun
+from harness_tui.panes.base import FRAME_ROWS
 from harness_tui.screens.base import CockpitScreen
 from harness_tui.session import Session
 from harness_tui.text import lines, text
@@ -127,7 +128,7 @@ class TrialScreen(CockpitScreen):
 
     def _show(self, report: Report) -> None:
         self._report = report
-        self._table.styles.height = len(report.events) + 3  # with its titles and border
+        self._table.styles.height = len(report.events) + FRAME_ROWS
         self._table.show(single_page(report.events), Content())
         self.session.changed()
 

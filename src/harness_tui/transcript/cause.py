@@ -6,10 +6,9 @@ from pathlib import Path
 
 from harness.agents.stream import entries
 from harness.model.log_notes import note_text
-from harness.model.text import one_line, safe_output
+from harness.model.text import one_line, safe_output, without_colour
 from harness.model.units import KIB
 from harness.protocol.messages import LogLocation
-from harness_tui.transcript.layout import without_colour
 
 TAIL = 64 * KIB
 LOOK_BACK = 12

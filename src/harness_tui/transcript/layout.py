@@ -8,7 +8,7 @@ from textual.content import Content
 
 from harness.agents.base import Entry, Role
 from harness.model.log_notes import note_text
-from harness.model.text import plural, safe_output
+from harness.model.text import plural, safe_output, without_colour
 from harness_tui.text import text
 from harness_tui.theme import BAD, FAINT, GOOD, LIVE, MUTED
 
@@ -16,8 +16,6 @@ MAX_CHARACTERS = 20_000
 """The most characters that are shown of one line or one message."""
 
 Detail = Literal["folded", "brief", "whole"]
-
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 class LogRow(NamedTuple):
@@ -77,10 +75,6 @@ def of_line(line: bytes, width: int, *, raw: bool) -> list[LogRow]:
         return [first._replace(margin=_OWN_MARK), *rest]
     room = max(1, width - _INDENT.cell_length)
     return [LogRow(_INDENT, part) for part in wrap_words(_coloured(content), room)]
-
-
-def without_colour(content: str) -> str:
-    return _COLOUR.sub("", content)
 
 
 def _bodies(entry: Entry, form: _Format, room: int, detail: Detail) -> list[tuple[Content, bool]]:

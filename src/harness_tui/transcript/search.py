@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
+from harness.model.text import without_colour
 from harness_tui.transcript.document import Document, Position, Step
-from harness_tui.transcript.layout import LogRow, without_colour
+from harness_tui.transcript.layout import LogRow
 from harness_tui.transcript.patch import FILE_START
 
 _FAILURE = re.compile(r"\b(error|failed|fatal|panic|traceback|timed.out)\b")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from harness.config.harness_table import PROMPTS
 from harness.config.overrides import override, prompt_key
-from harness.config.recipe import PROMPTS
 from harness.daemon import views
 from harness.daemon.operations.arguments import Number
 from harness.daemon.operations.given_events import check_event, parse_within_limit

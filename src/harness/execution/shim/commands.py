@@ -6,10 +6,9 @@ from contextlib import suppress
 from harness.execution.logfile import LogFile
 from harness.execution.script import CommandStep, Script
 from harness.execution.shim.supervisor import ExitStatus, Supervisor
+from harness.model.deferral import NOTHING_TO_DO, TRY_LATER
 from harness.model.errors import CannotStart
 
-TRY_LATER = 75
-NOTHING_TO_DO = 78
 _MAX_DIGITS = 9
 
 

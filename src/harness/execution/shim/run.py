@@ -13,12 +13,13 @@ from harness.execution.plan import RenderPrompt, RestoreContext, SeedFiles
 from harness.execution.script import CheckStep, CommandStep, Script, ScriptStep
 from harness.execution.shim import files
 from harness.execution.shim.changes import save_changes
-from harness.execution.shim.commands import NOTHING_TO_DO, NothingToDo, TryLater, run_command
+from harness.execution.shim.commands import NothingToDo, TryLater, run_command
 from harness.execution.shim.folder import may_go_back
 from harness.execution.shim.publish import publish
 from harness.execution.shim.second_ask import combine, prepare_ask
 from harness.execution.shim.supervisor import ExitStatus, Supervisor
 from harness.execution.spend import Spend
+from harness.model.deferral import NOTHING_TO_DO
 from harness.model.errors import CannotStart
 from harness.model.records import Cause, Outcome, Reason
 from harness.payloads.strict_json import utf8
