@@ -18,6 +18,7 @@ from harness.model.records import Outcome
 from tests.execution.bench import REF, WAIT_FOR_GO, pid_in, shell, shim_of
 from tests.support.home import until
 from tests.support.processes import is_alive
+from tests.support.record_release import RELEASED
 from tests.support.tables import agent, job
 
 HELD = shell(f"echo $$ > pid; echo first; {WAIT_FOR_GO}; echo second; exit 7")
@@ -138,3 +139,18 @@ async def test_a_plan_and_its_ending_are_sent_as_json_with_no_secret(bench, home
     ending = await bench.start_plan(received).wait()
     assert (await home.seen("review", 1))["env"]["KEY"] == "a-secret-value"
     assert Ending.from_json(json.loads(json.dumps(ending.to_json()))) == ending
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("before[0] failed (exit 1)", "setup"),
+        ("workspace_setup[1] failed (exit 2)", "setup"),
+        ("success_check[0] failed (exit 1)", "check"),
+        ("after[0] failed (exit 1)", "publish"),
+        (None, "exit_status"),
+    ],
+)
+def test_a_run_that_0_2_0_started_gets_the_cause_of_the_step_that_failed(error, cause):
+    stored = json.loads((RELEASED / "0.2.0/state/jobs/fix/1.shim/ending.json").read_text())
+    assert Ending.from_json(stored | {"error": error}).failure_cause == cause

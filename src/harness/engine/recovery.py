@@ -11,11 +11,12 @@ from harness import log
 from harness.engine.context import Context
 from harness.engine.history import History
 from harness.engine.intake import with_event, with_key
+from harness.execution.ending import cause_in
 from harness.model.changes import EventsRecovered
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing
 from harness.model.kept import KEPT_OUTCOMES, KeptStatus
-from harness.model.records import Cause, Outcome, Trigger
+from harness.model.records import Outcome, Trigger
 from harness.model.trials import is_trial
 from harness.payloads.envelope import Event
 from harness.store.event_files import harness_of
@@ -102,7 +103,7 @@ class Recovery:
         for name, _, record in self._store.runs.find(Search(), -1, descending=False):
             file = self._store.folder(name).event(record.run_id)
             if record.outcome in (*KEPT_OUTCOMES, Outcome.SUCCESS) and (event := _read(file)):
-                cause = Cause.PUBLISH if (record.error or "").startswith("after[") else None
+                cause = cause_in(record.error)
                 firing = replace(self._firing(name, event), subject=record.subject)
                 self._history.keeper.ended(firing, replace(record, cause=cause), file)
 

@@ -26,6 +26,18 @@ _REPORTED_CAUSES = {
     OUT_OF_TURNS: Cause.TURN_LIMIT,
     OVER_BUDGET: Cause.COST_CAP,
 }
+_STEP_CAUSES = {
+    "before": Cause.SETUP,
+    "workspace_": Cause.SETUP,
+    "success_check": Cause.CHECK,
+    "after": Cause.PUBLISH,
+}
+
+
+def cause_in(error: str | None) -> Cause | None:
+    """For what 0.2.0 stored, which has no cause. Its error starts with the step that failed."""
+    causes = (cause for step, cause in _STEP_CAUSES.items() if (error or "").startswith(step))
+    return next(causes, None)
 
 
 def overrules(new: Outcome, earlier: Outcome | None) -> bool:
@@ -138,11 +150,12 @@ class Ending:
     @classmethod
     def from_json(cls, data: Json) -> Self:
         """Another version may have written it, so fields that are not known are ignored."""
+        cause = data.get("cause", cause_in(data.get("error")))
         parsed = {
             "outcome": Outcome(data["outcome"]),
             "at": datetime.fromisoformat(data["at"]),
             "reason": data["reason"] and Reason(data["reason"]),
-            "cause": data.get("cause") and Cause(data["cause"]),
+            "cause": cause and Cause(cause),
             "publishing": data.get("publishing") and Publishing(data["publishing"]),
             "report": data["report"] and Report(**_known(Report, data["report"])),
             "facts": data.get("facts") and Facts.from_json(data["facts"]),
