@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.config.descriptions import descriptions_of
 from harness.config.harness_table import HarnessTable
 from harness.config.keys import Key, Table, keys_of
 from harness.config.schema import json_schema
@@ -30,13 +31,13 @@ def filled(page: str) -> str:
 
 def _markdown(class_name: str, *groups: str) -> str:
     table = next(table for table in tables() if table.__name__ == class_name)
-    schema = json_schema(table)
+    schema, descriptions = json_schema(table), descriptions_of(table)
     rows = [
         {
             "Key": f"`{name}`",
             "Default": _default(name, key, schema),
             "Only for": ", ".join(str(scope.name).lower() for scope in key.only),
-            "Meaning": _meaning(key, schema["properties"][name]),
+            "Meaning": _meaning(key, descriptions[name], schema["properties"][name]),
         }
         for name, key in keys_of(table).items()
         if key.group in groups or not groups
@@ -61,8 +62,8 @@ def _default(name: str, key: Key, table_schema: Json) -> str:
     return f"`{_toml(schema['default'])}`" if "default" in schema else key.unset
 
 
-def _meaning(key: Key, schema: Json) -> str:
-    sentences = [key.description]
+def _meaning(key: Key, description: str, schema: Json) -> str:
+    sentences = [description]
     if key.needs:
         sentences.append(f"It needs `{key.needs}`.")
     for example in schema.get("examples", ()):

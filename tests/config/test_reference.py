@@ -21,6 +21,7 @@ from harness.config.daemon_tables import (
     SshKeyTable,
     TuiTable,
 )
+from harness.config.descriptions import descriptions_of
 from harness.config.harness_table import HarnessTable
 from harness.config.program_table import PollTable
 from harness.config.schema import ConfigFile, json_schema
@@ -72,9 +73,9 @@ def test_every_table_has_a_section_and_a_schema():
 
 @pytest.mark.parametrize("table", TABLES)
 def test_the_reference_describes_every_key_and_no_other(table):
-    fields = [field for model in TABLES[table] for field in model.model_fields.items()]
-    assert set(rows(table)) == {name for name, _ in fields}
-    assert [name for name, field in fields if not field.description] == []
+    keys = [(model, name) for model in TABLES[table] for name in model.model_fields]
+    assert set(rows(table)) == {name for _, name in keys}
+    assert [name for model, name in keys if not descriptions_of(model).get(name)] == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ The loader's rules, the cockpit's editor, docs/config.md and `harness schema` al
 """
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cache
 from typing import Any, ClassVar, Literal
@@ -37,13 +37,7 @@ _ANY_HARNESS = Scope(0)
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(
-        strict=True,
-        frozen=True,
-        extra="forbid",
-        hide_input_in_errors=True,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", hide_input_in_errors=True)
 
     removed_keys: ClassVar[dict[str, str]] = {}
     """Keys of earlier releases, each with the reason. One is ignored, with a warning."""
@@ -58,7 +52,6 @@ class Key:
     unset: str = ""
     """In words, what holds when a key with no default is left out."""
     multiline: bool = False
-    description: str = ""
 
 
 def key(
@@ -81,6 +74,5 @@ def keys_of(table: type[Table]) -> dict[str, Key]:
     for base in table.__mro__:
         for name in inspect.get_annotations(base):
             if field := table.model_fields.get(name):
-                declared = next((item for item in field.metadata if isinstance(item, Key)), Key())
-                keys[name] = replace(declared, description=" ".join(str(field.description).split()))
+                keys[name] = next((item for item in field.metadata if isinstance(item, Key)), Key())
     return keys

@@ -7,6 +7,7 @@ from pydantic_core import core_schema
 
 from harness.config import daemon_tables
 from harness.config.channel_table import ChannelTable, StdioChannelTable
+from harness.config.descriptions import descriptions_of
 from harness.config.harness_table import HarnessTable
 from harness.config.keys import Table
 from harness.config.program_table import PollTable
@@ -38,6 +39,12 @@ class ConfigFile(Table):
 
 
 class _TomlSchema(GenerateJsonSchema):
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        table = super().model_schema(schema)
+        for name, description in descriptions_of(schema["cls"]).items():
+            table["properties"][name]["description"] = _without_links(description)
+        return table
+
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])  # TOML has no null
 
@@ -61,10 +68,6 @@ def json_schema(table: type[Table] = ConfigFile) -> Json:
         ref_template="#/definitions/{model}", schema_generator=_TomlSchema
     )
     definitions = schema.pop("$defs", {})
-    for definition in (schema, *definitions.values()):
-        for key in definition["properties"].values():
-            if "description" in key:
-                key["description"] = _without_links(key["description"])
     if entry := definitions.get(HarnessEntry.__name__):
         del entry["required"]  # a recipe that runs a command says so itself
         entry["anyOf"] = [{"required": ["harness"]}, {"required": ["recipe"]}]
@@ -74,4 +77,4 @@ def json_schema(table: type[Table] = ConfigFile) -> Json:
 
 def _without_links(markdown: str) -> str:
     """Links in a description are relative to the manual, so they work nowhere else."""
-    return re.sub(r"\[([^\]]+)\]\([^)]+\)", r"\1", " ".join(markdown.split()))
+    return re.sub(r"\[([^\]]+)\]\([^)]+\)", r"\1", markdown)
