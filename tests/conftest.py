@@ -21,9 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    gc.set_threshold(GC_THRESHOLD)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk every module and test again
-    gc.set_threshold(GC_THRESHOLD)
 
 
 @pytest.fixture(autouse=True)

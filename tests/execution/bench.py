@@ -1,10 +1,8 @@
 """An executor with no daemon around it, and ways to look at its processes."""
 
-import shutil
 from contextlib import closing
 
 import psutil
-import pytest
 
 from harness.clock import Clock
 from harness.execution.local import LocalExecutor
@@ -17,6 +15,7 @@ from harness.store.folder import JobFolder
 from harness.store.notes import Notes
 from harness.store.transactions import Database
 from tests.support.home import until
+from tests.support.programs import require
 from tests.support.tables import webhook
 
 REF = RunRef("review", 1)
@@ -29,9 +28,7 @@ def shell(script):
 
 def install(home, *programs):
     for program in programs:
-        if not (found := shutil.which(program)):
-            pytest.skip(f"{program} is not installed")
-        (home.path / "bin" / program).symlink_to(found)
+        (home.path / "bin" / program).symlink_to(require(program))
 
 
 async def pid_in(home, name):

@@ -9,6 +9,7 @@ from harness.changes.summary import summarize
 from harness.model.records import Outcome
 from tests.execution.bench import install, shell
 from tests.support.home import until
+from tests.support.programs import require
 from tests.support.tables import LISTEN, agent, job, webhook
 
 COMMIT = "git -c user.name=a -c user.email=a@example.com commit --quiet -m work"
@@ -18,6 +19,7 @@ REPOSITORY = f"""git init --quiet; mkdir tests; echo build > .gitignore; echo on
 
 @pytest.fixture(autouse=True)
 def programs(home):
+    require("git")
     install(home, "rm", "seq", "ln", "mv", "mkfifo")
 
 

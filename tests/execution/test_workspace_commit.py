@@ -7,11 +7,13 @@ import pytest
 from harness.model.records import Outcome
 from tests.execution.bench import install, shell
 from tests.forges.mock import git
+from tests.support.programs import require
 from tests.support.tables import job
 
 
 @pytest.fixture
 def origin(home):
+    require("git")
     install(home, "bwrap")
     home.environ["PATH"] += f":{os.defpath}"
     home.write("~/origin/.gitignore", "*.ignored\n")

@@ -9,6 +9,7 @@ import pytest
 from harness.forges.verbs.current_run import CurrentRun
 from harness.payloads.envelope import Event
 from tests.forges.mock import TOKEN, MockGitHub, MockGitLab, git
+from tests.support.programs import require
 
 AGENT_KEY = "an-agent-key-0123456789"
 
@@ -69,6 +70,7 @@ class Run:
 
 
 def _serving(kind, tmp_path, monkeypatch):
+    require("git")
     monkeypatch.setenv("NO_PROXY", "*")
     (tmp_path / "forge").mkdir()
     forge = kind(tmp_path / "forge")

@@ -4,7 +4,6 @@ import base64
 import itertools
 import os
 import pwd
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -13,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-import pytest
+
+from tests.support.programs import require
 
 PASSWORD = "a-test-password"
 BOT_SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
@@ -114,7 +114,7 @@ class Gitea:
 
 @contextmanager
 def running_gitea():
-    program = shutil.which("gitea") or pytest.skip("gitea is not installed")
+    program = require("gitea")
     with tempfile.TemporaryDirectory(prefix="gitea-") as folder:
         port, settings = free_port(), Path(folder, "app.ini")
         settings.write_text(_SETTINGS.format(port=port))

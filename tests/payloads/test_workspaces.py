@@ -1,6 +1,5 @@
 """A fresh folder for each run: cloned, seeded and set up."""
 
-import shutil
 import stat
 import subprocess
 
@@ -8,12 +7,12 @@ import pytest
 
 from tests.payloads.test_seeds import declaring
 from tests.support.home import until
+from tests.support.programs import require
 
 
 @pytest.fixture
 def repository(home):
-    if not shutil.which("git"):
-        pytest.skip("git is not installed")
+    require("git")
     folder = home.write("origin/README", "cloned\n").parent
     (folder / "escape").symlink_to(home.path)
     for command in (

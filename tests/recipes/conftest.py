@@ -1,8 +1,7 @@
-import shutil
-
 import pytest
 
 from tests.forges.conftest import forge, github  # noqa: F401
+from tests.support.programs import require
 
 # Leaves a change when a comment asks, and names the hosts in an alert.
 _CLAUDE = r"""#!/bin/sh
@@ -27,5 +26,5 @@ printf '{"type":"result","session_id":"s","total_cost_usd":0.01,"result":"%s"}\n
 
 @pytest.fixture
 def sandboxed_agent(home):
-    (home.path / "bin/bwrap").symlink_to(shutil.which("bwrap") or pytest.skip("needs bubblewrap"))
+    (home.path / "bin/bwrap").symlink_to(require("bwrap"))
     home.write("~/bin/claude", _CLAUDE, mode=0o755)
