@@ -116,3 +116,10 @@ async def test_slack_makes_its_own_secret_and_send_can_play_a_slash_command(rig,
     assert "paste it as the value of CHAT_SECRET" in added.stdout
     sent = await home.cli("webhook", "send", "chat", "--event", "/deploy")
     assert (sent.returncode, sent.stdout) == (0, "200 fired: review started run 1\n")
+
+
+async def test_add_finds_the_daemon_through_a_link_to_its_config(rig, home):
+    await rig.start(LISTEN, webhook(), job())
+    (link := home.config.parent.with_name("linked")).symlink_to(home.config.parent)
+    flags = "--verify", "github", "--config", link / home.config.name
+    assert (await home.json("webhook", "add", "new", *flags))["url"] == f"{rig.url}/hooks/new"

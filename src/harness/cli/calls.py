@@ -28,11 +28,15 @@ def with_client(options: Options, work: Callable[[Client], Awaitable[T]]) -> T:
 def _require_config(options: Options, served: str) -> None:
     """Refuse a daemon with another config, where the same name may mean another harness."""
     paths = options.paths
-    if os.path.realpath(served) != os.path.realpath(paths.config):
+    if not _is_our_config(options, served):
         raise NoDaemon(
             f"the daemon on {paths.socket} serves {served}, not {paths.config}; "
             "leave out --config, or name the right daemon with --socket"
         )
+
+
+def _is_our_config(options: Options, served: str) -> bool:
+    return os.path.realpath(served) == os.path.realpath(options.paths.config)
 
 
 def call(options: Options, operation: Callable[[Operations], Awaitable[T]]) -> T:
@@ -53,6 +57,6 @@ def call_for_listing(options: Options, operation: Callable[[Operations], Awaitab
 def reload_if_serving(options: Options) -> Status | None:
     """Reload a daemon that runs this config, without waiting for its file watcher."""
     with suppress(NoDaemon, Refused):
-        if call(options, lambda daemon: daemon.status())["config"] == str(options.paths.config):
+        if _is_our_config(options, call(options, lambda daemon: daemon.status())["config"]):
             return call(options, lambda daemon: daemon.reload())
     return None
