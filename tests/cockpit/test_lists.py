@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.model.firing import Wait
+from harness_tui.views.describe import why_waiting
 from tests.channels.scripted import response
 from tests.cockpit.busy_day import deliver
 from tests.cockpit.driver import open_cockpit
@@ -73,3 +75,8 @@ async def test_deleting_a_harness_says_what_becomes_of_its_held_firings(rig, dur
         await cockpit.press("y")
         await cockpit.wait_for_toast("Deleted review")
     assert len(await rig.call("queue")) == durable
+
+
+@pytest.mark.parametrize("wait", Wait)
+def test_each_wait_of_a_held_firing_is_explained(wait):
+    assert why_waiting({"waiting_for": wait}).endswith(".")

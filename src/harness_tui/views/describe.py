@@ -30,6 +30,8 @@ _WAIT_EXPLANATIONS = {
     "usage_limit": "The agent reported that its usage limit was reached.",
     "approval": "It does not start until someone approves it.",
     "publish": "Its work is done, and its after steps are tried again after a delay.",
+    "start": "A run of its harness could not start, so it is tried again after a delay.",
+    "harness": "Its harness has left the config.",
     "worker": "No worker in its pool has a free slot.",
 }
 
