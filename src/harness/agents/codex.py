@@ -31,8 +31,6 @@ _ANY_FOLDER = "--skip-git-repo-check"
 _IGNORE_WORKSPACE = ("-c", "project_doc_max_bytes=0", "-c", "skills.include_instructions=false")
 # The sandbox would refuse these calls, and the log would seem to ask for more hosts.
 _NO_SIDE_CALLS = ("-c", "features.plugins=false", "-c", "analytics.enabled=false")
-# The log would name each host that these try, as if it belonged in sandbox_hosts.
-_NO_OTHER_HOSTS = ("-c", "features.plugins=false", "-c", "analytics.enabled=false")
 
 
 class Codex(Agent):
@@ -83,10 +81,7 @@ class Codex(Agent):
         return RelaySetup(
             [Endpoint("openai", url, self.api_keys)],
             env={"OPENAI_BASE_URL": f"{relay}/openai"},
-            args=[
-                *("-c", 'model_provider="harness"', "-c", f"model_providers.harness={provider}"),
-                *_NO_OTHER_HOSTS,
-            ],
+            args=["-c", 'model_provider="harness"', "-c", f"model_providers.harness={provider}"],
             refusal_status=400,
         )
 

@@ -1,13 +1,11 @@
 """Reading an agent's JSON stream, for its record and for people."""
 
-import re
-
 from harness.agents import AGENTS
 from harness.agents.base import Agent, Entry, Report, Role
 from harness.model.lines import LineBuffer
 from harness.model.log_notes import note_text, resembles_note
 from harness.model.records import Json
-from harness.model.text import ERASE_LINE, safe_output
+from harness.model.text import ERASE_LINE, safe_output, without_colour
 from harness.model.units import MIB
 from harness.payloads import strict_json
 
@@ -15,7 +13,6 @@ MAX_LINE = 8 * MIB
 HEAD_LINES = TAIL_LINES = 6
 MAX_OPEN_CALLS = 100
 
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 # The mark that opens an entry, and its colour.
 _STYLES: dict[Role, tuple[str, str]] = {
@@ -52,7 +49,7 @@ class ReportReader:
         if self._agent.prints_json and (message := _parse_line(line)[1]):
             self._agent.observe(message, self.report)
         else:
-            self._agent.observe_text(_COLOUR.sub("", _plain_text(line)), self.report)
+            self._agent.observe_text(without_colour(_plain_text(line)), self.report)
 
 
 def entries(kind: str, line: bytes) -> list[Entry] | None:
