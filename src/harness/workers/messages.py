@@ -4,6 +4,7 @@ A run is named by a random token, because a new state folder would reuse its ID.
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Base64Bytes
@@ -13,6 +14,7 @@ from harness.execution.plan import Plan
 from harness.execution.spend import Spend
 from harness.model.records import Json, Outcome
 from harness.model.units import MIB
+from harness.store.folder import JobFolder
 
 CHUNK = MIB
 """The most file data in one message. Temporal refuses a message of more than 2 MB."""
@@ -150,3 +152,13 @@ class FetchFile(Call[Chunk]):
 
 
 REPLIES: dict[type, type] = {Hello: Welcome, PutEvent: Chunk, Batch: BatchReply, FetchFile: Chunk}
+
+
+def copied_files(folder: JobFolder, run_id: int) -> dict[RunFile, Path]:
+    """The files of a run that are copied back from its worker, besides the log."""
+    return {
+        "prompt": folder.prompt(run_id),
+        "context": folder.context(run_id),
+        "result": folder.result(run_id),
+        "changes": folder.changes(run_id),
+    }

@@ -32,6 +32,7 @@ from harness.workers.messages import (
     Query,
     RunFile,
     Start,
+    copied_files,
 )
 from harness.workers.portable_plan import make_portable
 from harness.workers.registry import WorkerRegistry
@@ -155,14 +156,7 @@ class RemoteRun:
                 handle.end(self._ending)
 
     async def _fetch(self, file: RunFile, size: int, lease: Lease) -> None:
-        folder, run_id = self.handle.folder, self._assignment.ref.run_id
-        paths = {
-            "prompt": folder.prompt,
-            "context": folder.context,
-            "result": folder.result,
-            "changes": folder.changes,
-        }
-        path = paths[file](run_id)
+        path = copied_files(self.handle.folder, self._assignment.ref.run_id)[file]
         try:
             with open(path, "wb", opener=private_opener) as copy:
                 for offset in range(0, size, CHUNK):

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.clock import Clock
 from harness.store.files import read_untrusted
 from harness.store.store import Store
-from harness.workers.messages import CHUNK, Chunk, FetchFile, Progress, Query, RunFile
+from harness.workers.messages import CHUNK, Chunk, FetchFile, Progress, Query, RunFile, copied_files
 from harness.workers.runs import WorkerRun, WorkerRuns
 
 # A reply waits this many seconds, so that one call carries as much as it can.
@@ -74,13 +74,7 @@ class Reporter:
         return self._store.folder(run.ref.harness).log(run.ref.run_id)
 
     def _files(self, run: WorkerRun) -> dict[RunFile, Path]:
-        folder, run_id = self._store.folder(run.ref.harness), run.ref.run_id
-        paths: dict[RunFile, Path] = {
-            "prompt": folder.prompt(run_id),
-            "context": folder.context(run_id),
-            "result": folder.result(run_id),
-            "changes": folder.changes(run_id),
-        }
+        paths = copied_files(self._store.folder(run.ref.harness), run.ref.run_id)
         return {
             name: path for name, path in paths.items() if path.is_file() and not path.is_symlink()
         }
