@@ -13,7 +13,7 @@ IDLE_SECONDS = 10
 DURABLE = route_and_harness("pr", SLEEPER, "durable = true\nqueue_limit = 100000")
 
 
-def queue():
+def long_queue():
     with harness(DURABLE) as empty, harness(DURABLE) as full:
         for server in (empty, full):
             server.cli("pause")
@@ -63,4 +63,4 @@ def many_holding():
     yield f"{name}: slowest delivery", figure, "at most 10", delay / few_delay <= 10
 
 
-MEASURES = (queue, many_holding)
+MEASURES = (long_queue, many_holding)
