@@ -44,6 +44,16 @@ async def test_the_provider_gets_the_key_and_no_step_in_the_sandbox_does(bench, 
     assert (home.path / "outside").read_text() == f"{KEY}\n"
 
 
+async def test_another_providers_key_stays_out_unless_it_is_passed_by_name(bench, home, provider):
+    env = {"OPENAI_API_KEY": "sk-0ther0ther0ther0ther", "COPY": "sk-0ther0ther0ther0ther"}
+    env |= {"GROQ_API_KEY": "wanted-by-tests", "TRACKER_API_KEY": "for-a-tool", "OPENAI_ORG": "a"}
+    script = "; ".join(f"echo ${name}" for name in env)
+    await bench.run(relayed(home, provider, script, env=env, pass_env=["GROQ_API_KEY"]))
+    hidden = ["harness-placeholder-for-OPENAI_API_KEY"] * 2
+    assert bench.printed() == [*hidden, "[masked GROQ_API_KEY]", "[masked TRACKER_API_KEY]", "a"]
+    assert "withheld from the agent: OPENAI_API_KEY;" in str(bench.lines())
+
+
 async def test_the_relay_is_reached_directly_through_the_proxy_or_by_a_tunnel(
     bench, home, provider
 ):

@@ -11,6 +11,13 @@ _HOSTS = {
     "OPENROUTER": "openrouter.ai",
 }
 PROVIDER_KEYS = tuple(f"{name}_API_KEY" for name in _HOSTS)
+PROVIDER_PREFIXES = (
+    *(f"{name}_" for name in _HOSTS),
+    *("CLAUDE_", "CODEX_", "OPENCODE_", "GOOGLE_API_", "GOOGLE_GENERATIVE_AI_", "AZURE_OPENAI_"),
+    *("AWS_BEARER_TOKEN_BEDROCK", "CEREBRAS_", "COHERE_", "DEEPSEEK_", "FIREWORKS_", "GROQ_"),
+    *("MISTRAL_", "MOONSHOT_", "PERPLEXITY_", "TOGETHER_", "XAI_", "ZAI_"),
+)
+"""How the names of model providers' credentials start."""
 
 
 def provider_hosts(env: Mapping[str, str], base_url_suffix: str) -> list[str]:

@@ -125,7 +125,7 @@ class Resolver:
             work = self._resolve_phase(Phase.WORK)
             if work and self._sandbox:
                 mount_sources = self._sandbox.mount_sources()
-            if work and (names := ", ".join(self._environment.withheld)):
+            if work and (names := ", ".join(self._withheld())):
                 notes.append(f"withheld from the agent: {names}; pass_env lets names through")
         except CannotStart as failure:
             error = str(failure)
@@ -141,6 +141,10 @@ class Resolver:
     def commands(self, phase: Phase) -> list[CommandStep]:
         """The steps of a phase that start a process. Raises CannotStart."""
         return [step for step in self._resolve_phase(phase) if isinstance(step, CommandStep)]
+
+    def _withheld(self) -> list[str]:
+        unused_keys = self._routing.withheld if isinstance(self._routing, Routing) else []
+        return [*self._environment.withheld, *unused_keys]
 
     def _change_steps(self) -> ChangeSteps | None:
         paths, main = self._paths, next((step for step in self._plan.steps if step.is_main), None)

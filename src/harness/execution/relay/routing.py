@@ -1,11 +1,12 @@
 """Decides where a run's model calls go, and what the sandbox gets in place of the keys."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness.agents import AGENTS
 from harness.agents.base import Options, hosts_of
+from harness.agents.providers import PROVIDER_PREFIXES
 from harness.agents.relaying import MIN_KEY_LENGTH, PROVIDER_URLS, Endpoint, RelaySetup
 from harness.execution.plan import CallAgent, Plan, RelaySettings
 from harness.execution.sandbox.proxy import ADDRESS, daemon_proxies, upstream_proxy
@@ -13,6 +14,7 @@ from harness.execution.script import RelayConfig, Route
 from harness.installation import module_command
 from harness.model.errors import CannotStart
 from harness.model.hosts import Host, parse_host
+from harness.model.secrets import find_secrets, is_credential
 
 _AUTHORITY_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
@@ -25,6 +27,8 @@ class Routing(NamedTuple):
     setup: RelaySetup
     env: Mapping[str, str]
     """Laid over the environment of each step in the sandbox."""
+    withheld: Sequence[str]
+    """The variables with a provider's key that this agent does not use."""
 
     def agent_options(self, options: Options) -> Options:
         """The relay keeps the cap, as the agent's own prices may differ from `model_prices`."""
@@ -54,7 +58,20 @@ def route_calls(
         refusal_status=setup.refusal_status,
         shim_folder=shim_folder,
     )
-    return Routing(config, setup, {**_hide_keys(from_env_files, routes), **setup.env})
+    keys = {placeholder: key for route in routes for placeholder, key in route.keys.items()}
+    unused = [
+        name
+        for name, value in from_env_files.items()
+        if _is_provider_key(name, value)
+        and not (_placeholder(name) in keys or name in plan.pass_env or name in setup.env)
+    ]
+    keys |= {_placeholder(name): from_env_files[name] for name in unused}
+    return Routing(config, setup, {**_hide_keys(from_env_files, keys), **setup.env}, unused)
+
+
+def _is_provider_key(name: str, value: str) -> bool:
+    is_secret = is_credential(name, value) and bool(find_secrets([(name, value)]))
+    return is_secret and name.startswith(PROVIDER_PREFIXES)
 
 
 def _route(endpoint: Endpoint, env: Mapping[str, str], outer_env: Mapping[str, str]) -> Route:
@@ -68,16 +85,15 @@ def _placeholder(variable: str) -> str:
     return f"harness-placeholder-for-{variable}"
 
 
-def _hide_keys(env: Mapping[str, str], routes: list[Route]) -> dict[str, str]:
+def _hide_keys(env: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, str]:
     """The variables that hold a key, under whatever name, with its placeholder there instead."""
     hidden: dict[str, str] = {}
-    for route in routes:
-        for placeholder, key in route.keys.items():
-            for name, value in (dict(env) | hidden).items():
-                if placeholder == _placeholder(name):
-                    hidden[name] = placeholder
-                elif len(key) >= MIN_KEY_LENGTH and key in value:
-                    hidden[name] = value.replace(key, placeholder)
+    for placeholder, key in keys.items():
+        for name, value in (dict(env) | hidden).items():
+            if placeholder == _placeholder(name):
+                hidden[name] = placeholder
+            elif len(key) >= MIN_KEY_LENGTH and key in value:
+                hidden[name] = value.replace(key, placeholder)
     return hidden
 
 
