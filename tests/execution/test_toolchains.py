@@ -1,6 +1,7 @@
 """A team's tools work in the sandbox as they do outside, within its limits."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 from harness.execution.sandbox.system import System
 from tests.execution.bench import install
 from tests.execution.test_sandbox import boxed, bubblewrap, serve  # noqa: F401
+from tests.support.tls import write_certificate
 
 PYTHON = os.path.realpath(sys.executable)
 MODULE = "console.log(require('helper'))"
@@ -143,8 +145,27 @@ async def test_the_daemons_authority_is_trusted_and_its_key_stays_out(bench, hom
     file = home.write("ca.pem", certificate.replace("CERTIFICATE", "PRIVATE KEY") + certificate)
     link(home, "hashed/0123abcd.0", file)
     home.environ |= {"SSL_CERT_FILE": str(file), "SSL_CERT_DIR": str(home.path / "hashed")}
-    await bench.run(boxed("cat $SSL_CERT_FILE $NODE_EXTRA_CA_CERTS $SSL_CERT_DIR/0123abcd.0"))
+    script = "cat $SSL_CERT_FILE $SSL_CERT_DIR/0123abcd.0; head -3 $NODE_EXTRA_CA_CERTS"
+    await bench.run(boxed(script))
     assert bench.lines() == certificate.splitlines() * 3
+
+
+JAVA_TRUSTED = """class T { public static void main(String[] args) throws Exception {
+    var factory = javax.net.ssl.TrustManagerFactory.getInstance("PKIX");
+    factory.init((java.security.KeyStore) null);
+    for (var each : ((javax.net.ssl.X509TrustManager) factory.getTrustManagers()[0])
+        .getAcceptedIssuers()) System.out.println(each.getSubjectX500Principal());
+} }"""
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")
+async def test_java_and_git_trust_the_daemons_authority_beside_the_systems(bench, home):
+    home.environ["SSL_CERT_FILE"] = str(write_certificate(home)[0])
+    script = f"""echo '{JAVA_TRUSTED}' > /tmp/T.java; java /tmp/T.java 2>/dev/null >/tmp/trusted
+        grep hooks.example /tmp/trusted; grep -c 'CN=ISRG Root X1' /tmp/trusted
+        grep -c "$(sed -n 2p $SSL_CERT_FILE)" $GIT_SSL_CAINFO"""
+    await bench.run(boxed(script))
+    assert bench.lines() == ["CN=hooks.example", "1", "1"]
 
 
 async def test_a_run_cannot_fork_without_end(bench):

@@ -89,10 +89,10 @@ class Network(NamedTuple):
 
 
 class MountSources(NamedTuple):
-    """The folders, and the files with their text, to create before a sandbox can mount them."""
+    """The folders, and the files with their bytes, to make before a sandbox can mount them."""
 
     folders: Sequence[Path]
-    files: Mapping[Path, str]
+    files: Mapping[Path, bytes]
     home: Path
     home_links: Mapping[Path, Path]
     """Symlinks to make, by their paths inside `home`."""

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from harness.agents import AGENTS
 from harness.execution.plan import Plan, RunGitScript
+from harness.execution.sandbox.authorities import Authorities
 from harness.execution.sandbox.installs import Install
 from harness.execution.sandbox.limits import memory_folders
 from harness.execution.sandbox.private import PrivatePaths
 from harness.execution.sandbox.proxy import daemon_proxies
 from harness.execution.sandbox.system import System, is_within
-from harness.execution.sandbox.variables import Authorities, inherited, proxy_variables
+from harness.execution.sandbox.variables import inherited, proxy_variables
 from harness.execution.script import MountSources, Network, RunFilePaths
 from harness.execution.terminal import Command
 from harness.model.errors import CannotStart
@@ -100,16 +101,17 @@ class Sandbox:
 
     def mount_sources(self) -> MountSources:
         shim, shell = Path(self._paths.shim), shutil.which("/bin/bash") or "/bin/sh"
-        files = {
+        texts = {
             shim / "passwd": f"{USER}:x:{USER_ID}:{USER_ID}::{HOME}:{shell}\n",
             shim / "group": f"{USER}:x:{USER_ID}:\n",
             Path(self._paths.result): "",
             Path(self._paths.mounts): "",
         }
         if self._commits:
-            files[Path(self._paths.commit)] = ""
+            texts[Path(self._paths.commit)] = ""
         certificates = shim / "certificates"
-        files |= {certificates / name: text for name, text in self._authorities.files.items()}
+        files = {path: text.encode() for path, text in texts.items()}
+        files |= {certificates / name: data for name, data in self._authorities.files.items()}
         folders = [shim, certificates, self._home.parent, self._home]
         return MountSources(folders, files, self._home, self._home_links())
 
@@ -130,11 +132,11 @@ class Sandbox:
             *("--chdir", self._cwd, "--", *command.argv),
         ]
         # Not as arguments, which every user of the machine can read.
+        given = self._authorities.added_to(command.env)
         env = {
-            **command.env,
-            **self._authorities.variables,
+            **given,
             # Unless a loopback host is listed, loopback can only mean the run's own server.
-            **proxy_variables(command.env, proxy_loopback=self._reaches_loopback),
+            **proxy_variables(given, proxy_loopback=self._reaches_loopback),
             "HOME": HOME,
             "USER": USER,
             "LOGNAME": USER,

@@ -48,8 +48,8 @@ def prepare(paths: RunFilePaths, mount_sources: MountSources | None, schema: str
     if mount_sources:
         for folder in mount_sources.folders:
             folder.mkdir(mode=0o700, exist_ok=True)
-        for path, text in mount_sources.files.items():
-            _create(path, text.encode())
+        for path, data in mount_sources.files.items():
+            _create(path, data)
         for path, target in mount_sources.home_links.items():
             # What an earlier run has put in its place is left there.
             with suppress(OSError), _parent_folder(mount_sources.home, path) as parent:
