@@ -48,6 +48,30 @@ async def test_a_death_during_after_repeats_at_most_that_step(home, durable, kil
     assert agent_runs(home) == ["review.1"]
 
 
+@pytest.mark.parametrize("finishes", [True, False])
+async def test_a_run_that_outlasts_a_crash_is_a_success_only_if_it_finished(home, finishes):
+    script = "trap 'exit 0' TERM; echo $PPID > ~/shim; until test -e ~/go; do sleep 0.05; done"
+    checks = {
+        "success_check": [["true"]],
+        "after": [["sh", "-c", "echo $HARNESS_RUN_OUTCOME >~/told"]],
+    }
+    configure(home, argv=["sh", "-c", script], **checks)
+    file = home.write("~/shim", "")
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        shim = int(await until(file.read_text))
+        daemon.process.kill()
+        await daemon.process.wait()
+    if finishes:
+        home.write("~/go", "")
+        await until(lambda: not is_alive(shim))
+    outcome = "success" if finishes else "interrupted"
+    async with daemon_process(home) as daemon:
+        await reaches(daemon.client, outcome)
+        await until(lambda: not is_alive(shim))
+    assert (home.path / "told").read_text() == f"{outcome}\n"
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 async def test_steps_that_were_held_go_on_through_a_restart(home, stop):
     configure(home, approval="result", after=STEPS)

@@ -84,7 +84,11 @@ class LocalExecutor:
         if handle := self._find(ref):
             return handle
         # A shim listens before it claims its run, so one that was slow to begin is found now.
-        return None if self._shim_folder(ref).withdraw() else self._find(ref)
+        folder = self._shim_folder(ref)
+        if not folder.withdraw() and (handle := self._find(ref)):
+            return handle
+        folder.abandon()
+        return None
 
     def mark_pending(self, ref: RunRef) -> None:
         """Raises OSError. See `take_back`."""

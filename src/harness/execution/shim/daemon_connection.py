@@ -41,6 +41,10 @@ class DaemonConnection:
             folder.reserve()
             self._folder = folder
 
+    def can_save(self) -> bool:
+        """Whether a later daemon would still look for this run's ending."""
+        return self._folder is not None and not self._folder.is_removed()
+
     def listen(self, folder: ShimFolder) -> None:
         """Let a later daemon adopt this run. Raises OSError."""
         self.reserve(folder)

@@ -72,6 +72,11 @@ class ShimFolder:
         if os.pwrite(self._ending, data, 0) < len(data):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    def abandon(self) -> None:
+        """For a daemon, before it stops a lost run, so that no stop is taken for an ending."""
+        with suppress(OSError):
+            os.unlink(self.path / "ending.json")
+
     def is_removed(self) -> bool:
         """For the shim: a daemon has recorded the ending, or can no longer find the run."""
         return not os.fstat(self._ending).st_nlink

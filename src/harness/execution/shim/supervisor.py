@@ -57,12 +57,15 @@ class Supervisor:
         self._terminal = terminal
         self._process: StepProcess | None = None
         self._main_started = False
+        self._is_orphan = False
+        """Its daemon has crashed, and the next one will not adopt it."""
         self._proxy: Proxy | None = None
         loop.on_signal(signal.SIGTERM, partial(self.stop, Outcome.INTERRUPTED))
 
     def may_continue(self) -> bool:
         """Wait for the last step's leftovers to end, and say whether another step may start."""
         self.wait_for_leftovers()
+        self._notice_abandonment()
         self.cut_short |= self.stopped_as is not None
         return not self.cut_short
 
@@ -103,6 +106,7 @@ class Supervisor:
             with suppress(OSError):  # after the start, so as not to delay it
                 self.daemon.reserve(folder)
         status = self._process.wait()
+        self._notice_abandonment()
         return ExitStatus(status) if status >= 0 else ExitStatus(signal=_signal_name(-status))
 
     def stop(self, outcome: Outcome) -> None:
@@ -157,8 +161,16 @@ class Supervisor:
         if plan.resident:
             self.stop(Outcome.INTERRUPTED)
         elif self.stoppable and not plan.adoptable:
-            # The next daemon will stop the process, and record the run as interrupted.
+            # Work that has begun may still finish, before the next daemon stops it.
+            self._is_orphan = True
+            if not self._main_started:
+                self._record_stop(Outcome.INTERRUPTED)
+
+    def _notice_abandonment(self) -> None:
+        """A step that the next daemon has stopped may exit 0, which is then no success."""
+        if self._is_orphan and self.stoppable and not self.daemon.can_save():
             self._record_stop(Outcome.INTERRUPTED)
+            self.cut_short = True
 
     def _on_message(self, kind: int, content: bytes) -> None:
         match kind:
