@@ -26,11 +26,16 @@ async def test_a_key_continues_its_session_through_a_restart_and_pays_the_differ
     assert round((await rig.describe())["total_cost_usd"], 2) == 0.15
 
 
-async def test_a_session_goes_with_its_keys_last_record(rig, home):
+async def test_a_session_outlasts_its_records_until_it_has_been_idle_for_30_days(rig, home):
     await rig.start(LISTEN, webhook(), agent(queue_key=KEY, resume=True, keep_runs=1))
     await run(rig, home, 1, "1a", session_id="one")
     await run(rig, home, 2, "2a", session_id="two")
-    assert (await run(rig, home, 3, "1b", session_id="three"))[0] is None
+    await rig.clock.advance(20 * 86400)
+    assert (await run(rig, home, 3, "1b", session_id="one"))[0] == "one"
+    await rig.clock.advance(11 * 86400)
+    await rig.clock.advance(600)
+    assert (await run(rig, home, 4, "2b", session_id="three"))[0] is None
+    assert (await run(rig, home, 5, "1c", session_id="one"))[0] == "one"
 
 
 async def test_a_run_with_nothing_to_do_does_not_take_the_session_with_it(rig, home):

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.display import phrases
 from harness.engine import trials as engine_trials
 from harness.protocol.client import Refused
 from tests.support.daemon_process import daemon_process
@@ -109,14 +110,15 @@ async def test_it_neither_continues_nor_takes_over_a_session(rig, home):
     assert "live" in str((await home.seen("review", 2))["argv"])
 
 
-async def test_live_work_goes_first_and_is_not_skipped(rig, home):
-    await rig.serve()
+@pytest.mark.parametrize(("daemon", "slots"), [("", 1), ("[daemon]\nmax_concurrent_runs = 1\n", 2)])
+async def test_live_work_takes_the_slot_of_a_run_which_starts_again(rig, home, daemon, slots):
+    await rig.start(LISTEN, daemon, webhook(), job(concurrency=slots))
     await history(rig, 2)
     home.hold()
     await start(rig)
     await home.seen("review@1", 1)
+    assert phrases.state(await rig.describe()) == "trial"
     assert (await rig.fire())["decision"] == "queued"
-    home.release("review@1", 1)
     await home.seen("review", 3)
     assert (await rig.call("trial", trial_id=1))["waiting_for"] == "slot"
     home.release()
@@ -184,11 +186,11 @@ async def test_it_ends_with_the_daemon_and_leaves_nothing_to_retry(home, how):
         await daemon.process.wait()
     for file in home.paths.state.glob("state.db*") if how == "lose the database" else ():
         file.unlink()
-    home.release()
     async with daemon_process(home) as daemon:
         assert await daemon.client.call("queue") == await daemon.client.call("kept") == []
         if how != "lose the database":
             assert outcomes(await ended(daemon.client)) == ["interrupted", "interrupted"]
+    home.release()
 
 
 async def test_originals_stay_for_as_long_as_their_trial(rig, home, monkeypatch):

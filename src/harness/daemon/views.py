@@ -81,6 +81,8 @@ def describe(engine: Engine, name: str, max_held: int = MAX_HELD_LISTED) -> m.Ha
         command=command(table),
         triggers=[_binding(engine, reference) for reference in table.triggers],
     )
+    if any(run.name != name for run in engine.in_flight.sharing(name)):
+        view["in_trial"] = True
     if table.description is not None:
         view["description"] = table.description
     if origin := engine.config.origins.get(f"harness.{name}"):

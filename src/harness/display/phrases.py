@@ -25,7 +25,7 @@ def state(harness: m.Harness) -> str:
     if harness["state"] != "stopped":
         return harness["state"]
     if harness["armed"]:
-        return "armed"
+        return "trial" if harness.get("in_trial") else "armed"
     return "off hours" if harness.get("enabled") and harness.get("in_hours") is False else "stopped"
 
 

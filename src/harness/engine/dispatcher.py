@@ -113,9 +113,9 @@ class Dispatcher:
         if is_changing or not self._firings.backlog(name).firings:
             return False
         running = self._context.in_flight.of(name)
-        for run in self._runs_to_replace(harness, running):
+        for run in (*self._runs_to_replace(harness, running), *self._trials_in_the_way(harness)):
             self._context.store.db.on_commit(partial(run.stop, Outcome.REPLACED))
-            self._context.announce(HarnessChanged(name))
+            self._context.announce(HarnessChanged(run.name))
         if not self._context.has_slot(harness):
             return False
         firing = self._next_firing(harness)
@@ -162,6 +162,26 @@ class Dispatcher:
             return [run for run in active if self._is_superseded(harness, run)]
         return []
 
+    def _trials_in_the_way(self, harness: TriggeredHarness) -> list[Run]:
+        """The trial's run, if any, that must give its slot to a live firing and start again."""
+        context, name, table = self._context, harness.name, harness.table
+        is_full = len(context.in_flight.of(name)) >= table.concurrency
+        if is_full or is_trial(name) or not context.trials:
+            return []
+        if not (firing := self._next_firing(harness)):
+            return []
+        gates = self._gates.decide(harness, manual=firing.is_manual, retried=firing.retried)
+        has_slot = context.has_slot(harness)
+        if not gates.is_open or (has_slot and not gates.no_slot):
+            return []
+        runs = context.in_flight if has_slot else context.in_flight.sharing(name)
+        trials = [run for run in runs if is_trial(run.name)]
+        if table.runs_on and not context.worker_for(harness, firing):
+            own = context.store.sessions.of(name, firing.key).worker if firing.key else None
+            workers = [own] if own else list(context.usable_slots(harness))
+            trials = [run for run in trials if run.record.worker in workers]
+        return [] if any(run.stopping_as or run.ending for run in trials) else trials[-1:]
+
     def _is_superseded(self, harness: TriggeredHarness, run: Run) -> bool:
         key = run.firing.key
         newer = self._firings.last_with_key(harness.name, key) if key else None
@@ -193,8 +213,7 @@ class Dispatcher:
                 context.executor.mark_pending(RunRef(harness.name, record.run_id))
         run = Run(firing, record, harness.table.harness)
         if harness.table.resume and firing.key:
-            run.resumes = context.store.sessions.last_run(harness.name, firing.key)
-            context.store.sessions.set_last_run(harness.name, firing.key, record.run_id)
+            context.store.sessions.use(harness.name, firing.key, record.run_id, record.started_at)
         if firing.attempt == 1 and not harness.table.durable:
             self._drop_retries(harness)
         context.in_flight.add(run)

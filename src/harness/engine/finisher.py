@@ -21,6 +21,7 @@ from harness.model.errors import Unavailable
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome, Reason, RunRecord, omit_none
 from harness.model.retry import Attempt
+from harness.model.trials import is_trial
 from harness.model.units import KIB
 from harness.payloads.envelope import Event, new_event_id
 from harness.payloads.strict_json import compact
@@ -125,8 +126,6 @@ class Finisher:
                 self._context.announce(ApprovalWanted(retry))
         else:
             self._store.firings.remove(run.firing)
-        if record.reason in (Reason.NOTHING_TO_DO, Reason.TRY_LATER):
-            self._restore_session(run)
         self._history.finish(run.firing, record)
         if record.outcome is Outcome.SUCCESS:
             self._fire_downstream(run.name, record)
@@ -159,6 +158,8 @@ class Finisher:
         self, harness: TriggeredHarness, run: Run, record: RunRecord, ending: Ending | None
     ) -> Firing | None:
         """Ask the retry policy, and apply its answer to `record` and to the gates."""
+        if is_trial(run.name) and record.outcome is Outcome.REPLACED:  # by live work
+            return replace(run.firing, state=FiringState.READY)
         report = ending.report if ending else None
         attempt = Attempt(
             record.outcome,
@@ -189,11 +190,6 @@ class Finisher:
         if retry.key is None or harness.table.overlap.keep_all:
             return False
         return self._store.firings.has_successor(retry)
-
-    def _restore_session(self, run: Run) -> None:
-        """Tie the session to the last run that did work, as this run's record expires early."""
-        if run.firing.key and run.resumes and self._store.runs.get(run.name, run.resumes):
-            self._store.sessions.set_last_run(run.name, run.firing.key, run.resumes)
 
     def _fire_downstream(self, name: str, record: RunRecord) -> None:
         config, source = self._context.config, f"harness.{name}"

@@ -19,8 +19,6 @@ class Run:
     handle: Handle | None = None
     """None until its record is committed."""
     start_logged: bool = False
-    resumes: int | None = None
-    """The run whose session it continues."""
     stopped_as: Outcome | None = None
     ending: Ending | None = None
     """Set once it has ended. It stays in flight until that ending is committed."""

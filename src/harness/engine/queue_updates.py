@@ -90,7 +90,7 @@ class QueueUpdates:
         if firing.state is FiringState.RUNNING:
             for run in self._context.in_flight.of(firing.harness):
                 if run.firing.id == firing.id and run.firing.key != firing.key:
-                    run.firing, run.resumes = replace(run.firing, key=firing.key), None
+                    run.firing = replace(run.firing, key=firing.key)
         elif _may_debounce(firing):
             firing = table.overlap.debounced(firing, self._context.clock.now())
         self._firings.update(firing)

@@ -98,7 +98,10 @@ class Retention:
         self._remove(
             (name, run_id) for name, run_id in expired if run_id not in self._open_records(name)
         )
-        if PRUNE_BATCH in (len(events), len(expired)):
+        for name, key in (sessions := store.sessions.idle(now, PRUNE_BATCH)):
+            store.trash.discard(store.folder(name).home(key))
+            store.sessions.forget(name, key)
+        if PRUNE_BATCH in (len(events), len(expired), len(sessions)):
             self._next_expiry = 0
             return
         with store.db.transaction():
@@ -169,9 +172,6 @@ class Retention:
                 folder.remove_files(run_id)
                 for tree in folder.run_folders(run_id):
                     store.trash.discard(tree)
-                if key := store.sessions.key_with_last_run(name, run_id):
-                    store.trash.discard(folder.home(key))
-                    store.sessions.forget(name, key)
                 store.runs.remove(name, run_id)
                 names.add(name)
             self._context.announce(*map(HarnessChanged, names))

@@ -3,6 +3,7 @@
 from harness.engine.context import Context
 from harness.model.changes import HarnessChanged, StateChanged
 from harness.model.records import FAILURES, State
+from harness.model.trials import is_trial, live_name
 
 _PRECEDENCE = (State.RUNNING, State.STARTING, State.RESTARTING, State.STOPPING)
 """A harness with several runs shows the first of these that any of them is in."""
@@ -35,6 +36,8 @@ class States:
         self._announced = {name: self._announced.get(name) or self.of(name) for name in names}
 
     def _announce_change(self, change: HarnessChanged) -> None:
+        if is_trial(change.name):  # its harness shows whether it has a run
+            self._context.bus.publish(HarnessChanged(live_name(change.name)))
         if old := self._announced.get(change.name):
             new = self._announced[change.name] = self.of(change.name)
             if new is not old:

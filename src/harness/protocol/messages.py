@@ -114,6 +114,8 @@ class Harness(TypedDict):
     state: str
     triggered: bool
     armed: bool
+    in_trial: NotRequired[bool]
+    """A run of one of its trials is in flight."""
     restart: str
     triggers: list[Binding]
     command: list[str]

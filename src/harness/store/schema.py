@@ -243,6 +243,9 @@ MIGRATIONS = (
     CREATE INDEX runs_that_worked ON runs (harness, run_id)
     WHERE kind IS NOT NULL AND json_extract(record, '$.reason') IS NULL;
 
+    ALTER TABLE sessions ADD COLUMN used_at REAL;
+    UPDATE sessions SET used_at = strftime('%s', 'now');
+
     ALTER TABLE firings ADD COLUMN received_at REAL;
     ALTER TABLE firings ADD COLUMN retried INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX firings_by_event ON firings (harness, event_id);

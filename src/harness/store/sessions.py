@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness.model.records import Json
 from harness.store.transactions import Database
 
+SESSIONS_KEPT_FOR = timedelta(days=30)
 TOTALS_KEPT_FOR = timedelta(days=90)
 
 
@@ -23,17 +24,12 @@ class Sessions:
         query = "SELECT session_id, worker FROM sessions WHERE harness = ? AND key = ?"
         return Session(*self._db.read(query, (harness, key)).fetchone() or ())
 
-    def last_run(self, harness: str, key: bytes) -> int | None:
-        query = "SELECT run_id FROM sessions WHERE harness = ? AND key = ?"
-        run_id: int | None = self._db.scalar(query, (harness, key))
-        return run_id
-
-    def set_last_run(self, harness: str, key: bytes, run_id: int) -> None:
-        """The key's session is kept for as long as this run's record is."""
+    def use(self, harness: str, key: bytes, run_id: int, now: datetime) -> None:
         self._db.write(
-            "INSERT INTO sessions (harness, key, run_id) VALUES (?, ?, ?)"
-            " ON CONFLICT (harness, key) DO UPDATE SET run_id = excluded.run_id",
-            (harness, key, run_id),
+            "INSERT INTO sessions (harness, key, run_id, used_at) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (harness, key)"
+            " DO UPDATE SET run_id = excluded.run_id, used_at = excluded.used_at",
+            (harness, key, run_id, now.timestamp()),
         )
 
     def update(self, harness: str, run_id: int, session: Session) -> None:
@@ -46,10 +42,10 @@ class Sessions:
         query = "SELECT key FROM sessions WHERE harness = ?"
         return [key for (key,) in self._db.read(query, (harness,))]
 
-    def key_with_last_run(self, harness: str, run_id: int) -> bytes | None:
-        query = "SELECT key FROM sessions WHERE harness = ? AND run_id = ?"
-        key: bytes | None = self._db.scalar(query, (harness, run_id))
-        return key
+    def idle(self, now: datetime, limit: int) -> list[tuple[str, bytes]]:
+        """The harness and key of each that has not been used for too long."""
+        query = "SELECT harness, key FROM sessions WHERE used_at <= ? LIMIT ?"
+        return self._db.read(query, ((now - SESSIONS_KEPT_FOR).timestamp(), limit)).fetchall()
 
     def forget(self, harness: str, key: bytes) -> None:
         self._db.write("DELETE FROM sessions WHERE harness = ? AND key = ?", (harness, key))

@@ -54,8 +54,8 @@ class Trials:
     def progress(self, trial: Trial) -> Progress:
         query = (
             "SELECT count(*) FILTER (WHERE kind IS NOT NULL"
-            " AND outcome NOT IN ('running', 'cancelled', 'interrupted')), sum(cost_usd)"
-            " FROM runs WHERE harness IN (?, ?)"
+            " AND outcome NOT IN ('running', 'cancelled', 'interrupted', 'replaced')),"
+            " sum(cost_usd) FROM runs WHERE harness IN (?, ?)"
         )
         return Progress(*self._db.read(query, (trial.name, trial.unchanged_name)).fetchone())
 

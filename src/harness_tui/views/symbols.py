@@ -27,7 +27,7 @@ _WARNING = Symbol(
     "degraded backoff no_listener missed interrupted rate_limited silent",
 )
 SYMBOLS = (
-    Symbol("●", LIVE, "Running", "running started"),
+    Symbol("●", LIVE, "Running", "running started trial"),
     Symbol("◐", LIVE, "Starting or stopping", "starting restarting stopping connecting draining"),
     Symbol("◆", GOOD, "Armed or listening", "armed listening connected ready"),
     Symbol("◇", ACCENT, "Held in the queue", "queued unpublished"),
@@ -72,7 +72,7 @@ def outcome_strip(newest_first: Sequence[RunSummary | Record]) -> Content:
 def harness_status(view: Harness) -> str:
     """The state to show. After a restart the daemon says "armed" even if the last run failed."""
     state = phrases.state(view)
-    if state in ("armed", "failed") and view.get("paused"):
+    if state in ("armed", "trial", "failed") and view.get("paused"):
         return "paused"
     return "failed" if state == "armed" and view.get("consecutive_failures") else state
 

@@ -74,8 +74,9 @@ def trial(engine: Engine, /, trial_id: Number) -> t.Trial:
     found, runs = engine.trial(trial_id), engine.store.runs
 
     def runs_of(name: str) -> list[t.TrialRun]:
-        stored = runs.find(Search(name), found.runs, descending=False)
-        return [_run(engine, name, run.record) for run in stored]
+        records = (run.record for run in runs.find(Search(name), -1, descending=False))
+        # One that gave way to live work is made again.
+        return [_run(engine, name, each) for each in records if each.outcome != "replaced"]
 
     originals = filter(None, (runs.get(found.harness, run_id) for run_id in found.originals))
     return t.Trial(
