@@ -69,7 +69,7 @@ def test_the_label_asks_once_each_time_that_it_is_added(forge, start, news):
         [polled] = news(on=["label"])
         with pytest.raises(NothingToDo, match="was answered"):
             start(forge, polled, POLL).do(authorize, reply)
-        assert replies(issue.comments) == ["nothing was pushed.\n\nWhich one?"] * count
+        assert replies(issue.comments) == ["\n\nWhich one?"] * count
         forge.unlabel(issue, "dev", "agent")
     assert issue.reaction == "eyes"
     assert run.facts["link"].endswith("/issues/1")

@@ -8,6 +8,7 @@ import pytest
 from harness.forges.errors import ForgeError, NothingToDo, TryLater
 from harness.forges.verbs.authorize import authorize
 from harness.forges.verbs.checkout import checkout
+from harness.forges.verbs.context import context
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.open_issue import open_issue
 from harness.forges.verbs.open_pr import open_pr
@@ -119,6 +120,21 @@ def test_after_it_is_closed_a_run_starts_afresh_but_one_in_flight_stops(github, 
     _, new = github.pulls.values()
     assert files(github, closed.branch) == ["app.txt", "one.txt"]
     assert files(github, new.branch) == ["app.txt", "three.txt"]
+
+
+def test_the_agent_is_told_of_a_pull_request_that_was_turned_down(forge, start):
+    def told():
+        run = start(forge)
+        file = run.result.with_suffix(".context")
+        run.environ["HARNESS_CONTEXT_FILE"] = str(file)
+        run.do(context)
+        return file.read_text().partition("closed them without merging")[2]
+
+    answer(start(forge), "Rename all", change="one.txt").do(open_pr)
+    only(forge.pulls).is_open = False
+    assert "Rename all" in told()
+    only(forge.pulls).is_merged = True
+    assert told() == ""
 
 
 def test_each_job_and_subject_has_its_own(github, start):

@@ -51,9 +51,27 @@ def test_each_request_gets_a_reaction_and_a_reply_of_its_own(forge, ask):
         assert writes(forge) == []
 
     assert replies(pull.comments) == [
-        "nothing was pushed.\n\nFirst.",
-        "nothing was pushed.\n\nSecond, for @\u200bdev and `@cache`.",
+        "\n\nFirst.",
+        "\n\nSecond, for @\u200bdev and `@cache`.",
     ]
+
+
+@pytest.mark.parametrize("seconds_later", [0, 1])
+def test_a_request_does_not_cover_an_outsiders_later_push(forge, ask, seconds_later):
+    pull = forge.open_pull("outsider", fork=True)
+    request = forge.say(pull, "dev", "/agent tidy up")
+    forge.wait(seconds=seconds_later)
+    forge.push(pull)
+    with pytest.raises(NothingToDo, match="has pushed since"):
+        ask(forge, pull, request).do(authorize, reply)
+    assert "ask again" in replies(pull.comments)[0]
+
+    forge.wait(seconds=1)
+    run = ask(forge, pull, forge.say(pull, "dev", "/agent tidy up"))
+    run.do(authorize, reply)
+    forge.push(pull)
+    with pytest.raises(NothingToDo, match="has moved on"):
+        run.do(checkout)
 
 
 def test_a_request_on_a_line_brings_the_line_and_the_thread_and_is_answered_there(forge, ask):
@@ -86,7 +104,7 @@ def test_a_request_may_be_the_text_of_a_review(github, ask):
     run.end(result=json.dumps({"summary": "Tidy."})).do(reply)
 
     assert pull.peoples_reviews[0]["reaction"] == "eyes"
-    assert replies(pull.comments) == ["nothing was pushed.\n\nTidy."]
+    assert replies(pull.comments) == ["\n\nTidy."]
 
 
 def test_a_reply_whose_answer_was_lost_is_not_posted_twice(forge, ask):
@@ -134,7 +152,7 @@ def test_a_failure_is_told_and_a_later_success_takes_its_place(forge, ask):
     run = ask(forge, pull, thread.comments[0])
     run.environ["HARNESS_RUN_CAUSE"] = "check"
 
-    run.end("failed", "All fixed!").do(reply)
+    run.end("failed", "All fixed!").do(push, reply)
     [said] = replies(thread.comments)
     assert said.startswith("**this was not done.** A check of its work failed. Nothing was pushed.")
 

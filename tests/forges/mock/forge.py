@@ -36,6 +36,7 @@ class MockPullRequest:
     body: str | None = None
     base: str = "main"
     is_draft: bool = False
+    is_merged: bool = False
     reviewers: list = field(default_factory=list)
     versions: list = field(default_factory=list)
     """Each head that it has had, with the time of its push."""

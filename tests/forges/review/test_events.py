@@ -1,5 +1,6 @@
 """What people do reaches the review recipe's own steps, on each forge, by webhook and by poll."""
 
+import asyncio
 import itertools
 import json
 import queue
@@ -43,6 +44,9 @@ class MockSite:
     def change_base(self):
         self.pull.base = "release"
         self._changed(self.forge.edit_event(self.pull))
+
+    async def next_second(self):
+        self.forge.wait(seconds=1)
 
     def push(self):
         self.forge.push(self.pull)
@@ -101,6 +105,10 @@ class GiteaSite:
 
     def change_base(self):
         self._call("PATCH", by=self.pull["user"]["login"], base="release")
+
+    async def next_second(self):
+        """A request covers only the pushes of earlier seconds."""
+        await asyncio.sleep(1)
 
     def push(self):
         head = self.pull["head"]
@@ -197,6 +205,7 @@ async def story(bot, site):
 
     site.open("outsider", is_draft=False)
     await bot.reaches(None, reviews=2, says="outsider has no write access")
+    await site.next_second()
     site.say("/review")
     await bot.reaches("failure", reviews=3)
     site.dismiss()
@@ -207,6 +216,7 @@ async def story(bot, site):
     await bot.reaches("success", reviews=4)
     site.push()
     await bot.reaches(None, reviews=4, says="outsider has no write access")
+    await site.next_second()
     site.submit_review("/review")
     await bot.reaches("success", reviews=5)
     site.close()

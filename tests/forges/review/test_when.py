@@ -6,7 +6,9 @@ from tests.forges.review.conftest import Reviewer, answer, finding, numbered
 
 @pytest.fixture
 def outsiders(forge, new_run):
-    return Reviewer(forge, new_run, author="outsider", fork=True)
+    bot = Reviewer(forge, new_run, author="outsider", fork=True)
+    forge.wait(seconds=1)
+    return bot
 
 
 def test_a_draft_waits_until_it_is_ready(bot):
@@ -157,6 +159,7 @@ def test_a_request_does_not_cover_a_later_push(outsiders):
     bot.push()
 
     bot.skips("a push since the request", asked)
+    bot.forge.wait(seconds=1)
     bot.review(event=bot.comment("/review"))
 
     assert bot.status() == "success"

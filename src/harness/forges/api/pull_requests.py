@@ -27,6 +27,7 @@ class PullRequest(PullRequestTarget):
     from_fork: bool
     is_draft: bool
     url: str
+    is_merged: bool = False
 
 
 class GitHubPullRequests(Resource):
@@ -64,6 +65,7 @@ class GitHubPullRequests(Resource):
             from_fork=head_repo != data["base"]["repo"]["full_name"],
             is_draft=data.get("draft", False),
             url=data["html_url"],
+            is_merged=bool(data.get("merged_at")),
         )
 
 
@@ -103,6 +105,7 @@ class GitLabPullRequests(Resource):
             from_fork=source_id != data["target_project_id"],
             is_draft=data["draft"],
             url=data["web_url"],
+            is_merged=data["state"] == "merged",
         )
 
 

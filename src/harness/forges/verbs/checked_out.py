@@ -9,7 +9,7 @@ from harness.forges.verbs.proposing import Subject
 
 
 def describe_checkout(run: CurrentRun, target: Target) -> str:
-    """Markdown: the project's instructions, and what this job has open for the target."""
+    """Markdown: the project's instructions, and what this job has proposed for the target."""
     parts, subject, state = [], Subject(run, target), run.state
     if files := list(instructions(run.diff)):
         parts += [f"## The project's instructions, from {state.base_branch}", *files]
@@ -21,6 +21,12 @@ def describe_checkout(run: CurrentRun, target: Target) -> str:
             "`base` has been merged in, unless it conflicts: then merge it, and commit that. "
             "Your title and summary replace these, so let them cover the whole pull request.",
             _quoted(pull_request),
+        ]
+    if closed := subject.turned_down():
+        parts += [
+            "Earlier runs opened these pull requests, and people closed them without merging. "
+            "Do not propose the same again, unless you are asked to.",
+            *map(_quoted, closed),
         ]
     if issue := subject.issue():
         parts += ["An earlier run opened this issue. A new report replaces it.", _quoted(issue)]

@@ -40,7 +40,7 @@ def checkout(run: CurrentRun, event: ForgeEvent[Target]) -> str:
     run.save()  # the mirror keeps commits only for a run that has this file
     mirror = Mirror(run.job_folder, run.forge, event.target.repo)
     if isinstance(event.target, PullRequestTarget):
-        return _pull_request(run, event.target, event.head, mirror)
+        return _pull_request(run, event.target, event.head or run.state.request_head, mirror)
     if isinstance(event.target, CommitTarget) and (owner := pull_request_of(run, event.target)):
         return _pull_request(run, owner, event.target.commit, mirror)
     return _repository(run, event.target, mirror)

@@ -74,6 +74,8 @@ class SavedState:
     """The pull request's branch, once it is checked out."""
     tree: str | None = None
     """The files that the agent was given, if the run is not about a pull request."""
+    may_push: bool = False
+    """Whether a verb that pushes has run."""
     pushed: str | None = None
     pushed_branch: str | None = None
     """Where the commit went instead, if someone else had pushed to `branch` meanwhile."""
@@ -83,6 +85,8 @@ class SavedState:
     """Why a verb failed the run, in words that are safe to post."""
     request_ids: Sequence[int] = ()
     """The comments, or the timeline's entry for a label, that `reply` has taken on."""
+    request_head: str | None = None
+    """A fork's head, as it was when `reply` checked who had pushed it."""
     issue_text: str | None = None
     """An issue's title and description, as they were when `reply` checked them."""
     is_labelled: bool = False

@@ -23,6 +23,7 @@ def open_pr(run: CurrentRun, event: ForgeEvent[Target], allowed_paths: Collectio
     """
     if run.state.opened:
         raise NothingToDo(f"the result is in {run.state.opened}")
+    run.save(may_push=True)
     target, subject = event.target, Subject(run, event.target)
     with trying(run, "Its pull request could not be written", NOT_PUSHED):
         link = f"Closes #{target.number}." if isinstance(target, IssueTarget) else ""

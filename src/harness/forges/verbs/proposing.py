@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import NamedTuple
 
 from harness.forges.api.client import ETag
@@ -23,6 +24,8 @@ from harness.model.records import Outcome
 from harness.model.text import one_line
 
 MAX_TITLE = 150
+MAX_SEARCHED = 300
+MAX_TURNED_DOWN = 5
 _ROOM_FOR_OWN_WORDS = 1000
 
 
@@ -64,12 +67,14 @@ class Subject:
         return bool(re.fullmatch(re.escape(self._branch_prefix) + "[0-9a-f]{10}", branch))
 
     def pull_request(self) -> PullRequest | None:
-        bot = self._forge.access.token_owner()
         all_open = self._forge.pull_requests.latest_first(self.repo, closed_too=False, etag=ETag())
-        for each in all_open:
-            if each.author.id == bot.id and not each.from_fork and self.owns(each.head_branch):
-                return each
-        return None
+        return next(filter(self._is_own, all_open), None)
+
+    def turned_down(self) -> list[PullRequest]:
+        """The latest that were closed without being merged."""
+        every = self._forge.pull_requests.latest_first(self.repo, closed_too=True, etag=ETag())
+        own = filter(self._is_own, islice(every, MAX_SEARCHED))
+        return [each for each in own if not (each.is_open or each.is_merged)][:MAX_TURNED_DOWN]
 
     def issue(self) -> OwnIssue | None:
         issues = self._forge.proposals.issues_by(self.repo, self._forge.access.token_owner())
@@ -93,6 +98,10 @@ class Subject:
         first_line = self._first_line(text)
         if not self._forge.own_comment(proposal, first_line):
             self._forge.comments.add(proposal, f"{first_line}\n{text.body}")
+
+    def _is_own(self, pull_request: PullRequest) -> bool:
+        is_bots = pull_request.author.id == self._forge.access.token_owner().id
+        return is_bots and not pull_request.from_fork and self.owns(pull_request.head_branch)
 
     def _first_line(self, text: Text) -> str:
         return marker(f"{self._key} {text.digest}")

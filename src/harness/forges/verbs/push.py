@@ -40,6 +40,7 @@ def push(run: CurrentRun, event: PullRequestEvent, allowed_paths: Collection[str
     """
     if run.state.pushed:
         return f"{run.state.pushed[:10]} is pushed already"
+    run.save(may_push=True)
     if (run.state.problem or "").startswith(NOT_PUSHED):
         run.save(problem=None)  # this is a new try
     if (outcome := run.require_outcome()) != Outcome.SUCCESS:

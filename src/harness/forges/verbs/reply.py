@@ -24,7 +24,7 @@ from harness.forges.verbs.commits import CommitReply
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.issue_requests import issue_refusal, issue_text, requests_without_comment
 from harness.forges.verbs.registry import verb
-from harness.forges.verbs.requests import find_requests
+from harness.forges.verbs.requests import covers_head, find_requests
 from harness.model.records import Outcome
 from harness.model.text import plural
 
@@ -160,6 +160,8 @@ def _begin(
         raise NothingToDo(f"replied that {refusal}")
     checked_text = issue_text(replies.place) if isinstance(replies.place, Issue) else None
     run.save(request_ids=[request.comment.id for request in accepted], issue_text=checked_text)
+    if isinstance(replies.place, PullRequest) and replies.place.from_fork:
+        run.save(request_head=replies.place.head)
     for request in accepted:
         with suppress(ApiError):  # a forge may have turned this reaction off
             run.forge.posts.react(replies.place, request)
@@ -186,6 +188,8 @@ def _refusal(
     follows_another = request.thread and request.thread.comments[0].id != request.comment.id
     if request.comment.text.strip().casefold() == command.casefold() and not follows_another:
         return f"the comment asks for nothing. Say what to do, as in `{command} fix F2`"
+    if not covers_head(run.forge, place, request.comment.created_at):
+        return "someone with no write access has pushed since. Read the changes, then ask again"
     return None
 
 
@@ -203,11 +207,11 @@ def _report(run: CurrentRun) -> str:
         parts.append(f"see {state.opened}.")
     elif state.pushed:
         parts.append(f"pushed {state.pushed}.")
-    elif not state.problem:
+    elif state.may_push and not state.problem:
         parts.append("nothing was pushed.")
     if run.outcome != Outcome.SUCCESS:
         parts.append(run.log_hint)
-    return " ".join([parts[0], *map(_sentence, parts[1:])])
+    return " ".join([*parts[:1], *map(_sentence, parts[1:])])
 
 
 def _sentence(text: str) -> str:

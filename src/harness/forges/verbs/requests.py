@@ -1,11 +1,13 @@
 """The requests that an event holds, and what the agent is told of them."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from harness.forges.api.comments import Comment
 from harness.forges.api.events import ForgeEvent
+from harness.forges.api.forge import Forge
 from harness.forges.api.posts import Post
+from harness.forges.api.pull_requests import PullRequest
 from harness.forges.api.reviews import Thread
 from harness.forges.git.diff import Diff, read_files
 from harness.forges.markdown import has_marker
@@ -47,6 +49,21 @@ def posts_in_review(posts: Sequence[Post], event: ForgeEvent[Target]) -> list[Po
     nearest = min((post.published_at for post in own), key=lambda at: abs(at - reviewed_at))
     is_near = abs(nearest - reviewed_at) <= MAX_REVIEW_DELAY
     return [post for post in own if is_near and post.published_at == nearest]
+
+
+def has_trusted_head(forge: Forge, pull_request: PullRequest) -> bool:
+    if not pull_request.from_fork:
+        return True
+    return forge.access.may_write(pull_request.repo, forge.history.sender(pull_request))
+
+
+def covers_head(forge: Forge, pull_request: PullRequest, asked_at: datetime | None) -> bool:
+    """A comment names no commit, and an outsider may have pushed since it was written."""
+    if has_trusted_head(forge, pull_request):
+        return True
+    pushed_at = forge.reviews.last_push(pull_request)
+    # Times are in whole seconds, so a push in the same second may be the later of the two.
+    return bool(asked_at and pushed_at and pushed_at < asked_at)
 
 
 def describe_requests(

@@ -30,7 +30,7 @@ from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.duplicates import earlier_source
 from harness.forges.verbs.refresh import leave_findings, reviews_of
 from harness.forges.verbs.registry import verb
-from harness.forges.verbs.requests import find_requests
+from harness.forges.verbs.requests import covers_head, find_requests, has_trusted_head
 from harness.model.records import Outcome
 from harness.model.text import plural
 
@@ -202,7 +202,7 @@ class _ReviewStep:
             return Decision.ALREADY_REVIEWED if is_served else Decision.REVIEW
         size = sum(len(file.data) for file in self._run.diff.to_review)
         # Whoever edits a title has not thereby vouched for the head.
-        is_trusted = self._event.is_push or self._has_trusted_head()
+        is_trusted = self._event.is_push or has_trusted_head(self._run.forge, pull_request)
         return decide(
             state, change, size=size, is_draft=pull_request.is_draft, is_trusted=is_trusted
         )
@@ -212,21 +212,11 @@ class _ReviewStep:
         is_comment = event.comment is not None or event.hides_comments
         return is_comment or self._conversation.bot.id in event.reviewer_ids
 
-    def _has_trusted_head(self) -> bool:
-        pull_request = self._pull_request
-        if not pull_request.from_fork:
-            return True
-        return self._conversation.may_write(self._run.forge.history.sender(pull_request))
-
     def _comment_covers_head(self) -> bool:
-        """A comment names no commit, and an outsider may have pushed since it was written."""
-        if self._has_trusted_head():
-            return True
         sender, text = self._event.sender, (self._event.comment or "").strip()
         asked_at = [
             comment.created_at
             for comment, _ in self._conversation.replies
             if comment.author.id == sender.id and comment.text.strip().startswith(text)
         ]
-        pushed_at = self._run.forge.reviews.last_push(self._pull_request)
-        return bool(asked_at and pushed_at and pushed_at <= max(asked_at))
+        return covers_head(self._run.forge, self._pull_request, max(asked_at, default=None))
