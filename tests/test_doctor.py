@@ -134,6 +134,13 @@ async def test_with_no_daemon_warnings_exit_zero_and_errors_one(home):
     assert (await home.cli("doctor", "--webhook-listen", "127.0.0.1:0")).returncode == 0
 
 
+async def test_what_holds_for_several_harnesses_is_said_once(home):
+    home.configure(*(job(name, schedule="@daily", argv=["mine"]) for name in "ab"))
+    said = (await home.cli("doctor")).stdout
+    assert said.count("mine was not found") == 1
+    assert "harness.a, harness.b: mine was not found" in said
+
+
 async def test_it_is_the_daemons_path_that_counts_and_not_the_shells(rig, home):
     home.write("~/elsewhere/mine", "#!/bin/sh\n", mode=0o755)
     await rig.start(job(schedule="@daily", argv=["mine"]))

@@ -130,6 +130,13 @@ async def test_doctor_tells_of_a_stopped_webhook_and_a_new_name(home, gitea):
     assert await checks() == []
 
 
+async def test_doctor_lets_a_schedule_keep_an_old_name(home, gitea):
+    repo = gitea.repository()
+    await add(home, gitea, "nightly", f"--repo={repo}", "--schedule=@daily", "--prompt=Sweep.")
+    gitea.call("PATCH", f"repos/{repo}", name="swept")
+    assert not [f for f in await home.json("doctor") if f["check"].startswith("forge")]
+
+
 def test_add_refuses_a_token_that_cannot_tell_who_may_write(home, gitea):
     repo = gitea.repository()
     given = {"forge": "gitea", "url": gitea.url, "repos": [repo], "token": gitea.tokens["dev"]}

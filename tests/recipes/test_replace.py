@@ -106,3 +106,14 @@ async def test_the_difference_is_shown_first(home, github):
 
     assert shown.index('+recipe = "review"') < shown.index("Updated [harness.review]")
     assert '-after = [["harness", "forge", "comment", "status"]]' in shown
+
+
+def test_the_filters_of_a_companion_are_rewritten_too(home, github):
+    add(home, github)
+    written = tables(home)["harness"]["dismiss"]
+    home.write("harness.toml", home.config.read_text().replace("/dismiss", "/old"))
+    assert tables(home)["harness"]["dismiss"] != written
+
+    add(home, None, replace=True)
+
+    assert tables(home)["harness"]["dismiss"] == written

@@ -97,12 +97,16 @@ def doctor(options: Options) -> None:
     if options.json:
         print_json(findings)
     else:
+        subjects: dict[tuple[str, str, str], list[str]] = {}
         for finding in findings:
-            about = one_line(f"{finding['subject']}: {finding['message']}")
-            click.echo(f"{styled(finding['severity'])}: {about}")
-            if finding["fix"]:
-                print_lines(f"  fix: {finding['fix']}")
-        to_fix = sum(finding["severity"] != "note" for finding in findings)
+            said = finding["severity"], finding["message"], finding["fix"]
+            subjects.setdefault(said, []).append(finding["subject"])
+        for (severity, message, fix), names in subjects.items():
+            about = one_line(f"{', '.join(names)}: {message}")
+            click.echo(f"{styled(severity)}: {about}")
+            if fix:
+                print_lines(f"  fix: {fix}")
+        to_fix = sum(severity != "note" for severity, _, _ in subjects)
         print_lines(f"{plural(to_fix, 'finding')}." if to_fix else "Nothing to fix.")
     sys.exit(any(finding["severity"] == "error" for finding in findings))
 

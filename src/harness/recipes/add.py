@@ -20,14 +20,20 @@ from harness.recipes import request as inputs
 from harness.recipes.catalog import find_recipe, reference_to
 from harness.recipes.companions import add_companions
 from harness.recipes.credentials import store_credentials
-from harness.recipes.event_filters import distinct, event_keys, repos_in, set_repos
+from harness.recipes.event_filters import (
+    FILTERS,
+    distinct,
+    event_keys,
+    repos_in,
+    set_filters,
+    set_repos,
+)
 from harness.recipes.forge_source import ForgeSource
 from harness.recipes.listener import add_sender
 from harness.recipes.request import MissingInput, RecipeRequest, inputs_of
 
 DEFAULT_AGENT = "claude-code"
 
-_FILTERS = ("events", "match", "ignore", "queue_key")
 _COPIED = (*PROMPTS, "before", "after", "args", "resume")
 """The keys in which 0.2.0 spelt out what a recipe does."""
 
@@ -121,7 +127,7 @@ class _Wiring:
         else:
             installer.add_table(self._reference, "", [Setting(*key) for key in self._table.items()])
         if source:
-            add_companions(installer, source)
+            add_companions(installer, source, replace=self._request.replace)
             source.sync()
 
     def _require_same_recipe(self) -> None:
@@ -242,14 +248,12 @@ class _Wiring:
         if self._is_rewritten or self._request.hook_url:
             table["triggers"] = source.triggers_for(table)
         if self._is_rewritten:
-            for key in _FILTERS:
-                table.pop(key, None)
-            table |= wiring
+            set_filters(table, wiring)
             return
         set_repos(table, source.kind, repos)
         if not known:
             self._installer.warnings.append(f"match was edited; see that it passes {repos[-1]}")
-        elif "recipe" in table and any(table.get(key) != wiring.get(key) for key in _FILTERS):
+        elif "recipe" in table and any(table.get(key) != wiring.get(key) for key in FILTERS):
             self._installer.notes.append(
                 f"The filters of {self._name} are not the recipe's. --replace rewrites them."
             )

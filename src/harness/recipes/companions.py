@@ -6,17 +6,19 @@ from harness.config.installer import Installer, Setting
 from harness.config.recipe import Recipe
 from harness.model.errors import UsageError
 from harness.recipes.catalog import companions_of, find_recipe, recipe_of, reference_to
-from harness.recipes.event_filters import distinct, event_keys, repos_in, set_repos
+from harness.recipes.event_filters import distinct, event_keys, repos_in, set_filters, set_repos
 from harness.recipes.forge_source import ForgeSource
 
 
-def add_companions(installer: Installer, source: ForgeSource) -> None:
-    for folder, repos in fit_companions(installer, source).items():
+def add_companions(installer: Installer, source: ForgeSource, *, replace: bool) -> None:
+    for folder, repos in fit_companions(installer, source, replace=replace).items():
         _add(installer, source, find_recipe(str(folder)), distinct(repos))
 
 
-def fit_companions(installer: Installer, source: ForgeSource) -> dict[Path, list[str]]:
-    """Fit those that are installed to the drafted harnesses.
+def fit_companions(
+    installer: Installer, source: ForgeSource, *, replace: bool = False
+) -> dict[Path, list[str]]:
+    """Fit those that are installed to the drafted harnesses. `replace` rewrites their filters.
 
     Returns the repositories of each that is wanted but not installed, by its folder.
     """
@@ -31,7 +33,11 @@ def fit_companions(installer: Installer, source: ForgeSource) -> dict[Path, list
 
     for name, recipe in recipes.items():
         if recipe.folder in wanted:
-            set_repos(users[name], source.kind, distinct(wanted.pop(recipe.folder)))
+            repos = distinct(wanted.pop(recipe.folder))
+            if replace:
+                set_filters(users[name], event_keys(source.kind, recipe.needs.events, repos))
+            else:
+                set_repos(users[name], source.kind, repos)
             installer.replace_table(f"harness.{name}", users[name])
         elif recipe.folder in formerly_wanted:
             installer.remove_table(f"harness.{name}")

@@ -26,6 +26,8 @@ class _Needs:
     subject: str
     """The first table that names it."""
     add_command: str | None = None
+    has_events: bool = False
+    """Whether a filter or a poll names it. A schedule works under an old name too."""
     checks_senders: bool = False
     hook_events: list[str] = field(default_factory=list)
 
@@ -88,6 +90,7 @@ class _Connections:
         for repo in (repo for values in listed for repo in values if isinstance(repo, str)):
             needs = repos.setdefault(repo, _Needs(subject))
             needs.add_command = needs.add_command or add_command
+            needs.has_events = True
             needs.checks_senders |= checks_senders
             # A harness that was written by hand may have its events from an organisation's hook.
             if add_command and has_webhook and HOOK_URL in variables:
@@ -97,7 +100,7 @@ class _Connections:
         if poll.argv[1:3] == ["forge", "poll"] and KIND in poll.launch.env:
             repos = self._connection(reference, str(poll.env_file), poll.launch.env).repos
             for repo in _option_values(poll.argv, "--repo"):
-                repos.setdefault(repo, _Needs(reference))
+                repos.setdefault(repo, _Needs(reference)).has_events = True
 
     def _connection(self, subject: str, env_file: str, variables: Mapping[str, str]) -> _Connection:
         if not (same := [each for each in self.found if each.variables == variables]):
@@ -137,7 +140,7 @@ def _check_connection(connection: _Connection) -> Iterator[Finding]:
 def _check_repo(forge: Forge, repo: str, needs: _Needs) -> Iterator[Finding]:
     name = forge.access.repository(repo).name
     add_again = needs.add_command and f"run `{needs.add_command}`"
-    if name.casefold() != repo.casefold():
+    if needs.has_events and name.casefold() != repo.casefold():
         message = f"{repo} is now named {name}, and a webhook's events carry the new name"
         fix = add_again or "write the new name in the config"
         yield Finding("error", "forge_renamed", needs.subject, message, fix)

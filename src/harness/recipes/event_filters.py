@@ -18,6 +18,8 @@ T = TypeVar("T")
 EVENTS = [f.name.removesuffix("_event") for f in fields(ForgeKind) if f.name.endswith("_event")]
 """What `on` may name, besides `schedule`."""
 
+FILTERS = ("events", "match", "ignore", "queue_key")
+
 
 def event_keys(kind: ForgeKind, wanted: Sequence[Subscription], repos: list[str]) -> Json:
     pairs = [(mapping, entry) for entry in wanted for mapping in _mappings(kind, entry.event)]
@@ -42,6 +44,12 @@ def repos_in(table: Json, kind: ForgeKind) -> list[str]:
     """The repositories that a harness's `match` names."""
     listed = (paths[path] for paths, path in _with_repos(table, kind))
     return distinct(repo for repos in listed for repo in repos if isinstance(repo, str))
+
+
+def set_filters(table: Json, filters: Json) -> None:
+    for key in FILTERS:
+        table.pop(key, None)
+    table |= filters
 
 
 def set_repos(table: Json, kind: ForgeKind, repos: list[str]) -> None:
