@@ -1,15 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Twice the cores suits the tests, as many of them wait for another process.
+WORKERS ?= 4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint format docs bench soak
+.PHONY: run test pytest lint format docs bench soak
 
 run: $(VENV)/.runtime
 	$(BIN)/harness demo
 
-test: lint
-	$(BIN)/pytest -n auto --dist loadgroup
+test: $(VENV)/.dev
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: $(VENV)/.dev
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
