@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import signal
 import tempfile
 
 import pytest
@@ -23,6 +24,8 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     gc.set_threshold(GC_THRESHOLD)
+    # A script's background job ignores SIGINT, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
