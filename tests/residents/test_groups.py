@@ -109,7 +109,7 @@ async def test_a_project_whose_file_has_gone_is_reported_and_can_be_forgotten(ri
     ]
 
     assert await rig.call("down", project="shop") == []
-    assert await rig.call("doctor") == []
+    assert [f["check"] for f in await rig.call("doctor")] == ["leftover_files"]
     with pytest.raises(HarnessError, match="the project shop is not up"):
         await rig.call("down", project="shop")
 

@@ -66,6 +66,8 @@ async def check_leftovers(engine: Engine) -> list[Finding]:
     findings = []
     for folder in sorted(store.jobs_folder.glob("[!.]*/")):
         name = folder.name.replace("+", "/")
+        if name.rpartition("/")[0] in engine.unloaded_projects():
+            continue  # it comes back when the project's file is mended
         if name not in in_use and (size := await asyncio.to_thread(_disk_usage, folder)):
             message = (
                 f"has left the config, and {max(0.1, size / MIB):,.1f} MiB of its files remain"
