@@ -181,6 +181,10 @@ async def test_the_template_file_is_read_at_each_start_and_the_prompt_is_pruned(
     await rig.fire()
 
     assert (await rig.ended(2))["error"].startswith("prompt_template_file: bad placeholder")
+    home.write("prompt.md", "three")  # the failed run is kept for a retry, and displaces none
+    await rig.fire()
+    await rig.ended(3)
+    assert home.job_file("review", "3.prompt.txt").read_text() == "three"
     assert not home.job_file("review", "1.prompt.txt").exists()
 
 

@@ -171,7 +171,7 @@ async def test_without_it_the_agent_holds_its_key(bench, home, provider, keys, e
         ("codex", {"CODEX_API_KEY": KEY}, {"args": ["-c", "model_provider=a"]}, "args choose"),
         ("gemini", {"GOOGLE_GENAI_USE_VERTEXAI": "true"}, {}, "sets GOOGLE_GENAI_USE_VERTEXAI"),
         ("opencode", {"OPENAI_API_KEY": KEY}, {"model": "openrouter/a"}, "provider openrouter"),
-        ("opencode", {"OPENAI_API_KEY": KEY}, {"model": "google/a"}, "has no GEMINI_API_KEY"),
+        ("opencode", {"OPENAI_API_KEY": KEY}, {"model": "google/a"}, "has no .*GEMINI_API_KEY"),
         ("opencode", {"OPENAI_API_KEY": KEY, "OPENROUTER_API_KEY": KEY}, {}, "sets OPENROUTER"),
     ],
 )

@@ -11,6 +11,7 @@ from harness.engine import trials as engine_trials
 from harness.protocol.client import Refused
 from tests.support.daemon_process import daemon_process
 from tests.support.notices import NOTIFY, notifiers_finished
+from tests.support.programs import require
 from tests.support.publishing import exits, reaches, step, told
 from tests.support.tables import LISTEN, agent, job, webhook
 from tests.trials.trying import costs, ended, history, outcomes, refusal, start, tried
@@ -48,7 +49,7 @@ async def test_it_sees_the_original_event_and_context_under_the_changed_keys(rig
 @pytest.mark.parametrize("forced", [False, True])
 async def test_a_clone_has_the_original_commit_and_no_later_one(rig, home, forced):
     def git(*args, cwd=home.path / "origin"):
-        argv = ["git", "-c", "user.name=A", "-c", "user.email=a@localhost", *args]
+        argv = [require("git"), "-c", "user.name=A", "-c", "user.email=a@localhost", *args]
         return subprocess.check_output(argv, cwd=cwd, env=home.environ, text=True).split()
 
     (home.path / "bin/rm").symlink_to(shutil.which("rm"))

@@ -210,7 +210,9 @@ async def test_no_secret_header_value_or_payload_leaks(rig, home, daemon_log):
     await rig.stop()
 
     assert b"MARKED-payload" in home.job_file("review", "1.event.json").read_bytes()
-    files = (p for p in home.paths.state.rglob("*") if p.is_file() and "event" not in p.name)
+    state = home.paths.state
+    event_files = {*state.glob("jobs/*/*.event.json"), *state.glob("kept/*.json")}
+    files = (p for p in state.rglob("*") if p.is_file() and p not in event_files)
     kept = daemon_log.text + json.dumps(seen) + "".join(p.read_text("latin-1") for p in files)
     assert "EVENT-NAME" not in kept
     for text in (kept, json.dumps([events, replies])):
