@@ -183,6 +183,10 @@ class Agent(ABC):
         """Variables for the options that it has no flag for, to add to `env`. Raises ValueError."""
         return {}
 
+    def schema_flags(self, schema: Json, file: str) -> list[str]:
+        """For `result_schema`, which describes an object. With none, it is told in its prompt."""
+        return []
+
     def sandbox_setup(self, options: Options) -> list[str] | None:
         """A command that prepares the sandbox's empty home folder."""
         return None

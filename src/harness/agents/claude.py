@@ -1,5 +1,6 @@
 """Claude Code: `claude -p` with `--output-format stream-json`."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
@@ -114,6 +115,11 @@ class Claude(Agent):
     def environment(self, options: Options, env: Mapping[str, str]) -> dict[str, str]:
         # An `@path` in the prompt would attach that file, whatever the permissions say.
         return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"} if options.access else {}
+
+    def schema_flags(self, schema: Json, file: str) -> list[str]:
+        # It refuses most drafts by name.
+        unnamed = {key: value for key, value in schema.items() if key != "$schema"}
+        return ["--json-schema", json.dumps(unnamed)]
 
     def access_problem(self, options: Options) -> str | None:
         if options.access == "read":

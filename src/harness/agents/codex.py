@@ -67,6 +67,9 @@ class Codex(Agent):
             "-" if prompt is None else prompt,
         ]
 
+    def schema_flags(self, schema: Json, file: str) -> list[str]:
+        return ["--output-schema", file] if _is_strict(schema) else []
+
     def api_hosts(self, env: Mapping[str, str]) -> list[str]:
         # Both, because newer versions ignore the variable.
         return ["api.openai.com", *hosts_of(env.get("OPENAI_BASE_URL"))]
@@ -201,3 +204,17 @@ def _command_result(item: Json, command: str) -> Entry:
     if item.get("exit_code"):
         return Entry("error", f"exit {item['exit_code']}\n{output}")
     return Entry("output", output)
+
+
+def _is_strict(value: Any) -> bool:
+    """OpenAI wants each object closed, with all of its properties required."""
+    if isinstance(value, list):
+        return all(map(_is_strict, value))
+    if not isinstance(value, dict):
+        return True
+    kind = value.get("type")
+    if kind == "object" or (isinstance(kind, list) and "object" in kind):
+        all_required = set(value.get("properties", ())) == set(value.get("required", ()))
+        if not all_required or value.get("additionalProperties") is not False:
+            return False
+    return all(map(_is_strict, value.values()))

@@ -1,5 +1,6 @@
 """Turns a plan into a script, by reading its files as they are now, on this machine."""
 
+import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -9,7 +10,6 @@ from functools import cached_property, partial
 from harness.agents import AGENTS
 from harness.agents.base import Options
 from harness.agents.relaying import NotRelayed
-from harness.agents.schema_flags import schema_flags
 from harness.config.fields import fit_in_argument, read_schema
 from harness.config.files import read_prompt
 from harness.config.shell_syntax import why_not_found
@@ -229,9 +229,9 @@ class Resolver:
         agent, file = AGENTS.get(self._plan.kind), self._paths.schema
         if not (agent and file and self._schema):
             return []
-        return schema_flags(
-            agent.program, self._schema, SCHEMA_FILE if self._plan.sandbox else file
-        )
+        if (schema := json.loads(self._schema)).get("type") != "object":  # no agent's API takes it
+            return []
+        return agent.schema_flags(schema, SCHEMA_FILE if self._plan.sandbox else file)
 
     def _with_schema_request(self, prompt: str) -> str:
         if not self._schema or self._schema_flags or self._plan.kind not in AGENTS:
