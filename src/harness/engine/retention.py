@@ -168,10 +168,7 @@ class Retention:
         store, names = self._store, set()
         with store.db.transaction():
             for name, run_id in runs:
-                folder = store.folder(name)
-                folder.remove_files(run_id)
-                for tree in folder.run_folders(run_id):
-                    store.trash.discard(tree)
+                store.remove_run_files(name, run_id)
                 store.runs.remove(name, run_id)
                 names.add(name)
             self._context.announce(*map(HarnessChanged, names))

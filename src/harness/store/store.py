@@ -47,6 +47,13 @@ class Store:
     def folder(self, harness: str) -> JobFolder:
         return JobFolder(self.jobs_folder, harness)
 
+    def remove_run_files(self, harness: str, run_id: int) -> None:
+        """Raises OSError."""
+        folder = self.folder(harness)
+        folder.remove_files(run_id)
+        for tree in folder.run_folders(run_id):
+            self.trash.discard(tree)
+
     async def sync_firings(self, decisions: Iterable[Decision]) -> None:
         """Return once these firings would survive a power cut. Raises Unavailable."""
         await asyncio.shield(self.start_sync(decisions))

@@ -100,7 +100,7 @@ class WorkerRuns:
         self._save(run := WorkerRun(token, plan.ref))
         self.by_token[token] = run
         try:
-            self._remove_files(plan.ref)  # a power cut may have left some
+            self._store.remove_run_files(*plan.ref)  # a power cut may have left some
             write_private(folder.log(plan.ref.run_id), first_line.encode())
             if plan.has_event:
                 event.rename(folder.event(plan.ref.run_id))
@@ -180,12 +180,6 @@ class WorkerRuns:
                 self._store.trash.discard(home)
 
     def _remove(self, run: WorkerRun) -> None:
-        self._remove_files(run.ref)
+        self._store.remove_run_files(*run.ref)
         self._store.notes.set_note(_TOPIC, run.token, None)
         del self.by_token[run.token]
-
-    def _remove_files(self, ref: RunRef) -> None:
-        folder = self._store.folder(ref.harness)
-        folder.remove_files(ref.run_id)
-        for tree in folder.run_folders(ref.run_id):
-            self._store.trash.discard(tree)
