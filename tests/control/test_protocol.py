@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from harness import HarnessError, connect
 from harness.daemon.control_server import MAX_CALLS_IN_FLIGHT
 from harness.daemon.operations import COMMANDS
-from harness.model.changes import ConfigRejected, ConfigReloaded
+from harness.model.announcements import ConfigRejected, ConfigReloaded
 from harness.protocol import frames
 from harness.protocol.client import Client
 from harness.protocol.frames import Frame, ProtocolError

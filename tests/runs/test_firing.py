@@ -4,7 +4,7 @@ import asyncio
 import re
 import stat
 
-from harness.model.changes import RunStarted
+from harness.model.announcements import RunStarted
 from tests.support.home import until
 from tests.support.tables import LISTEN, agent, job, webhook
 

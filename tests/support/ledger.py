@@ -7,7 +7,7 @@ person, can be retried, or has expired with a notice.
 from collections import Counter
 from contextlib import contextmanager
 
-from harness.model.changes import EventsDropped, FiringDequeued, RunFinished
+from harness.model.announcements import EventsDropped, FiringDequeued, RunFinished
 
 
 class Ledger:

@@ -6,7 +6,7 @@ from harness.clock import Timer
 from harness.daemon import views
 from harness.daemon.audit import KEPT_ACTS, Acted
 from harness.daemon.status import StatusView
-from harness.model import changes
+from harness.model import announcements
 from harness.model.trials import trial_id
 from harness.model.units import rfc3339
 from harness.protocol import events
@@ -20,14 +20,25 @@ MAX_HELD_PER_UPDATE = 20
 Subscriber = Callable[[Event], None]
 
 _EVENTS: tuple[type, ...] = (
-    changes.RunStarted, changes.RunFinished, changes.StateChanged, changes.ScheduleChanged,
-    changes.SourceStateChanged, changes.ConfigReloaded, changes.ConfigRejected,
-    changes.RunUnpublished,
-)  # fmt: skip
+    announcements.RunStarted,
+    announcements.RunFinished,
+    announcements.StateChanged,
+    announcements.ScheduleChanged,
+    announcements.SourceStateChanged,
+    announcements.ConfigReloaded,
+    announcements.ConfigRejected,
+    announcements.RunUnpublished,
+)
 _PROGRESS: tuple[type, ...] = (
-    changes.SkipCounted, changes.HarnessChanged, changes.GatesChanged, changes.SourceChanged,
-    changes.ConfigApplied, changes.WorkersChanged, DeliveryRecord, Acted,
-)  # fmt: skip
+    announcements.SkipCounted,
+    announcements.HarnessChanged,
+    announcements.GatesChanged,
+    announcements.SourceChanged,
+    announcements.ConfigApplied,
+    announcements.WorkersChanged,
+    DeliveryRecord,
+    Acted,
+)
 
 
 class Feed:
@@ -68,26 +79,26 @@ class Feed:
         """Report at the next flush, so that a burst of changes makes one event."""
         pending = self._pending
         match change:
-            case changes.SkipCounted(name, record):
+            case announcements.SkipCounted(name, record):
                 pending[name, record.run_id] = lambda: events.SkipCounted(
                     type="skip_counted",
                     name=name,
                     run_id=record.run_id,
                     coalesced=record.coalesced or 1,
                 )
-            case changes.HarnessChanged(name) if number := trial_id(name):
+            case announcements.HarnessChanged(name) if number := trial_id(name):
                 pending["trial", number] = lambda: self._trial(number)
                 pending["overview"] = self._overview
-            case changes.HarnessChanged(name):
+            case announcements.HarnessChanged(name):
                 pending["harness", name] = lambda: self._harness(name)
                 pending["overview"] = self._overview
                 if (harness := self._engine.find_triggered(name)) and harness.table.runs_on:
                     pending["workers"] = self._workers
-            case changes.WorkersChanged():
+            case announcements.WorkersChanged():
                 pending["workers"] = self._workers
-            case changes.GatesChanged():
+            case announcements.GatesChanged():
                 pending["overview"] = self._overview
-            case changes.SourceChanged(reference, counted):
+            case announcements.SourceChanged(reference, counted):
                 if counted:
                     pending["counts", reference] = lambda: self._counts(reference)
                 pending["source", reference] = lambda: self._source(reference)
@@ -96,7 +107,7 @@ class Feed:
                     "type": "operator_acted",
                     **act,
                 }
-            case changes.ConfigApplied():
+            case announcements.ConfigApplied():
                 pending["snapshot"] = self.snapshot
             case DeliveryRecord() as delivery:
                 # The key wraps around, so at most KEPT_DELIVERIES are pending per source.
@@ -145,11 +156,11 @@ class Feed:
 
 def _event(change: object) -> Event:
     match change:
-        case changes.RunStarted(name, record):
+        case announcements.RunStarted(name, record):
             return {"type": "job_run_started", **views.named_record(name, record)}
-        case changes.RunUnpublished(name, record):
+        case announcements.RunUnpublished(name, record):
             return {"type": "job_run_unpublished", **views.named_record(name, record)}
-        case changes.RunFinished(name, record):
+        case announcements.RunFinished(name, record):
             named = views.named_record(name, record)
             finished = events.RunFinished(
                 type="job_run_finished", duration_ms=record.duration_ms, **named
@@ -157,21 +168,21 @@ def _event(change: object) -> Event:
             if not record.ended_at:  # the duration is unknown after a crash
                 del finished["duration_ms"]
             return finished
-        case changes.StateChanged(name, old, new):
+        case announcements.StateChanged(name, old, new):
             return {"type": "harness_state_changed", "name": name, "from": old, "to": new}
-        case changes.ScheduleChanged(name, next_run_at):
+        case announcements.ScheduleChanged(name, next_run_at):
             schedule = events.ScheduleChanged(type="job_schedule_changed", name=name)
             if next_run_at:
                 schedule["next_run_at"] = rfc3339(next_run_at)
             return schedule
-        case changes.SourceStateChanged(reference, kind, state, error):
+        case announcements.SourceStateChanged(reference, kind, state, error):
             source = events.SourceStateChanged(
                 type="trigger_source_changed", source=reference, kind=kind, state=state
             )
             if error:
                 source["error"] = error
             return source
-        case changes.ConfigRejected(errors):
+        case announcements.ConfigRejected(errors):
             return {"type": "config_rejected", "errors": errors}
-    assert isinstance(change, changes.ConfigReloaded)
+    assert isinstance(change, announcements.ConfigReloaded)
     return {"type": "config_reloaded"}

@@ -15,7 +15,7 @@ from harness.config.daemon_tables import ServerTable
 from harness.config.files import read_text
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
-from harness.model.changes import ConfigRejected, ConfigReloaded, RunFinished
+from harness.model.announcements import ConfigRejected, ConfigReloaded, RunFinished
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome, State
 from harness.model.units import is_loopback

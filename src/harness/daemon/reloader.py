@@ -11,7 +11,7 @@ from harness.config.loader import Loader
 from harness.config.model import Config
 from harness.config.problems import ConfigError, Problem
 from harness.engine.engine import Engine
-from harness.model.changes import ConfigRejected, ConfigReloaded
+from harness.model.announcements import ConfigRejected, ConfigReloaded
 from harness.paths import Paths
 
 SETTLE_SECONDS = 0.5

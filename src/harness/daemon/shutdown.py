@@ -3,7 +3,7 @@
 import asyncio
 
 from harness.engine.engine import Engine
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 
 
 class Shutdown:

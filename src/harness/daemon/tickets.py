@@ -5,7 +5,7 @@ from itertools import count
 from typing import Literal
 
 from harness.bus import Bus
-from harness.model.changes import FiringDequeued, RunFinished
+from harness.model.announcements import FiringDequeued, RunFinished
 from harness.model.errors import Unavailable, UsageError
 from harness.model.firing import Decision
 from harness.model.records import RunRecord

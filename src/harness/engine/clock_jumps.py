@@ -7,7 +7,7 @@ from harness.clock import LATE_GRACE, JumpDetector
 from harness.engine.context import Context
 from harness.engine.gates import Gates
 from harness.engine.retention import Retention
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 from harness.model.pacing import MAX_TRIES
 from harness.model.units import rfc3339
 

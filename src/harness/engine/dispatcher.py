@@ -14,7 +14,7 @@ from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.launch import launch
 from harness.execution.executor import RunRef
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 from harness.model.firing import Firing, FiringState
 from harness.model.records import Outcome
 from harness.model.trials import is_trial

@@ -37,7 +37,7 @@ from harness.engine.supervisor import Supervisor
 from harness.engine.trials import Trials
 from harness.execution.executor import Ending, Handle, RunRef
 from harness.execution.local import LocalExecutor
-from harness.model.changes import FiringDequeued, GatesChanged, HarnessChanged
+from harness.model.announcements import FiringDequeued, GatesChanged, HarnessChanged
 from harness.model.errors import (
     NotRunning,
     NotScheduled,

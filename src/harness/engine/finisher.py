@@ -15,7 +15,7 @@ from harness.engine.intake import Intake
 from harness.engine.launch import steps_digest
 from harness.execution.ending import Publishing
 from harness.execution.executor import Ending, RunRef
-from harness.model.changes import ApprovalWanted
+from harness.model.announcements import ApprovalWanted
 from harness.model.deferral import next_try
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing, FiringState

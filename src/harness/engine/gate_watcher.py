@@ -4,7 +4,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.engine.intake import Intake
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 from harness.model.records import Reason, Trigger
 
 

@@ -4,7 +4,7 @@ import math
 from datetime import datetime, timedelta
 
 from harness.engine.context import Context, TriggeredHarness
-from harness.model.changes import GatesChanged, HarnessChanged
+from harness.model.announcements import GatesChanged, HarnessChanged
 from harness.model.firing import Wait
 from harness.model.overlap import GateDecision, decide_gates
 from harness.model.pacing import usage_limit_backoff

@@ -9,7 +9,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.keeper import Keeper
 from harness.engine.retention import Retention
 from harness.execution.output import start_log
-from harness.model.changes import (
+from harness.model.announcements import (
     FiringDequeued,
     HarnessChanged,
     RunFinished,

@@ -13,7 +13,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
 from harness.engine.history import History
-from harness.model.changes import ApprovalWanted, HarnessChanged, QueueFull
+from harness.model.announcements import ApprovalWanted, HarnessChanged, QueueFull
 from harness.model.firing import Decision, Firing, FiringState
 from harness.model.overlap import Hold, QueueState, Skip
 from harness.model.records import SCHEDULE_TRIGGERS, Outcome, Reason, Trigger

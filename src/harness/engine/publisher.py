@@ -14,7 +14,7 @@ from harness.engine.launch import launch_publishing, steps_digest
 from harness.engine.queue import Waiting
 from harness.execution.ending import Ending, Publishing
 from harness.execution.executor import Handle, RunRef
-from harness.model.changes import HarnessChanged, RunUnpublished
+from harness.model.announcements import HarnessChanged, RunUnpublished
 from harness.model.deferral import FIRST_WAIT, MAX_DEFERRAL, may_defer, next_try
 from harness.model.errors import Conflict, UsageError
 from harness.model.firing import Firing, FiringState, Wait

@@ -12,7 +12,7 @@ from harness.engine.context import Context
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
 from harness.engine.history import History
-from harness.model.changes import FiringsInterrupted, HarnessChanged
+from harness.model.announcements import FiringsInterrupted, HarnessChanged
 from harness.model.errors import UnknownFiring, UsageError
 from harness.model.firing import Firing, FiringState, Wait
 from harness.model.kept import KeptStatus

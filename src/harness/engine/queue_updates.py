@@ -8,7 +8,7 @@ from harness.config.harness_table import HarnessTable
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.intake import with_key
-from harness.model.changes import ApprovalWanted, HarnessChanged
+from harness.model.announcements import ApprovalWanted, HarnessChanged
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing, FiringState
 from harness.payloads.envelope import Event

@@ -12,7 +12,7 @@ from harness.engine.context import Context
 from harness.engine.history import History
 from harness.engine.intake import with_event, with_key
 from harness.execution.ending import cause_in
-from harness.model.changes import EventsRecovered
+from harness.model.announcements import EventsRecovered
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing
 from harness.model.kept import KEPT_OUTCOMES, KeptStatus

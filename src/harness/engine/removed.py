@@ -5,7 +5,7 @@ from datetime import datetime
 from harness import log
 from harness.config.model import Config
 from harness.engine.context import Context
-from harness.model.changes import HarnessRemoved
+from harness.model.announcements import HarnessRemoved
 from harness.model.kept import KEPT_FOR
 
 _TOPIC = "removed"

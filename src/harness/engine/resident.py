@@ -8,7 +8,7 @@ from harness.config.harness_table import HarnessTable
 from harness.engine.context import Context
 from harness.execution.executor import Handle, HandleState
 from harness.execution.planner import plan_resident
-from harness.model.changes import HarnessChanged, StateChanged
+from harness.model.announcements import HarnessChanged, StateChanged
 from harness.model.pacing import CrashLoop, restart_backoff
 from harness.model.records import Json, Outcome, State, omit_none
 

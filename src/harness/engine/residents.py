@@ -7,7 +7,7 @@ from harness import log
 from harness.config.project import Project, load_project
 from harness.engine.context import Context
 from harness.engine.resident import Resident
-from harness.model.changes import ConfigApplied
+from harness.model.announcements import ConfigApplied
 from harness.model.errors import Conflict, UnknownHarness, UnknownProfile, suggestion
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from harness import log
 from harness.engine.context import Context, TriggeredHarness
-from harness.model.changes import EventsDropped, HarnessChanged
+from harness.model.announcements import EventsDropped, HarnessChanged
 from harness.model.kept import KEPT_FOR, MAX_KEPT_BYTES, MAX_KEPT_EVENTS, KeptEvent, KeptStatus
 from harness.store.files import write_private
 

@@ -13,7 +13,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.history import History
 from harness.engine.intake import with_event, with_key
-from harness.model.changes import ApprovalWanted, HarnessChanged
+from harness.model.announcements import ApprovalWanted, HarnessChanged
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing, FiringState
 from harness.model.kept import KeptEvent, KeptStatus

@@ -1,7 +1,7 @@
 """A triggered harness's state, which follows from its firings and runs."""
 
 from harness.engine.context import Context
-from harness.model.changes import HarnessChanged, StateChanged
+from harness.model.announcements import HarnessChanged, StateChanged
 from harness.model.records import FAILURES, State
 from harness.model.trials import is_trial, live_name
 

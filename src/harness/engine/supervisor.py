@@ -11,7 +11,7 @@ from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
 from harness.engine.in_flight import Run
 from harness.execution.executor import Handle, HandleState, RunRef
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing
 from harness.model.pacing import MAX_TRIES

@@ -9,7 +9,7 @@ from harness import log
 from harness.config.harness_table import HarnessTable
 from harness.config.overrides import Overridden
 from harness.engine.context import Context, TrialHarness
-from harness.model.changes import HarnessChanged
+from harness.model.announcements import HarnessChanged
 from harness.model.errors import UsageError
 from harness.model.firing import Firing
 from harness.model.records import FAILURES, Cause, Outcome, RunRecord, Trigger

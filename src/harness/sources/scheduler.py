@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from harness import log
 from harness.clock import CLOCK_SLACK, LATE_GRACE
 from harness.config.harness_table import HarnessTable
-from harness.model.changes import ScheduleChanged
+from harness.model.announcements import ScheduleChanged
 from harness.model.errors import Unavailable
 from harness.model.records import Trigger
 from harness.model.schedule import Schedule, Windows

@@ -13,7 +13,7 @@ from harness.bus import Bus
 from harness.clock import Clock
 from harness.config.harness_table import HarnessTable
 from harness.config.source_table import SourceTable
-from harness.model.changes import FiringDequeued, SourceChanged, SourceStateChanged
+from harness.model.announcements import FiringDequeued, SourceChanged, SourceStateChanged
 from harness.model.errors import Unavailable
 from harness.model.firing import Decision
 from harness.model.records import ACTIVITY_MINUTES, Trigger

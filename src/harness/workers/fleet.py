@@ -11,7 +11,7 @@ from harness.engine.engine import Engine
 from harness.execution.executor import Ending, Handle, HandleState, RunRef
 from harness.execution.plan import Plan
 from harness.execution.resolve import PUBLISH_SECONDS
-from harness.model.changes import WorkersChanged
+from harness.model.announcements import WorkersChanged
 from harness.model.errors import Unavailable
 from harness.model.records import Outcome
 from harness.model.workers import LinkProblem

@@ -8,7 +8,20 @@ from harness.daemon.notices.command import NotifyCommand
 from harness.daemon.notices.problems import OpenProblems
 from harness.engine.engine import Engine
 from harness.engine.resident import Resident
-from harness.model import changes
+from harness.model.announcements import (
+    ApprovalWanted,
+    ConfigRejected,
+    ConfigReloaded,
+    EventsDropped,
+    EventsRecovered,
+    FiringsInterrupted,
+    HarnessChanged,
+    HarnessRemoved,
+    QueueFull,
+    RunFinished,
+    SourceStateChanged,
+    StateChanged,
+)
 from harness.model.records import Json, Outcome, Reason, State
 from harness.model.text import plural
 from harness.model.trials import is_trial, live_name
@@ -30,18 +43,18 @@ class Notifier:
         self._counts: dict[str, tuple[int, int]] = {}
         """Each source's unrecorded and fired counts at the last tick."""
         self._empty_since: dict[str, datetime] = {}
-        self._on(changes.RunFinished, self._run_finished)
-        self._on(changes.HarnessChanged, self._harness_changed)
-        self._on(changes.StateChanged, self._state_changed)
-        self._on(changes.SourceStateChanged, self._source_state_changed)
-        self._on(changes.FiringsInterrupted, self._firings_interrupted)
-        self._on(changes.EventsDropped, self._events_dropped)
-        self._on(changes.EventsRecovered, self._events_recovered)
-        self._on(changes.HarnessRemoved, self._harness_removed)
-        self._on(changes.ApprovalWanted, self._approval_wanted)
-        self._on(changes.QueueFull, self._queue_full)
-        self._on(changes.ConfigRejected, self._config_rejected)
-        self._on(changes.ConfigReloaded, lambda _: self.config_loads())
+        self._on(RunFinished, self._run_finished)
+        self._on(HarnessChanged, self._harness_changed)
+        self._on(StateChanged, self._state_changed)
+        self._on(SourceStateChanged, self._source_state_changed)
+        self._on(FiringsInterrupted, self._firings_interrupted)
+        self._on(EventsDropped, self._events_dropped)
+        self._on(EventsRecovered, self._events_recovered)
+        self._on(HarnessRemoved, self._harness_removed)
+        self._on(ApprovalWanted, self._approval_wanted)
+        self._on(QueueFull, self._queue_full)
+        self._on(ConfigRejected, self._config_rejected)
+        self._on(ConfigReloaded, lambda _: self.config_loads())
 
     def config_loads(self) -> None:
         self._problems.end("reload_rejected", "", "the config loads again")
@@ -81,7 +94,7 @@ class Notifier:
         if argv := self._engine.config.daemon.notify:
             self._command.send(argv, notice)
 
-    def _run_finished(self, change: changes.RunFinished) -> None:
+    def _run_finished(self, change: RunFinished) -> None:
         name, record, _ = change
         problems = self._problems
         run = f"run {record.run_id} of {name}"
@@ -109,7 +122,7 @@ class Notifier:
         if record.reason is Reason.BUDGET or self._over_budget(name):
             self._budget_reached(name)
 
-    def _harness_changed(self, change: changes.HarnessChanged) -> None:
+    def _harness_changed(self, change: HarnessChanged) -> None:
         """A trial sends no notice, but the budget that it has spent holds live work back."""
         if is_trial(change.name) and self._over_budget(name := live_name(change.name)):
             self._budget_reached(name)
@@ -119,19 +132,19 @@ class Notifier:
             message = f"{name} has reached its budget"
             self._problems.begin("budget_reached", name, message, harness=name)
 
-    def _state_changed(self, change: changes.StateChanged) -> None:
+    def _state_changed(self, change: StateChanged) -> None:
         if isinstance(self._engine.find(name := change.name), Resident):
             if change.new is State.FAILED:
                 self._problems.begin("run_failed", name, f"{name} has failed", harness=name)
             elif change.new is State.RUNNING:
                 self._problems.end("run_failed", name, f"{name} is running again", harness=name)
 
-    def _source_state_changed(self, change: changes.SourceStateChanged) -> None:
+    def _source_state_changed(self, change: SourceStateChanged) -> None:
         if change.state == SourceState.CONNECTED:
             ref = change.source
             self._problems.end("source_down", ref, f"{ref} is connected again", source=ref)
 
-    def _firings_interrupted(self, change: changes.FiringsInterrupted) -> None:
+    def _firings_interrupted(self, change: FiringsInterrupted) -> None:
         name, count = change
         message = (
             f"the daemon stopped with {plural(count, 'firing')} of {name} still held; "
@@ -139,12 +152,12 @@ class Notifier:
         )
         self._problems.notify("firings_interrupted", message, count=count, harness=name)
 
-    def _events_dropped(self, change: changes.EventsDropped) -> None:
+    def _events_dropped(self, change: EventsDropped) -> None:
         name, count = change
         message = f"{name} has dropped {plural(count, 'event')} that never had a successful run"
         self._problems.notify("events_dropped", message, count=count, harness=name)
 
-    def _events_recovered(self, change: changes.EventsRecovered) -> None:
+    def _events_recovered(self, change: EventsRecovered) -> None:
         name, count = change
         message = (
             f"the database had lost {plural(count, 'event')} of {name}; "
@@ -152,12 +165,12 @@ class Notifier:
         )
         self._problems.notify("events_recovered", message, count=count, harness=name)
 
-    def _harness_removed(self, change: changes.HarnessRemoved) -> None:
+    def _harness_removed(self, change: HarnessRemoved) -> None:
         name, count = change
         message = f"{name} has left the config with {plural(count, 'firing')}, held for seven days"
         self._problems.notify("harness_removed", message, count=count, harness=name)
 
-    def _approval_wanted(self, change: changes.ApprovalWanted) -> None:
+    def _approval_wanted(self, change: ApprovalWanted) -> None:
         firing, count = change
         message = f"{firing.harness} waits for `harness approve {firing.id}`"
         if count > 1:
@@ -176,11 +189,11 @@ class Notifier:
         for name in told - waiting.keys():
             problems.end("unpublished", name, f"{name} no longer waits to publish", harness=name)
 
-    def _queue_full(self, change: changes.QueueFull) -> None:
+    def _queue_full(self, change: QueueFull) -> None:
         message = f"the queue of {change.name} is full, so new firings are skipped"
         self._problems.begin("queue_full", change.name, message, harness=change.name)
 
-    def _config_rejected(self, change: changes.ConfigRejected) -> None:
+    def _config_rejected(self, change: ConfigRejected) -> None:
         message = f"the config was rejected, and the last good one stands: {change.errors[0]}"
         self._problems.begin("reload_rejected", "", message, errors=change.errors)
 
