@@ -1,5 +1,7 @@
 """The `harness` command. Internal: its verbs, flags and JSON are the public surface."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -72,6 +74,7 @@ def harness(context: click.Context) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends a tenth of a short verb on its last collections
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Known before parsing, so that a mistake in the arguments is reported as JSON too.
