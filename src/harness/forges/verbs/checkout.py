@@ -93,7 +93,7 @@ def _fetch(
         sleep(delay)
         with ThreadPoolExecutor() as pool:
             fetching = pool.submit(mirror.fetch, head_ref, run.id)
-            pull_request = run.pull_request(target)
+            pull_request = run.pull_request(target) if delay else run.recent_pull_request(target)
             run.forge.access.token_owner()  # for the workspace's author, while there is time
         if not pull_request.is_open:
             raise NothingToDo(f"{target} is closed")

@@ -4,7 +4,6 @@ import click
 
 from harness.forges.api.events import ForgeEvent
 from harness.forges.review.context import describe
-from harness.forges.review.conversation import Conversation
 from harness.forges.targets import (
     CommitTarget,
     IssueTarget,
@@ -42,8 +41,8 @@ def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = Fal
     if not isinstance(event.target, PullRequestTarget):
         run.add_context(describe_checkout(run, event.target))
         return f"described {event.target.repo}"
-    pull_request = run.pull_request(event.target)
-    conversation, diff = Conversation(run.forge, event.target), run.diff
+    pull_request = run.recent_pull_request(event.target)
+    conversation, diff = run.recent_conversation(event.target), run.diff
     run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))
     run.add_context(describe_requests(run, event, conversation))
     return f"described {event.target}, which changes {plural(len(diff.files), 'file')}"
@@ -51,7 +50,7 @@ def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = Fal
 
 def _commit(run: CurrentRun, target: CommitTarget, *, with_diff: bool) -> str:
     if owner := pull_request_of(run, target):
-        about = run.pull_request(owner), Conversation(run.forge, owner), run.diff
+        about = run.recent_pull_request(owner), run.recent_conversation(owner), run.diff
         run.add_context(describe(*about, run.harness, with_diff=with_diff))
     else:
         run.add_context(describe_checkout(run, target))

@@ -27,6 +27,7 @@ from harness.forges.api.registry import (
 from harness.forges.errors import ForgeError, NothingToDo
 from harness.forges.git.diff import Diff
 from harness.forges.git.mirror import Mirror
+from harness.forges.review.conversation import Conversation
 from harness.forges.secrets import Secrets
 from harness.forges.targets import (
     IssueTarget,
@@ -109,6 +110,8 @@ class CurrentRun:
         self.state = SavedState(**json.loads(saved))
         self.verb_failed = False
         """Whether an earlier verb in this step failed."""
+        self._pull_requests: dict[str, PullRequest] = {}
+        self._conversations: dict[str, Conversation] = {}
 
     def save(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)
@@ -176,7 +179,20 @@ class CurrentRun:
             self.forge.access.repository(target.repo)  # raises if the token cannot see it
             raise NothingToDo(f"{target} is not a pull request")
         self.leave_facts(link=pull_request.url)
+        self._pull_requests[str(target)] = pull_request
         return pull_request
+
+    def recent_pull_request(self, target: PullRequestTarget) -> PullRequest:
+        """As this step last read it, which spares a request. No write may depend on it."""
+        return self._pull_requests.get(str(target)) or self.pull_request(target)
+
+    def conversation(self, target: PullRequestTarget) -> Conversation:
+        self._conversations[str(target)] = Conversation(self.forge, target)
+        return self._conversations[str(target)]
+
+    def recent_conversation(self, target: PullRequestTarget) -> Conversation:
+        """Likewise as this step last read it."""
+        return self._conversations.get(str(target)) or self.conversation(target)
 
     def issue(self, target: IssueTarget) -> Issue:
         issue = self.forge.issues.get(target)

@@ -61,7 +61,7 @@ def reviews_of(
         # Each pull request locks one byte, so one file serves them all.
         fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(str(target).lower().encode()))
         pull_request = run.pull_request(target)
-        conversation = Conversation(run.forge, target)
+        conversation = run.conversation(target)
         if not pull_request.is_open:
             # Threads are often resolved just before the merge, and the stats must learn of that.
             leave_findings(run, conversation.findings)
