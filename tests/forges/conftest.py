@@ -40,7 +40,9 @@ class Run:
     def do(self, *verbs):
         """What the last of them said."""
         for verb in verbs:
-            said = verb(CurrentRun(self.environ))
+            said = verb(run := CurrentRun(self.environ))
+            for _, work in run.background:
+                said = work.result()
         return said
 
     def as_trial(self, original=None):

@@ -83,3 +83,35 @@ def test_a_registered_verb_gets_its_command_help_and_options(github, new_run, mo
     assert cli.invoke(forge_group, ["say-hello", "--word=Hi", "authorize"]).output == (
         "say-hello: Hi, dev\nauthorize: dev has write access to team/app\n"
     )
+
+
+async def test_a_step_asks_again_only_for_what_a_write_depends_on(github, new_run, home):
+    run = new_run(github, github.pull_event(github.open_pull()))
+    context = str(run.result.with_name("context"))
+    names = ("refresh", "authorize", "checkout", "review", "context")
+
+    assert (await verbs(home, run, *names, HARNESS_CONTEXT_FILE=context))[0] == 0
+
+    paths = [request.path for request in github.requests]
+    for end in ("/pulls/1", "/issues/1/comments"):  # by `refresh` and by `review`
+        assert sum(path.endswith(end) for path in paths) == 2
+
+
+async def test_a_step_ends_only_once_its_checkout_has_the_files(github, new_run, home):
+    run = new_run(github, github.pull_event(github.open_pull(files={"new.py": "new"})))
+
+    code, said = await verbs(home, run, "checkout", "status")
+
+    assert (code, (run.workspace / "new.py").read_text()) == (0, "new")
+    assert said.splitlines()[-1].startswith("checkout: checked out team/app#1 at ")
+
+
+async def test_a_checkout_that_fails_after_later_verbs_have_run_fails_the_step(
+    github, new_run, home
+):
+    run = new_run(github, github.pull_event(github.open_pull()))
+    mounts = str(run.result.with_name("missing") / "mounts")
+
+    code, said = await verbs(home, run, "checkout", "status", HARNESS_MOUNTS_FILE=mounts)
+
+    assert (code, "harness: checkout: " in said.splitlines()[-1]) == (1, True)

@@ -6,6 +6,7 @@ Each verb imports only the part of `harness.forges` that it uses, so that a step
 import math
 import os
 import sys
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -66,9 +67,14 @@ def _run_verbs(results: list[Any]) -> None:
         return
     run = CurrentRun(os.environ)
     is_before = not run.outcome
-    for name, call in calls:
+
+    def in_order() -> Iterator[tuple[str, Callable[[], str]]]:
+        yield from ((name, partial(call, run)) for name, call in calls)
+        yield from ((name, work.result) for name, work in run.background)
+
+    for name, call in in_order():
         try:
-            print_lines(f"{name}: {call(run)}")
+            print_lines(f"{name}: {call()}")
         except NothingToDo as reason:
             print_lines(f"{name}: nothing to do: {reason}")
             if is_before:

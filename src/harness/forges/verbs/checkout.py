@@ -1,6 +1,7 @@
 """`harness forge checkout`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import sleep
 
 from harness.forges.api.events import ForgeEvent
@@ -75,12 +76,18 @@ def _pull_request(
 ) -> str:
     pull_request, snapshot = _fetch(run, target, head, mirror)
     base = snapshot.refs[BRANCHES + pull_request.base_branch]
-    workspace = Workspace(run.workspace, mirror, snapshot, run.forge.access.commit_author())
-    _add_branches(run, workspace, pull_request, snapshot)
-    notes = _finish(run, workspace, base)
     branches = {"branch": pull_request.head_branch, "base_branch": pull_request.base_branch}
     run.save(commit=snapshot.commit, base=base, **branches)
-    done = f"checked out {target} at {snapshot.commit[:10]}"
+    # Later verbs read the mirror, so they need not wait for the files.
+    run.in_background("checkout", partial(_fill, run, mirror, pull_request, snapshot))
+    return f"fetched {target}"
+
+
+def _fill(run: CurrentRun, mirror: Mirror, pull_request: PullRequest, snapshot: Snapshot) -> str:
+    workspace = Workspace(run.workspace, mirror, snapshot, run.forge.access.commit_author())
+    _add_branches(run, workspace, pull_request, snapshot)
+    notes = _finish(run, workspace, snapshot.refs[BRANCHES + pull_request.base_branch])
+    done = f"checked out {pull_request} at {snapshot.commit[:10]}"
     return "; ".join([done, "its changes are `git diff base...HEAD`", *notes])
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -110,12 +111,20 @@ class CurrentRun:
         self.state = SavedState(**json.loads(saved))
         self.verb_failed = False
         """Whether an earlier verb in this step failed."""
+        self.background: list[tuple[str, Future[str]]] = []
+        """What verbs have left running, by their names. The step waits for it."""
         self._pull_requests: dict[str, PullRequest] = {}
         self._conversations: dict[str, Conversation] = {}
 
     def save(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)
         write_atomically(self._state_file, json.dumps(asdict(self.state)).encode())
+
+    def in_background(self, verb: str, work: Callable[[], str]) -> None:
+        """Do the rest of a verb's work beside the verbs that follow. It returns a line too."""
+        pool = ThreadPoolExecutor(1)
+        self.background.append((verb, pool.submit(work)))
+        pool.shutdown(wait=False)
 
     @cached_property
     def original(self) -> "CurrentRun | None":
