@@ -1,5 +1,6 @@
 """checkout and push."""
 
+import json
 import shutil
 from contextlib import nullcontext
 from functools import partial
@@ -397,3 +398,21 @@ def test_only_a_first_clone_shows_progress_and_only_on_a_terminal(
         assert logged.startswith("first clone of team/app: ended after")
     else:
         assert first == ""
+
+
+def test_a_run_that_0_2_0_checked_out_is_pushed_and_still_guarded(github, new_run):
+    pull = github.open_pull(fork=True)
+    run = new_run(github, github.comment_event(pull, "dev", "/agent"))
+    run.do(checkout)
+    # Its workspace had the whole history, and there was no shared mirror.
+    run.git("repack", "-a", "-d")
+    (run.workspace / ".git/objects/info/alternates").unlink()
+    shutil.rmtree(Mirror(run.workspace.parent, github.client(), "team/app").folder)
+    notes = {"authorized": True, "commit": github.head(pull), "branch": pull.branch}
+    run.workspace.with_suffix(".forge.json").write_text(json.dumps(notes))
+    head = run.commit("CODEOWNERS", "* @someone")
+
+    with pytest.raises(PushRefused, match="CODEOWNERS"):
+        run.end().do(push)
+    run.do(partial(push, allowed_paths=["CODEOWNERS"]))
+    assert github.head(pull) == head

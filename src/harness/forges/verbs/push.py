@@ -72,7 +72,7 @@ def checked_work(
 
     The reason for a failure, here or in the caller's block, is saved for the reply.
     """
-    if not (start := run.state.commit) or not run.state.base:
+    if not (start := run.state.commit) or not (run.state.base or run.state.branch):
         raise UsageError("this verb needs `harness forge checkout` among the `before` steps")
     try:
         if (head := run.checked_commit() or read_head(run.workspace)) == start:
@@ -82,7 +82,8 @@ def checked_work(
         mirror.create()
         with tempfile.TemporaryDirectory(prefix="harness-push-") as scratch:
             git = import_commit(run.workspace, head, mirror.objects, Path(scratch))
-            work = Work(git, start, head, run.state.base)
+            # 0.2.0's checkout saved no base. Without one, every change counts as the agent's own.
+            work = Work(git, start, head, run.state.base or start)
             work.check(run.secrets, allowed_paths)
             yield work
     except TryLater:
