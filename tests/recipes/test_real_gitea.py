@@ -11,6 +11,7 @@ from harness.forges.errors import ForgeError
 from harness.forges.targets import CommitTarget, IssueTarget, PullRequestTarget
 from tests.forges.gitea import free_port, running_gitea
 from tests.recipes.adding import plan
+from tests.recipes.test_replace import WRITTEN
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 
@@ -180,3 +181,20 @@ async def test_the_target_of_each_event(gitea):
         }
         await until(lambda: targets.keys() >= expected.keys())
     assert targets == {name: {target} for name, target in expected.items()}
+
+
+async def test_doctor_accepts_the_webhook_that_0_2_0_made(home, gitea):
+    async def problems():
+        return [f["message"] for f in await home.json("doctor") if f["check"].startswith("forge")]
+
+    repo, url = gitea.repository(), "http://127.0.0.1:8484/hooks/github"
+    tables = (WRITTEN / "webhook.toml").read_text().partition("# Notifications from")[0]
+    home.write("harness.toml", tables.replace("team/app", repo))
+    forge = f"FORGE=gitea\nFORGE_URL={gitea.url}\nFORGE_TOKEN={gitea.tokens['bot']}\n"
+    home.write("github.env", f"{forge}FORGE_HOOK_URL={url}\nFORGE_HOOK_SECRET={'s' * 64}\n")
+    assert await problems() == [f"{repo} has no webhook to {url}"]
+
+    events = ["pull_request", "pull_request_sync", "pull_request_comment"]
+    settings = {"config": {"url": url, "content_type": "json"}, "events": events, "active": True}
+    gitea.call("POST", f"repos/{repo}/hooks", type="gitea", **settings)
+    assert await problems() == []

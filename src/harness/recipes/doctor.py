@@ -29,6 +29,7 @@ class _Needs:
     has_events: bool = False
     """Whether a filter or a poll names it. A schedule works under an old name too."""
     checks_senders: bool = False
+    has_webhook: bool = False
     hook_events: list[str] = field(default_factory=list)
 
 
@@ -94,7 +95,10 @@ class _Connections:
             needs.checks_senders |= checks_senders
             # A harness that was written by hand may have its events from an organisation's hook.
             if add_command and has_webhook and HOOK_URL in variables:
-                needs.hook_events += harness.events or []
+                needs.has_webhook = True
+                # 0.2.0's tables need only the fewer subscriptions that it gave their webhook.
+                if name in self._config.recipes:
+                    needs.hook_events += harness.events or []
 
     def _add_poll(self, reference: str, poll: PollTable) -> None:
         if poll.argv[1:3] == ["forge", "poll"] and KIND in poll.launch.env:
@@ -146,7 +150,7 @@ def _check_repo(forge: Forge, repo: str, needs: _Needs) -> Iterator[Finding]:
         yield Finding("error", "forge_renamed", needs.subject, message, fix)
     if needs.checks_senders:
         forge.access.check_roles(name)
-    if needs.hook_events and (problem := _webhook_problem(forge, name, needs.hook_events)):
+    if needs.has_webhook and (problem := _webhook_problem(forge, name, needs.hook_events)):
         yield Finding("error", "forge_webhook", needs.subject, problem, str(add_again))
 
 
