@@ -71,5 +71,6 @@ async def test_triage_only_reads(agents, home, model):
     await home.cli("webhook", "send", "alertmanager", "--body", alert)
 
     run = await agents.finished("triage")
-    assert (run.outcome, run.denials) == ("success", 1)
+    assert run.outcome == "success"
     assert "disk-full" in model.tool_results[0]
+    assert "No such tool available: Write" in model.tool_results[1]

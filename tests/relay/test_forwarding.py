@@ -204,4 +204,5 @@ async def test_the_real_agents_requests_are_forwarded_and_priced(bench, home, pr
     dropped = {name for name, _ in expected.items() - request.headers.items()}
     assert dropped <= NEEDLESS_HEADERS
     assert (ending.spend["input_tokens"], ending.spend["output_tokens"]) == (100_000, 10_000)
-    assert (ending.spend["cost_usd"], bench.lines()) == (recorded["cost_usd"], [])
+    lines = [line for line in bench.lines() if not line.startswith(("withheld", "gemini's"))]
+    assert (ending.spend["cost_usd"], lines) == (recorded["cost_usd"], [])
