@@ -58,20 +58,14 @@ async def test_a_drain_returns_once_the_run_in_flight_has_ended(rig, home):
     assert await rig.outcomes() == ["success"]
 
 
-async def test_a_daemon_from_before_an_upgrade_can_be_stopped(rig, home, monkeypatch):
-    def shutdown_of_0_1_0(stopper: Shutdown, /):
-        stopper.request()
-        return {}
+async def test_a_daemon_from_before_an_upgrade_is_named_as_the_cause(rig, home, monkeypatch):
+    def shutdown_without_options(stopper: Shutdown, /):
+        raise AssertionError
 
     monkeypatch.setattr("harness.daemon.control_server.__version__", "0.1.0")
-    monkeypatch.setitem(COMMANDS, "shutdown", shutdown_of_0_1_0)
+    monkeypatch.setitem(COMMANDS, "shutdown", shutdown_without_options)
     await rig.serve()
     assert "The daemon is version 0.1.0" in (await home.cli("daemon", "stop", "--drain")).stderr
-
-    stopping = await home.spawn("daemon", "stop")
-    await until(rig.daemon.stop_requested.is_set)
-    await rig.stop()
-    assert (await stopping.communicate())[0] == b"The daemon has stopped.\n"
 
 
 async def test_a_port_in_use_is_named_and_nothing_starts(home):

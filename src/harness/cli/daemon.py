@@ -85,10 +85,7 @@ def reload(options: Options) -> None:
 
 def _stop(options: Options, *, drain: bool, everything: bool) -> None:
     async def shut_down(client: Client) -> list[RunName]:
-        if drain or everything:
-            stopping = await client.ops.shutdown(drain=drain, all=everything)
-        else:  # no arguments, which an older daemon might refuse
-            stopping = await client.ops.shutdown()
+        stopping = await client.ops.shutdown(drain=drain, all=everything)
         if drain and not options.json:
             warn("draining: waiting for the runs in flight. Ctrl-C leaves it to finish by itself.")
         with Progress(options, "Draining" if drain else "Stopping"):
