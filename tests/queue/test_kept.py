@@ -298,6 +298,32 @@ async def test_doctor_reports_a_failure_that_has_no_event(rig, home):
     assert (finding["check"], "`harness trigger review`" in finding["fix"]) == ("failing", True)
 
 
+async def test_doctor_reports_a_scheduled_run_that_was_cut_off(rig, home):
+    await rig.start(job(schedule="@daily"))
+    await rig.call("trigger", name="review")
+    await home.seen("review", 1)
+    await rig.stop()
+    await rig.start()
+    [finding] = await rig.call("doctor")
+    assert finding["message"] == "was interrupted in run 1"
+
+    await rig.call("trigger", name="review")
+    assert await rig.call("doctor") == []
+
+
+async def test_doctor_reports_missed_windows_until_the_next_run(rig, home):
+    await rig.start(job(schedule="@daily"))
+    await rig.stop()
+    await rig.clock.advance(2 * 24 * 3600)
+    await rig.start()
+    await rig.ended(1)
+    [finding] = await rig.call("doctor")
+    assert finding["message"] == "missed 2 windows of its schedule"
+
+    await rig.call("trigger", name="review")
+    assert await rig.call("doctor") == []
+
+
 @pytest.mark.parametrize(
     ("keys", "code", "cause"),
     [

@@ -44,7 +44,7 @@ def what(item: InboxItem) -> Content:
             return symbols.status("unpublished", f"{count} unpublished")
         case "kept_events" if cause in ("overlap", "stopping", "outside_hours", "budget"):
             return symbols.status("skipped", f"{count} skipped")
-        case "kept_events" if cause in ("interrupted", "cancelled"):
+        case "kept_events" | "failing" if cause in ("interrupted", "cancelled", "missed"):
             return text(f"▲ {count} {cause}", WARN)
         case "kept_events" | "failing":
             return symbols.status("failed", f"{count} failed")

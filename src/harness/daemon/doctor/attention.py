@@ -49,6 +49,8 @@ def check_attention(engine: Engine) -> Iterator[Finding]:
             yield Finding("warning", "failing", f"harness.{name}", "keeps crashing", fix)
         elif state is State.FAILED or engine.store.runs.totals(name).failing:
             yield from _failing(engine, name, reported)
+        else:
+            yield from _lost_window(engine, name)
     yield from _retrying(engine)
     yield from _unpublished(engine)
     yield from _waiting_for_approval(engine)
@@ -93,6 +95,23 @@ def _failing(engine: Engine, name: str, reported: set[tuple[str, str]]) -> Itera
             message = f"failed in run {record.run_id} ({cause}): {record.error or why}"
             fix, runs = f"{remedy}, then run `harness {again}`", FailedRuns(cause, record.run_id)
             yield Finding("warning", "failing", subject, message, fix, runs)
+
+
+def _lost_window(engine: Engine, name: str) -> Iterator[Finding]:
+    """A schedule has no event to keep, so only its last record tells of work that was not done."""
+    last = engine.store.runs.get(name, engine.store.runs.totals(name).last_run_id)
+    if not last or engine.store.firings.backlog(name).firings:
+        return
+    record, fix = last.record, f"run `harness trigger {name}`"
+    if record.outcome is Outcome.MISSED:
+        message = f"missed {plural(record.windows or 1, 'window')} of its schedule"
+        fix += "; catch_up = true does that by itself"
+    elif record.outcome is Outcome.INTERRUPTED and not record.event_id:
+        message = f"was interrupted in run {record.run_id}"
+    else:
+        return
+    runs = FailedRuns(record.outcome, record.run_id)
+    yield Finding("warning", "failing", f"harness.{name}", message, fix, runs)
 
 
 def _retrying(engine: Engine) -> Iterator[Finding]:
