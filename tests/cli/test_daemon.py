@@ -10,7 +10,6 @@ from harness.daemon.operations import COMMANDS
 from harness.daemon.shutdown import Shutdown
 from harness.log_writer import BackgroundWriter
 from tests.support.daemon_process import daemon_process
-from tests.support.home import until
 from tests.support.processes import is_alive
 from tests.support.tables import LISTEN, agent, job, webhook
 
