@@ -47,6 +47,49 @@ def test_a_change_that_the_agent_is_not_shown_is_still_a_change(github_bot, name
     assert github_bot.status() == "success"
 
 
+def test_the_same_edit_in_another_function_is_another_change(github_bot):
+    def code(read="check()", delete="check()"):
+        around = "    step()\n" * 4
+        bodies = {"read": read, "delete": delete}.items()
+        return "".join(f"def {name}():\n{around}    {line}\n{around}" for name, line in bodies)
+
+    bot = github_bot
+    bot.forge.commit("main", files={"app.py": code()})
+    bot.forge.push(bot.pull, "main", files={"app.py": code(read="pass")})
+    bot.review()
+
+    bot.push(**{"app.py": code(delete="pass")})
+    bot.begin()
+
+    assert bot.status() == "pending"
+
+
+def test_a_binary_file_in_place_of_a_link_is_still_a_change(github_bot):
+    bot, script = github_bot, "commit refs/heads/main\ncommitter t <t@example.com> 0 +0000\n"
+    script += "data 0\nfrom refs/heads/main^0\nM 120000 inline tool\ndata 6\napp.py\n"
+    bot.forge.git("fast-import", stdin=script)
+    bot.forge.push(bot.pull, "main", files={"tool": "\0one"})
+    bot.review()
+
+    bot.push(tool="\0two")
+    bot.begin()
+
+    assert bot.status() == "pending"
+
+
+def test_branches_that_have_each_merged_the_other_are_reviewed(github_bot):
+    bot, git = github_bot, github_bot.forge.git
+    tips = {"main": bot.forge.commit("main"), bot.pull.branch: bot.forge.head(bot.pull)}
+    tree = git("merge-tree", "--write-tree", *tips.values())
+    for branch in tips:
+        merge = git("commit-tree", *(f"-p{tip}" for tip in tips.values()), "-m", branch, tree)
+        git("update-ref", f"refs/heads/{branch}", merge)
+    bot.push(**{"new.py": "new()\n"})
+
+    assert "+new()" in bot.review().context.read_text()
+    assert bot.status() == "success"
+
+
 def test_a_change_of_base_by_anyone_makes_it_pending(outsiders):
     bot = outsiders
     bot.review(event=bot.comment("/review"))

@@ -46,6 +46,8 @@ _SETTINGS = {
 }
 _STATUSES = {"A": "added", "D": "deleted", "M": "modified", "R": "renamed", "T": "changed in type"}
 _HUNK_HEADER = re.compile(r"^@@ -(\d+)\S* \+(\d+)\S* @@.*\n", re.MULTILINE)
+# The rest of a hunk's header names its function, and so tells places that look alike apart.
+_CHANGED_BY_REBASE = re.compile(rb"(?m)^(@@ \S+ \S+ @@|index \w+\.\.\w+|similarity index .*)")
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,9 @@ class Diff:
 
     def __init__(self, git: Git, base: str, head: str) -> None:
         self.git, self.base, self.head = git, base, head
-        flags = ("--merge-base", "--find-renames", "--raw", "-z", "--patch", "--full-index")
-        output = git.run("diff", *flags, base, head, "--", settings=_SETTINGS)
+        flags = ("--find-renames", "--raw", "-z", "--patch", "--full-index")
+        # Not --merge-base, which fails if each branch has merged the other.
+        output = git.run("diff", *flags, f"{base}...{head}", "--", settings=_SETTINGS)
         self.files = list(_parse(output))
         self.paths = [file.path for file in self.files]
 
@@ -90,8 +93,9 @@ class Diff:
         digest = hashlib.sha256()
         for file in self.files:
             data = file.data
-            if b"\n@@ " in data:  # without hunks, as in a binary file, only the IDs show the change
-                data = re.sub(rb"(?m)^(@@ .*|index \w+\.\.\w+|similarity index .*)", b"", data)
+            # Only the IDs show a change that has no hunks, as a binary file's.
+            if b"\n@@ " in data and b"\nBinary files " not in data:
+                data = _CHANGED_BY_REBASE.sub(b"", data)
             digest.update(data)
         return digest.hexdigest()[:32]
 
