@@ -15,7 +15,7 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from harness.forges.api.access import NOBODY, User
 from harness.forges.api.client import ETag
-from harness.forges.api.events import MAX_POLLED_TEXT, EventMapping
+from harness.forges.api.events import MAX_POLLED_TEXT, REQUESTED_AT, EventMapping
 from harness.forges.api.forge import Forge
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
@@ -159,7 +159,7 @@ def _changes(
     for action in actions:
         if action.reviewer and action.reviewer == (bot := forge.access.token_owner()).login:
             user = bot._asdict()
-            yield _event(
+            request = _event(
                 forge,
                 kind.review_request_event,
                 pull_request,
@@ -167,6 +167,7 @@ def _changes(
                 history.sender(pull_request, action),
                 reviewer={"previous": [], "current": [user]} if kind.name == "gitlab" else user,
             )
+            yield request | {REQUESTED_AT: action.at.isoformat()}
 
 
 def _comment_event(forge: Forge, pull_request: PullRequest, post: Post) -> Json:

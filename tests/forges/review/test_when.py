@@ -1,6 +1,7 @@
 import pytest
 
 from harness.forges.errors import NothingToDo
+from harness.forges.poll import poll
 from tests.forges.review.conftest import Reviewer, answer, finding, numbered
 
 
@@ -218,4 +219,24 @@ def test_a_request_that_came_with_the_opening_is_not_a_second_review(github_bot,
         bot.before(queued)
     bot.review(finding(), event=request)
 
+    assert bot.status() == "failure"
+
+
+def test_a_request_that_a_poll_brings_late_is_not_a_second_review(bot):
+    forge = bot.forge
+
+    def polled_request():
+        events = poll(forge.client(), [bot.pull.repo], None, None)
+        return max((e for e in events if "review-request" in e["id"]), key=lambda e: e["id"])
+
+    forge.wait(minutes=1)
+    forge.act(bot.pull, "dev", reviewer="bot")
+    bot.review(event=forge.review_request_event(bot.pull, "dev", "bot"))
+    bot.push()
+    bot.review()
+    forge.wait(minutes=10)
+    bot.skips("has been reviewed", polled_request())
+
+    forge.act(bot.pull, "dev", reviewer="bot")
+    bot.review(finding(), event=polled_request())
     assert bot.status() == "failure"

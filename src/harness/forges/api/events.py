@@ -21,6 +21,8 @@ MAX_POLLED_TEXT = 32_000
 """The characters kept of a description or comment, so that its line fits a poll's limit."""
 MAY_BE_EDITED = "may_be_edited"
 """The key by which a poll tells that an issue's description may be later than the event."""
+REQUESTED_AT = "requested_at"
+"""The key by which a poll tells when a review was asked for, by the forge's clock."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class ForgeEvent(Generic[T]):
     """Whether the sender brought `head`, by opening, reopening or pushing to a pull request."""
     reviewer_ids: Sequence[int] = ()
     """The users whom the sender has just asked for a review."""
+    requested_at: datetime | None = None
     comment_id: int | None = None
     is_internal: bool = False
     """Whether the comment is for the project's members only."""
@@ -136,6 +139,7 @@ class EventMapping:
             is_empty_update=is_empty_update,
             is_push=is_push,
             reviewer_ids=reviewer_ids,
+            requested_at=_time(_at(payload, REQUESTED_AT)),
             comment_id=comment_id if isinstance(comment_id, int) else None,
             is_internal=self.is_internal,
             updated_at=_time(_at(payload, self.updated_at)),

@@ -196,9 +196,8 @@ class _ReviewStep:
         if self._event.comment is not None:
             return Decision.REVIEW if self._comment_covers_head() else Decision.PUSHED_SINCE
         if self._is_requested():
-            # Opening a pull request can send both its own event and a request.
-            asked_at = datetime.fromisoformat(self._run.envelope.values["received_at"])
-            is_served = state.reviewed == change and asked_at.timestamp() < state.reviewed_at
+            # A request may come with the opening's own event, or again from a poll after a push.
+            is_served = state.reviewed == change and self._requested_at() < state.reviewed_at
             return Decision.ALREADY_REVIEWED if is_served else Decision.REVIEW
         size = sum(len(file.data) for file in self._run.diff.to_review)
         # Whoever edits a title has not thereby vouched for the head.
@@ -211,6 +210,12 @@ class _ReviewStep:
         event = self._event
         is_comment = event.comment is not None or event.hides_comments
         return is_comment or self._conversation.bot.id in event.reviewer_ids
+
+    def _requested_at(self) -> float:
+        """By this machine's clock."""
+        if at := self._event.requested_at:
+            return time.time() - (self._run.forge.api.server_time - at).total_seconds()
+        return datetime.fromisoformat(self._run.envelope.values["received_at"]).timestamp()
 
     def _comment_covers_head(self) -> bool:
         sender, text = self._event.sender, (self._event.comment or "").strip()
