@@ -70,8 +70,24 @@ def test_a_request_does_not_cover_an_outsiders_later_push(forge, ask, seconds_la
     run = ask(forge, pull, forge.say(pull, "dev", "/agent tidy up"))
     run.do(authorize, reply)
     forge.push(pull)
-    with pytest.raises(NothingToDo, match="has moved on"):
+    with pytest.raises(ForgeError, match="has moved on"):
         run.do(checkout)
+    run.end("failed").do(push, reply)
+    assert "pushed to before the work began" in replies(pull.comments)[1]
+
+
+def test_a_request_whose_pull_request_closes_before_the_checkout_is_told(github, ask):
+    pull = github.open_pull()
+    run = ask(github, pull, github.say(pull, "dev", "/agent tidy up"))
+    run.do(authorize, reply)
+    pull.is_open = False
+
+    with pytest.raises(ForgeError, match="is closed"):
+        run.do(checkout)
+    run.end("failed").do(push, reply)
+
+    [said] = replies(pull.comments)
+    assert said.startswith("**this was not done.** The pull request was closed")
 
 
 def test_a_request_on_a_line_brings_the_line_and_the_thread_and_is_answered_there(forge, ask):

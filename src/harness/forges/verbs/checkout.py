@@ -74,7 +74,14 @@ def _repository(run: CurrentRun, target: Target, mirror: Mirror) -> str:
 def _pull_request(
     run: CurrentRun, target: PullRequestTarget, head: str | None, mirror: Mirror
 ) -> str:
-    pull_request, snapshot = _fetch(run, target, head, mirror)
+    try:
+        pull_request, snapshot = _fetch(run, target, head, mirror)
+    except NothingToDo as reason:
+        if not run.state.request_ids:
+            raise
+        # `reply` owes an answer, and a skipped run would not reach its `after` steps.
+        run.save(problem="the pull request was closed or pushed to before the work began")
+        raise ForgeError(str(reason)) from None
     base = snapshot.refs[BRANCHES + pull_request.base_branch]
     branches = {"branch": pull_request.head_branch, "base_branch": pull_request.base_branch}
     run.save(commit=snapshot.commit, base=base, **branches)
