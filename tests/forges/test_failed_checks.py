@@ -1,5 +1,9 @@
 """The verbs and the poll, for a commit whose checks failed."""
 
+import asyncio
+import threading
+from contextlib import suppress
+
 import pytest
 
 from harness.forges.errors import ForgeError, NothingToDo, TryLater
@@ -71,6 +75,22 @@ def test_the_default_branch_has_one_open_issue(forge, failing):
     with pytest.raises(NothingToDo, match="was answered"):
         explain(first, "lint")
     assert [len(each.comments) for each in forge.issues.values()] == [0, 2, 1]
+
+
+async def test_two_commits_that_are_answered_at_once_share_an_issue(github, failing, home):
+    runs = [failing(github, github.commit("main")).end(result="A typo.") for _ in range(2)]
+    both_opening, answer = threading.Barrier(2, timeout=2), github.answer
+
+    def answer_together(request):
+        if request.method == "POST" and request.path.endswith("/issues"):
+            with suppress(threading.BrokenBarrierError):
+                both_opening.wait()
+        return answer(request)
+
+    github.answer = answer_together
+    await asyncio.gather(*(home.cli("forge", "reply", env=run.environ) for run in runs))
+
+    assert [len(issue.comments) for issue in github.issues.values()] == [2]
 
 
 def test_an_issue_whose_answer_was_lost_is_not_opened_twice(forge, failing):

@@ -1,7 +1,6 @@
 """The verbs' work for a commit: where it belongs, whether to trust it, and where to answer."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 
 from harness.forges.api.client import ETag
@@ -84,18 +83,19 @@ class CommitReply:
             if comment.text.strip() != text.strip():
                 forge.comments.edit(place, comment.id, text)
         else:
-            forge.comments.add(place := self._place(), text)
+            with self._run.turn_at(self._target.repo):  # or two commits could each open an issue
+                place = self._place()
+            forge.comments.add(place, text)
         if isinstance(place, OwnIssue):
             self._run.leave_facts(link=place.url)
         return f"answered for {self._target} on {place}"
 
     def _answers(self) -> Iterator[tuple[_Place, Comment]]:
         start = f"{MARKER}{self._run.harness} commit {self._target.commit} "
-        for place in [self._pull_request] if self._pull_request else self._issues:
+        for place in [self._pull_request] if self._pull_request else self._issues():
             if comment := self._forge.own_comment(place, start):
                 yield place, comment
 
-    @cached_property
     def _issues(self) -> list[OwnIssue]:
         bot = self._forge.access.token_owner()
         issues = self._forge.proposals.issues_by(self._target.repo, bot, closed_too=True)
@@ -104,9 +104,8 @@ class CommitReply:
 
     def _place(self) -> _Place:
         if not self._pull_request:
-            return (
-                next((issue for issue in self._issues if issue.is_open), None) or self._new_issue()
-            )
+            still_open = (issue for issue in self._issues() if issue.is_open)
+            return next(still_open, None) or self._new_issue()
         if not self._run.pull_request(self._pull_request).is_open:
             raise NothingToDo(f"{self._pull_request} is closed")
         return self._pull_request

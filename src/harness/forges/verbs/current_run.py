@@ -1,11 +1,13 @@
 """What a verb knows of its run: the forge, the event, and what earlier verbs have saved."""
 
+import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +44,7 @@ from harness.model.records import Cause, Json, Outcome
 from harness.model.units import MIB
 from harness.payloads.envelope import Event
 from harness.store.files import read_untrusted, write_private
+from harness.store.folder import CACHE
 
 MAX_RESULT = 4 * MIB
 
@@ -125,6 +128,16 @@ class CurrentRun:
         pool = ThreadPoolExecutor(1)
         self.background.append((verb, pool.submit(work)))
         pool.shutdown(wait=False)
+
+    @contextmanager
+    def turn_at(self, subject: str) -> Iterator[None]:
+        """No forge can write conditionally, so this machine's verbs take turns at a subject."""
+        path = self.job_folder.parent / CACHE / "reviews.lock"
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with open(path, "w") as lock:
+            # Each subject locks one byte, so one file serves them all.
+            fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(subject.lower().encode()))
+            yield
 
     @cached_property
     def original(self) -> "CurrentRun | None":

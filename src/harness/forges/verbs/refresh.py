@@ -1,7 +1,5 @@
 """`harness forge refresh`."""
 
-import fcntl
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -16,7 +14,6 @@ from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
 from harness.model.text import plural
-from harness.store.folder import CACHE
 
 
 @verb(PullRequestTarget)
@@ -54,12 +51,8 @@ def leave_findings(
 def reviews_of(
     run: CurrentRun, target: PullRequestTarget
 ) -> Iterator[tuple[PullRequest, Conversation]]:
-    """No forge can edit a comment conditionally, so this machine's verbs take turns at it."""
-    path = run.job_folder.parent / CACHE / "reviews.lock"
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(path, "w") as lock:
-        # Each pull request locks one byte, so one file serves them all.
-        fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(str(target).lower().encode()))
+    """Read afresh, and held against this machine's other verbs."""
+    with run.turn_at(str(target)):
         pull_request = run.pull_request(target)
         conversation = run.conversation(target)
         if not pull_request.is_open:
