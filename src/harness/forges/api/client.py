@@ -67,7 +67,7 @@ class ApiClient:
                 raise
         return None
 
-    def send(self, method: str, path: str, body: Json | None = None, _: object = None) -> None:
+    def send(self, method: str, path: str, body: Json | None = None) -> None:
         self._request(method, path, json=body)
 
     def post(self, path: str, body: Json) -> Any:
