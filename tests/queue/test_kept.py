@@ -146,6 +146,15 @@ async def test_a_retry_replaces_no_run(rig, home):
     assert await history(rig, home, 3) == [("1", "failed"), ("2", "success"), ("1", "success")]
 
 
+@pytest.mark.parametrize("keys", [{}, {"queue_key": KEY, "queue_keep": "all"}])
+async def test_a_backlog_does_not_take_the_place_of_a_restarted_runs_event(rig, keys):
+    await rig.serve(durable=True, **keys)
+    await send(rig, "1a", "1b")
+    await rig.call("restart", name="review")
+    assert (await rig.ended(1))["outcome"] == "replaced"
+    assert await kept(rig) == [("1a", "open")]
+
+
 async def test_a_retry_obeys_the_filters_in_force(rig, home):
     await rig.serve()
     await fail(rig, home, "1", "2")

@@ -70,8 +70,12 @@ class Keeper:
                 self._kept.set_status(kept, status)
 
     def _is_superseded(self, firing: Firing, record: RunRecord) -> bool:
-        if record.outcome is Outcome.REPLACED:
-            return self._store.firings.has_successor(firing)
+        harness = self._context.find_triggered(firing.harness)
+        if record.outcome is Outcome.REPLACED and harness:
+            # `harness restart` also replaces a run, in queues where each event is a job of its own.
+            policy = harness.table.overlap
+            newest_wins = policy.mode == "replace" or bool(firing.key and not policy.keep_all)
+            return newest_wins and self._store.firings.has_successor(firing)
         return record.reason is Reason.SUPERSEDED
 
     def _keep(self, firing: Firing, ref: EventRef, record: RunRecord, event: Event | Path) -> None:
