@@ -7,6 +7,7 @@ import pytest
 from harness.engine.retention import EXPIRE_EVERY
 from tests.queue.test_usage_limit import RATE_LIMIT
 from tests.support.clock import MONDAY_NOON
+from tests.support.publishing import exits, reaches, step
 from tests.support.tables import LISTEN, agent, job, webhook
 
 MONTH = timedelta(days=30, minutes=10)
@@ -110,3 +111,16 @@ async def test_a_usage_limit_is_tried_again(rig, home, correct):
 
     await rig.ended(2)
     assert (await rig.call("queue"))[0]["not_before"] == "2030-01-07T12:01:03.000Z"
+
+
+async def test_an_unpublished_run_is_tried_again(rig, home, correct):
+    exits(home, "a", 75)
+    await rig.serve(after=[step("a")])
+    await rig.clock.jump_to(MONDAY_NOON + MONTH)
+    await rig.fire()
+    await reaches(rig, "unpublished")
+    exits(home, "a", 0)
+    await correct()
+
+    await rig.clock.advance(10)
+    await reaches(rig, "success")

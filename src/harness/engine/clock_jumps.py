@@ -47,6 +47,7 @@ class ClockJumps:
         context = self._context
         with context.store.db.transaction():
             self._gates.forget_usage_limits()
+            context.store.publications.end_waits(now)
             for harness in context.harnesses_with_backlog():
                 retry = harness.retry_policy.delay_after(MAX_TRIES - 1)
                 context.store.firings.shorten_waits(

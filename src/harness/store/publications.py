@@ -48,6 +48,13 @@ class Publications:
     def remove(self, firing_id: int) -> None:
         self._db.write("DELETE FROM publications WHERE firing_id = ?", (firing_id,))
 
+    def end_waits(self, now: datetime) -> None:
+        self._db.write(
+            "UPDATE publications"
+            " SET not_before = min(not_before, :now), deferred_since = min(deferred_since, :now)",
+            {"now": now.timestamp()},
+        )
+
     def get(self, firing_id: int) -> Publication | None:
         return next(iter(self._select("WHERE firing_id = ?", (firing_id,))), None)
 
