@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from tests.queue.pulls import KEY
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.processes import is_alive
@@ -32,8 +33,9 @@ async def test_a_death_during_after_repeats_at_most_that_step(home, durable, kil
         if killed == "reboot":  # which first asks every process to end
             for pid in (shim, step_pid):
                 os.kill(pid, signal.SIGTERM)
-        for name in pids.keys() & killed.split():
-            os.kill(pids[name], signal.SIGKILL)
+        for name, pid in pids.items():  # in this order, or the shim would see its step fail
+            if name in killed:
+                os.kill(pid, signal.SIGKILL)
         if "daemon" not in killed:
             await reaches(daemon.client, "unpublished")
     async with daemon_process(home) as daemon:
@@ -87,6 +89,38 @@ async def test_steps_that_were_held_go_on_through_a_restart(home, stop):
         block.unlink()
         await reaches(daemon.client, "success")
     assert [line[0] for line in told(home)] == ["a", "b", "c"]
+
+
+async def test_steps_that_ended_with_no_daemon_start_nothing_while_the_next_recovers(home):
+    keys = {"durable": True, "queue_key": KEY, "after": [step("a")]}
+    script = "trap '' HUP; trap 'sleep 0.5' TERM; echo $PPID > ~/shim; sleep 60 & wait"
+    others = (
+        job("orphan", schedule="@yearly", argv=["sh", "-c", script]),
+        job("next", triggers=["harness.review"]),
+    )
+    home.configure(LISTEN, webhook(), job(approval="result", **keys), *others)
+    block, orphan = home.write("~/block.a", ""), home.write("~/shim", "")
+    async with daemon_process(home) as daemon:
+        await daemon.fire()
+        await reaches(daemon.client, "unpublished")
+        await daemon.fire()
+        await daemon.client.call("approve", firing_id=1)
+        await daemon.client.call("trigger", name="orphan")
+        shim, _ = await blocked(home, 1)
+        orphans_shim = int(await until(orphan.read_text))
+        daemon.process.kill()
+        await daemon.process.wait()
+    os.kill(orphans_shim, signal.SIGKILL)  # so that the next daemon has something to wait for
+    block.unlink()
+    await until(lambda: not is_alive(shim))
+
+    home.configure(LISTEN, webhook(), job(approval=True, **keys), *others)
+    async with daemon_process(home) as daemon:
+        await reaches(daemon.client, "success")
+        await home.seen("next", 1)
+        queue = await daemon.client.call("queue")
+        assert [firing["waiting_for"] for firing in queue] == ["approval"]
+        assert agent_runs(home) == ["next.1", "review.1"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

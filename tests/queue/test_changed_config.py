@@ -2,8 +2,10 @@
 
 import pytest
 
-from harness.engine import queue_updates
+from harness.engine import batches
+from tests.faults.test_disk import database_read_only
 from tests.queue.pulls import KEY, finish, held, running, send
+from tests.queue.test_kept import fail, retry
 from tests.support.home import until
 from tests.support.notices import NOTIFY, notices
 from tests.support.tables import LISTEN, job, webhook
@@ -46,6 +48,15 @@ async def test_an_old_key_matches_no_new_event(rig, change):
     assert [id for id, _ in await held(rig)] == ["c", "b"]
 
 
+@pytest.mark.parametrize("before", [None, f"pull {KEY}"])
+async def test_a_kept_event_is_overtaken_under_its_new_key(rig, home, change, before):
+    await rig.serve(durable=True, queue_key=before)
+    await fail(rig, home, "1a", "2a")
+    await change(queue_key=KEY)
+    await fail(rig, home, "1b", code=0)
+    assert await retry(rig) == ["overtaken", "queued"]
+
+
 async def test_without_a_key_nothing_waits_for_one(rig, change):
     await rig.serve(durable=True, queue_key=KEY, queue_keep="all", concurrency=3)
     await send(rig, "1a", "1b", "1c")
@@ -54,7 +65,7 @@ async def test_without_a_key_nothing_waits_for_one(rig, change):
 
 
 async def test_a_long_backlog_starts_nothing_until_all_of_it_has_its_keys(rig, change, monkeypatch):
-    monkeypatch.setattr(queue_updates, "BATCH", 1)
+    monkeypatch.setattr(batches, "BATCH", 1)
     await rig.serve(durable=True)
     await send(rig, "1a", "2a", "2b", "1b", "3a")
     await change(queue_key=KEY, concurrency=5)
@@ -92,3 +103,13 @@ async def test_turning_approval_off_releases_what_waits_for_it(rig, change):
     await send(rig, "a", "b")
     await change()
     assert (await running(rig), await held(rig)) == (["a"], [("b", "slot")])
+
+
+async def test_a_change_that_the_disk_refuses_is_made_before_anything_starts(rig, home):
+    await rig.serve(durable=True)
+    await send(rig, "a", "b")
+    with database_read_only(rig):
+        await rig.reload(LISTEN, webhook(), job(durable=True, approval=True))
+    await finish(rig, home, 1)
+    await rig.clock.advance()
+    assert (await running(rig), await held(rig)) == ([], [("b", "approval")])

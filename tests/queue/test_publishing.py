@@ -145,6 +145,20 @@ async def test_changed_steps_start_from_the_first_and_a_removed_harness_is_waite
     assert told(home)[-1] == "c 1 success"
 
 
+async def test_steps_that_changed_during_the_run_start_from_the_first(rig, home):
+    exits(home, "b", 75)
+    block = home.write("~/block.a", "")
+    await rig.serve(after=[step("a"), step("b")])
+    await rig.fire()
+    await tried(home, 1)
+    await rig.reload(LISTEN, webhook(), job(after=[step("c")]))
+    block.unlink()
+    await reaches(rig, "unpublished")
+    await rig.clock.advance(10)
+    await reaches(rig, "success")
+    assert [line[0] for line in told(home)] == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(("verb", "outcome"), [("approve", "success"), ("cancel", "cancelled")])
 async def test_a_result_waits_for_a_person_however_long(rig, home, verb, outcome):
     await rig.start(NOTIFY, LISTEN, webhook(), job(approval="result", after=[step("a")]))

@@ -15,7 +15,7 @@ LONG_QUEUE = "abcdefghijklmnopqrst"
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("harness.engine.queue.CANCEL_BATCH", 2)
+    monkeypatch.setattr("harness.engine.batches.BATCH", 2)
 
 
 @pytest.mark.parametrize("verb", ["stop", "restart"])

@@ -1,7 +1,8 @@
 """What every part of the engine shares."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
@@ -25,6 +26,9 @@ from harness.model.workers import LinkProblem, WorkerStatus
 from harness.store.store import Store
 from harness.tasks import Tasks
 
+Changes = dict[str, list[Callable[[], None]]]
+"""By harness, what is still to be done to its queue. It starts nothing meanwhile."""
+
 
 class TriggeredHarness(NamedTuple):
     """A harness with a schedule or triggers. Its state is in its firings and runs."""
@@ -40,6 +44,10 @@ class TriggeredHarness(NamedTuple):
             durable=self.table.durable,
             min_delay=self.table.restart_delay,
         )
+
+    @property
+    def steps_digest(self) -> bytes:
+        return hashlib.sha256(repr(self.table.after).encode()).digest()
 
 
 class TrialHarness(NamedTuple):
@@ -83,10 +91,10 @@ class Context:
     in_flight: InFlight = field(default_factory=InFlight)
     tasks: Tasks = field(default_factory=Tasks)
     workers: Workers | None = None
-    cancelling: dict[str, list[int]] = field(default_factory=dict)
-    """By harness, the IDs of firings that are being cancelled. It starts nothing meanwhile."""
-    updating: dict[str, list[int]] = field(default_factory=dict)
-    """The same, for firings that are being brought in line with a changed config."""
+    cancelling: Changes = field(default_factory=dict)
+    updating: Changes = field(default_factory=dict)
+    queues_are_stale: bool = True
+    """The config in force has yet to be applied to the held firings, so none of them starts."""
     trials: dict[str, TrialHarness] = field(default_factory=dict)
     """By name. They are not stored, so a trial ends when the daemon stops."""
 
@@ -114,6 +122,9 @@ class Context:
             return False
         in_flight = any(run.firing.key == key for run in self.in_flight.of(name))
         return in_flight or self.store.publications.holds_key(name, key)
+
+    def is_queue_changing(self, name: str) -> bool:
+        return self.queues_are_stale or name in self.cancelling or name in self.updating
 
     def has_slot(self, harness: TriggeredHarness) -> bool:
         """Trials leave one of a harness's slots to live work, unless it has only one."""

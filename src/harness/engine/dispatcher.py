@@ -109,8 +109,7 @@ class Dispatcher:
     def _dispatch_one(self, harness: TriggeredHarness) -> bool:
         """Start or skip the harness's next firing. Returns False if all of them must wait."""
         name = harness.name
-        is_changing = name in self._context.cancelling or name in self._context.updating
-        if is_changing or not self._firings.backlog(name).firings:
+        if self._context.is_queue_changing(name) or not self._firings.backlog(name).firings:
             return False
         running = self._context.in_flight.of(name)
         for run in (*self._runs_to_replace(harness, running), *self._trials_in_the_way(harness)):
@@ -211,7 +210,7 @@ class Dispatcher:
             # Before the commit, so that no crash leaves a record that might have started.
             with writing(context.store.jobs_folder):
                 context.executor.mark_pending(RunRef(harness.name, record.run_id))
-        run = Run(firing, record, harness.table.harness)
+        run = Run(firing, record, harness.table.harness, steps=harness.steps_digest)
         if harness.table.resume and firing.key:
             context.store.sessions.use(harness.name, firing.key, record.run_id, record.started_at)
         if firing.attempt == 1 and not harness.table.durable:

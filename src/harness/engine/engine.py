@@ -85,6 +85,8 @@ class Engine:
             config, store, self.bus, clock, zone, self._executor, socket, StartFailures(clock)
         )
         self._context = context
+        self._applied = config
+        """The last config that was applied to the held firings."""
         self.in_flight = context.in_flight
         self.start_failures = context.start_failures.by_place
 
@@ -149,19 +151,17 @@ class Engine:
         self.store.trash.empty()
         for run in self.in_flight:
             self._supervisor.watch(run)
+        self._publisher.watch_adopted()
 
     def apply(self, config: Config, *, listening: bool) -> None:
         """Switch to a config in one step, so that no event sees it half applied."""
-        previous, self._context.config = self.config, config
+        self._context.config, self._context.queues_are_stale = config, True
         self._apply_workers()
         self._context.start_failures.clear()
         self._residents.apply()
         self._states.apply()
         with log.catch("cannot apply the config to the held firings"):
-            self._removed.apply(previous)
-            self._queue.mark_unbound_for_cancel(spared=self._removed.deadlines())
-            self._queue.cancel_marked()
-            self._queue_updates.apply()
+            self._update_queues()
         self._dispatcher.dispatch()
         self._dispatcher.set_alarm()
         self._scheduler.apply(config.harnesses)
@@ -174,10 +174,7 @@ class Engine:
         self._supervisor.tick()
         self._publisher.tick()
         with suppress(Unavailable):  # the next tick tries again
-            for name in self._removed.take_overdue():
-                self._queue.mark_for_cancel(name)
-            self._queue.cancel_marked()
-            self._queue_updates.proceed()
+            self._update_queues()
             self._clock_jumps.tick()
             self._dispatcher.wake()
             self._gate_watcher.tick()
@@ -264,10 +261,10 @@ class Engine:
                 self._cancel_trial(trial)
             self._queue.mark_for_cancel(name)
             self.store.runs.clear_failing(name)
-            self._queue.cancel_marked()
+            self._queue.cancels.proceed()
         self._context.announce(HarnessChanged(name))
         await _wait_briefly(run.handle for run in runs)
-        await self._queue.wait_for_cancels()
+        await self._queue.cancels.wait()
         return self.state_of(name)
 
     def pause(self, name: str | None) -> None:
@@ -341,8 +338,8 @@ class Engine:
 
     async def stop_trial(self, trial: Trial) -> None:
         self._cancel_trial(trial)
-        self._queue.cancel_marked()
-        await self._queue.wait_for_cancels()
+        self._queue.cancels.proceed()
+        await self._queue.cancels.wait()
 
     def _cancel_trial(self, trial: Trial) -> None:
         for name in trial.names:
@@ -470,6 +467,18 @@ class Engine:
         """The pools that a harness runs on, and in which no worker takes runs."""
         pools = {table.runs_on for table in self.config.harnesses.values() if table.runs_on}
         return sorted(pool for pool in pools if not self._context.free_slots(pool))
+
+    def _update_queues(self) -> None:
+        """Raises Unavailable, and the next call then goes on from there."""
+        if self._context.queues_are_stale:
+            self._removed.apply(self._applied)
+            self._queue_updates.apply()
+            self._queue.mark_unbound_for_cancel(spared=self._removed.deadlines())
+            self._applied, self._context.queues_are_stale = self.config, False
+        for name in self._removed.take_overdue():
+            self._queue.mark_for_cancel(name)
+        self._queue.cancels.proceed()
+        self._queue_updates.batches.proceed()
 
     def _apply_workers(self) -> None:
         if not self._context.workers and (self.config.workers or self._has_remote_runs()):

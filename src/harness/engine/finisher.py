@@ -12,7 +12,6 @@ from harness.engine.gates import Gates
 from harness.engine.history import History
 from harness.engine.in_flight import Run
 from harness.engine.intake import Intake
-from harness.engine.launch import steps_digest
 from harness.execution.ending import Publishing
 from harness.execution.executor import Ending, RunRef
 from harness.model.announcements import ApprovalWanted
@@ -95,7 +94,7 @@ class Finisher:
                 self._note_findings(*ref, ending)
 
     def _hold(self, run: Run, record: RunRecord, ending: Ending) -> None:
-        now, harness = self._context.clock.now(), self._context.find_triggered(run.name)
+        now = self._context.clock.now()
         if run.stopped_as in (Outcome.CANCELLED, Outcome.REPLACED):
             ending = replace(ending, retryable=False)
         publication = Publication(
@@ -104,7 +103,7 @@ class Finisher:
             record.run_id,
             Stage.UNAPPROVED,
             ending.without_answer().to_json(),
-            steps_digest(harness) if harness else None,
+            run.steps,
         )
         self._history.hold(run.name, record)
         if ending.publishing is Publishing.UNAPPROVED:

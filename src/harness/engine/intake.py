@@ -164,11 +164,14 @@ def with_event(firing: Firing, event: Event) -> Firing:
     )
 
 
+def key_of(table: HarnessTable, event: Event) -> bytes | None:
+    text = table.queue_key.key(event) if table.queue_key else None
+    return hashlib.sha256(utf8(text)).digest() if text else None
+
+
 def with_key(table: HarnessTable, firing: Firing, event: Event) -> Firing:
-    key = note = None
-    if table.queue_key and (text := table.queue_key.key(event)):
-        key = hashlib.sha256(utf8(text)).digest()
-    elif table.queue_key:
+    key, note = key_of(table, event), None
+    if table.queue_key and not key:
         names = ", ".join(table.queue_key.missing(event))
         note = f"queue_key: {names} is missing from the event, so this run has no key"
     return replace(firing, key=key, note=note)

@@ -1,6 +1,5 @@
 """Handing a run whose record is committed to its executor."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,10 +69,6 @@ def launch_publishing(
     if record.worker and context.workers:
         return context.workers.start(plan, record.worker, None)
     return context.executor.start(plan)
-
-
-def steps_digest(harness: TriggeredHarness) -> bytes:
-    return hashlib.sha256(repr(harness.table.after).encode()).digest()
 
 
 def _with_original(context: Context, facts: RunFacts, original: RunRef) -> RunFacts:

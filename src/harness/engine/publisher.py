@@ -10,7 +10,7 @@ from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.finisher import Finisher
 from harness.engine.history import History
-from harness.engine.launch import launch_publishing, steps_digest
+from harness.engine.launch import launch_publishing
 from harness.engine.queue import Waiting
 from harness.execution.ending import Ending, Publishing
 from harness.execution.executor import Handle, RunRef
@@ -55,11 +55,16 @@ class Publisher:
             ref = RunRef(publication.harness, publication.run_id)
             executor = context.workers if self._record(publication).worker else context.executor
             if executor and (handle := executor.reattach(ref)):
-                self._watch(publication, handle)
+                self._tries[publication.firing_id] = _Try(publication, handle)
             else:
                 self._make_due(publication)
                 lost.append(ref)
         return lost
+
+    def watch_adopted(self) -> None:
+        """Not before the recovery is over, which would interrupt what their endings fire."""
+        for attempt in self._tries.values():
+            self._watch(attempt)
 
     def tick(self) -> None:
         """Commit the endings that could not be written, and start what is due. Never raises."""
@@ -168,14 +173,16 @@ class Publisher:
         harness = context.find_triggered(publication.harness)
         can_wait = may_defer(publication.deferred_since, now)
         if harness and self._can_start(harness, record.worker):
-            steps = steps_digest(harness)
+            steps = harness.steps_digest
             if steps != publication.steps:  # better to run a step twice than never
                 ending = replace(ending, next_step=0)
             publication = publication._replace(
                 stage=Stage.STARTED, ending=ending.to_json(), steps=steps, not_before=None
             )
             self._publications.save(publication)
-            self._watch(publication, launch_publishing(context, harness, record, ending, can_wait))
+            handle = launch_publishing(context, harness, record, ending, can_wait)
+            attempt = self._tries[publication.firing_id] = _Try(publication, handle)
+            self._watch(attempt)
         elif can_wait:
             since = publication.deferred_since or now
             later = publication._replace(not_before=now + FIRST_WAIT, deferred_since=since)
@@ -192,14 +199,14 @@ class Publisher:
         statuses = self._context.workers.statuses() if self._context.workers else []
         return any(s.name == worker and s.state is WorkerState.READY for s in statuses)
 
-    def _watch(self, publication: Publication, handle: Handle) -> None:
+    def _watch(self, attempt: _Try) -> None:
         async def await_exit() -> None:
-            attempt.ending = await handle.wait()
+            attempt.ending = await attempt.handle.wait()
             self.tick()
 
-        attempt = self._tries[publication.firing_id] = _Try(publication, handle)
-        attempt.task = self._context.tasks.spawn(f"publish {publication.harness}", await_exit())
-        self._context.announce(HarnessChanged(publication.harness))
+        name = attempt.publication.harness
+        attempt.task = self._context.tasks.spawn(f"publish {name}", await_exit())
+        self._context.announce(HarnessChanged(name))
 
     def _end(self, attempt: _Try, ending: Ending) -> None:
         publication, now = attempt.publication, self._context.clock.now()

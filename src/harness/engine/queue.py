@@ -1,13 +1,13 @@
 """Held firings: what each waits for, and approving or cancelling them."""
 
-import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from harness import log
+from harness.engine.batches import Batches
 from harness.engine.context import Context
 from harness.engine.dispatcher import Dispatcher
 from harness.engine.gates import Gates
@@ -18,10 +18,6 @@ from harness.model.firing import Firing, FiringState, Wait
 from harness.model.kept import KeptStatus
 from harness.model.records import Outcome, RunRecord
 from harness.model.trials import is_trial
-
-CANCEL_BATCH = 100
-BETWEEN_BATCHES = 0.002
-"""Seconds. Serving a request takes several turns of the loop, so `sleep(0)` is not enough."""
 
 
 class Waiting(NamedTuple):
@@ -38,8 +34,7 @@ class Queue:
         self._firings = context.store.firings
         self._gates = gates
         self._history = history
-        self._dispatcher = dispatcher
-        self._cancel_task: asyncio.Task[None] | None = None
+        self.cancels = Batches(context, dispatcher, context.cancelling)
 
     def waiting(
         self, name: str | None, words: Sequence[str], limit: int, offset: int
@@ -77,17 +72,6 @@ class Queue:
         for name in self._firings.backlogs().keys() - spared:
             sources = self._firings.sources(name)
             self._mark(name, [s for s in sources if not self._context.binds(name, s)])
-
-    def cancel_marked(self) -> None:
-        """Cancel a batch now, and the rest in the background. Raises Unavailable."""
-        if not self._cancel_task or self._cancel_task.done():
-            self._cancel_batch()
-            if self._context.cancelling:
-                self._cancel_task = self._context.tasks.spawn("cancel", self._cancel_rest())
-
-    async def wait_for_cancels(self) -> None:
-        if self._cancel_task:
-            await asyncio.wait([self._cancel_task])
 
     def interrupt(self) -> None:
         """End the held firings that no later daemon may start: those that are not durable."""
@@ -142,24 +126,12 @@ class Queue:
     def _mark(self, name: str, sources: Collection[str | None]) -> None:
         if sources:
             ids = self._firings.held_from(name, sources)
-            self._context.cancelling.setdefault(name, []).extend(ids)
+            cancels = (partial(self._cancel_marked, firing_id) for firing_id in ids)
+            self._context.cancelling.setdefault(name, []).extend(cancels)
 
-    async def _cancel_rest(self) -> None:
-        while self._context.cancelling:
-            await asyncio.sleep(BETWEEN_BATCHES)
-            self._cancel_batch()
-        self._dispatcher.dispatch()
-
-    def _cancel_batch(self) -> None:
-        for name, ids in list(self._context.cancelling.items()):
-            with self._context.store.db.transaction():
-                for firing in filter(None, map(self._firings.get, ids[:CANCEL_BATCH])):
-                    self._cancel_one(firing)
-            del ids[:CANCEL_BATCH]
-            if not ids:
-                del self._context.cancelling[name]
-
-    def _cancel_one(self, firing: Firing) -> None:
+    def _cancel_marked(self, firing_id: int) -> None:
+        if (firing := self._firings.get(firing_id)) is None:
+            return
         harness = self._context.harness_of(firing)
         # A retry's last try has a record already. In a durable queue, it may have been pruned.
         if firing.attempt > 1 and harness and not harness.table.durable:

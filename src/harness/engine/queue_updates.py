@@ -1,20 +1,20 @@
 """Applies a changed `queue_key`, `debounce` or `approval` to the firings that exist already."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from harness.config.harness_table import HarnessTable
+from harness.engine.batches import Batches
 from harness.engine.context import Context, TriggeredHarness
 from harness.engine.dispatcher import Dispatcher
-from harness.engine.intake import with_key
+from harness.engine.intake import key_of, with_key
 from harness.model.announcements import ApprovalWanted, HarnessChanged
 from harness.model.errors import InvalidEvent
 from harness.model.firing import Firing, FiringState
+from harness.model.kept import KeptEvent
 from harness.payloads.envelope import Event
-
-BATCH = 50
-BETWEEN_BATCHES = 0.002
 
 _TOPIC = "queue-settings"
 """The settings that each harness's firings follow. Stored, as they may change while it is down."""
@@ -25,9 +25,9 @@ class QueueUpdates:
     def __init__(self, context: Context, dispatcher: Dispatcher) -> None:
         self._context = context
         self._firings = context.store.firings
+        self._kept = context.store.kept
         self._notes = context.store.notes
-        self._dispatcher = dispatcher
-        self._task: asyncio.Task[None] | None = None
+        self.batches = Batches(context, dispatcher, context.updating)
 
     def apply(self) -> None:
         """Raises Unavailable."""
@@ -36,24 +36,26 @@ class QueueUpdates:
             for name in self._context.config.harnesses:
                 if harness := self._context.find_triggered(name):
                     if stored.get(name) != _settings(harness.table):
-                        self._begin(name)
+                        self._begin(name, harness.table)
                     if name in backlogs:
                         self._update_approvals(harness)
-        self.proceed()
 
-    def proceed(self) -> None:
-        """Update a batch now, and the rest in the background. Raises Unavailable."""
-        if self._context.updating and (not self._task or self._task.done()):
-            self._update_batch()
-            if self._context.updating:
-                self._task = self._context.tasks.spawn("update the queue", self._update_rest())
-
-    def _begin(self, name: str) -> None:
+    def _begin(self, name: str, table: HarnessTable) -> None:
         # Until a firing has its new key it has none, so that no new event matches an old one.
         self._firings.clear_keys(name)
-        self._context.store.kept.clear_keys(name)
+        self._kept.clear_keys(name)
         self._notes.set_note(_TOPIC, name, _UPDATING)
-        self._context.updating[name] = self._firings.ids(name)
+        changes = [
+            *(partial(self._update_firing, table, number) for number in self._firings.ids(name)),
+            *(partial(self._update_kept, table, kept) for kept in self._kept.open_of(name)),
+            partial(self._end, name, table),
+        ]
+        self._context.store.db.on_commit(partial(self._context.updating.update, {name: changes}))
+
+    def _end(self, name: str, table: HarnessTable) -> None:
+        self._firings.order_by_key(name)
+        self._notes.set_note(_TOPIC, name, _settings(table))
+        self._context.announce(HarnessChanged(name))
 
     def _update_approvals(self, harness: TriggeredHarness) -> None:
         if not harness.table.overlap.approval:
@@ -61,32 +63,15 @@ class QueueUpdates:
         elif firings := self._firings.require_approval(harness.name):
             self._context.announce(ApprovalWanted(firings[0], len(firings)))
 
-    async def _update_rest(self) -> None:
-        while self._context.updating:
-            await asyncio.sleep(BETWEEN_BATCHES)
-            self._update_batch()
-        self._dispatcher.dispatch()
-        self._dispatcher.set_alarm()
+    def _update_kept(self, table: HarnessTable, kept: KeptEvent) -> None:
+        if table.queue_key and (event := _read(self._kept.event_file(kept))):
+            self._kept.set_key(kept, key_of(table, event))
 
-    def _update_batch(self) -> None:
-        for name, ids in list(self._context.updating.items()):
-            if harness := self._context.find_triggered(name):
-                with self._context.store.db.transaction():
-                    for firing in filter(None, map(self._firings.get, ids[:BATCH])):
-                        self._update(harness.table, firing)
-                    if len(ids) <= BATCH:
-                        self._firings.order_by_key(name)
-                        self._notes.set_note(_TOPIC, name, _settings(harness.table))
-                        self._context.announce(HarnessChanged(name))
-            del ids[:BATCH]
-            if not (ids and harness):
-                del self._context.updating[name]
-
-    def _update(self, table: HarnessTable, firing: Firing) -> None:
-        if table.queue_key and firing.event_id:
-            with suppress(OSError, InvalidEvent):  # its run reports that
-                event = Event.parse(self._firings.event_file(firing).read_bytes())
-                firing = with_key(table, firing, event)
+    def _update_firing(self, table: HarnessTable, firing_id: int) -> None:
+        if (firing := self._firings.get(firing_id)) is None:
+            return
+        if table.queue_key and (event := _read(self._firings.event_file(firing))):
+            firing = with_key(table, firing, event)
         if firing.state is FiringState.RUNNING:
             for run in self._context.in_flight.of(firing.harness):
                 if run.firing.id == firing.id and run.firing.key != firing.key:
@@ -94,6 +79,12 @@ class QueueUpdates:
         elif _may_debounce(firing):
             firing = table.overlap.debounced(firing, self._context.clock.now())
         self._firings.update(firing)
+
+
+def _read(file: Path) -> Event | None:
+    with suppress(OSError, InvalidEvent):  # there may be none, and its run reports a bad one
+        return Event.parse(file.read_bytes())
+    return None
 
 
 def _settings(table: HarnessTable) -> list[object] | None:

@@ -57,6 +57,9 @@ class KeptEvents:
     def forget_log(self, kept: KeptEvent) -> None:
         self._db.write("UPDATE kept_events SET log_size = 0 WHERE id = ?", (kept.id,))
 
+    def set_key(self, kept: KeptEvent, key: bytes | None) -> None:
+        self._db.write("UPDATE kept_events SET key = ? WHERE id = ?", (key, kept.id))
+
     def clear_keys(self, harness: str) -> None:
         statement = "UPDATE kept_events SET key = NULL WHERE harness = ? AND status = 'open'"
         self._db.write(statement, (harness,))
@@ -68,6 +71,9 @@ class KeptEvents:
 
     def of_event(self, ref: EventRef) -> list[KeptEvent]:
         return self._select(f"INDEXED BY kept_by_event WHERE {_SAME_EVENT}", ref)
+
+    def open_of(self, harness: str) -> list[KeptEvent]:
+        return self._select("WHERE harness = ? AND status = 'open'", (harness,))
 
     def open_with_id(self, ref: EventRef) -> list[KeptEvent]:
         """Those with its ID that arrived at another time."""
