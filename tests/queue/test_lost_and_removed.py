@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.queue.pulls import KEY, finish, held, history, records, send
-from tests.queue.test_kept import DAY, fail, findings, kept
+from tests.queue.test_kept import DAY, fail, findings, kept, retry
 from tests.reload.test_watching import watched
 from tests.support.notices import NOTIFY, notices
 from tests.support.tables import LISTEN, job, webhook
@@ -40,22 +40,83 @@ async def test_the_events_of_a_lost_database_are_kept_for_their_own_harness(rig,
     assert (await home.json("retry", "review"))["queued"] == 3
 
 
-async def test_an_older_backup_loses_no_event_and_repeats_none(rig, home, tmp_path):
+def back_up(home):
+    backup = home.path / "backup.db"
+    with (
+        closing(sqlite3.connect(home.paths.state / "state.db")) as live,
+        closing(sqlite3.connect(backup)) as copy,
+    ):
+        live.backup(copy)
+    return backup
+
+
+async def restore(rig, backup):
+    await rig.stop()
+    shutil.copy(backup, rig.home.paths.state / "state.db")
+    await rig.start()
+
+
+async def test_an_older_backup_loses_no_event_and_repeats_none(rig, home):
     await rig.start(*DURABLE)
     await fail(rig, home, "1", "2")
-    database = home.paths.state / "state.db"
-    with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(tmp_path / "b")) as b:
-        live.backup(b)
+    backup = back_up(home)
     await home.cli("retry", "review", "--run", 1)
     await finish(rig, home, 3)
     await fail(rig, home, "3")
     await rig.call("pause")
     await send(rig, "4")
-    await rig.stop()
-    shutil.copy(tmp_path / "b", database)
 
-    await rig.start()
+    await restore(rig, backup)
     assert sorted(await kept(rig)) == [(id, "open") for id in "234"]
+
+
+async def test_an_event_that_was_held_in_a_backup_and_has_failed_since_is_kept(rig, home):
+    await hold(rig, "1")
+    backup = back_up(home)
+    await rig.call("resume")
+    await finish(rig, home, 1, code=1)
+
+    await restore(rig, backup)
+    await rig.call("resume")
+    assert await kept(rig) == [("1", "open")]
+
+
+async def test_an_event_that_a_reload_had_cancelled_in_a_backup_is_still_kept(rig, home):
+    await hold(rig, "1", config=(LISTEN, webhook(), job()))
+    await rig.reload(LISTEN)
+    await rig.reload(*DURABLE)
+    await rig.call("resume")
+    backup = back_up(home)
+    await retry(rig)
+    await finish(rig, home, 2, code=1)
+
+    await restore(rig, backup)
+    assert await kept(rig) == [("1", "open")]
+
+
+@pytest.mark.parametrize(("source", "later"), [("other", 0), ("gh", 5 * DAY)])
+async def test_a_backup_does_not_take_an_event_for_an_older_one_with_its_id(
+    rig, home, source, later
+):
+    both = job(durable=True, triggers=["webhook.gh", "webhook.other"])
+    await rig.start(LISTEN, webhook(), webhook("other"), both)
+    await fail(rig, home, "1", code=0)
+    await rig.call("pause")
+    backup = back_up(home)
+    await rig.clock.advance(later)
+    await rig.fire({"number": 2}, name=source, id="1")
+
+    await restore(rig, backup)
+    assert await kept(rig) == [("1", "open")]
+
+
+async def test_a_recovered_event_is_overtaken_by_a_later_one(rig, home):
+    await hold(rig, "1a", config=(LISTEN, webhook(), job(durable=True, queue_key=KEY)))
+    await rig.stop()
+    (home.paths.state / "state.db").unlink()
+    await rig.start()
+    await fail(rig, home, "1b", code=0)
+    assert await retry(rig) == ["overtaken"]
 
 
 async def test_a_file_that_a_crash_left_of_a_finished_firing_is_not_kept(rig, home):

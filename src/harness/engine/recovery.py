@@ -88,9 +88,12 @@ class Recovery:
         """A crash can also leave the file of a firing that has ended, or has moved."""
         store, ref = self._store, firing.event_ref
         assert ref
-        if any(kept.status is not KeptStatus.REPEATED for kept in store.kept.of_event(ref)):
+        # A backup may hold a firing that has ended since, and whose own file is gone.
+        if any(store.firings.event_file(held).exists() for held in store.firings.of_event(ref)):
             return True
-        return store.firings.has_event(ref) or store.runs.has_settled(ref)
+        if earlier := store.kept.of_event(ref):
+            return any(kept.status is not KeptStatus.REPEATED for kept in earlier)
+        return store.runs.has_settled(ref)
 
     def _date_firings(self) -> None:
         firings = self._store.firings

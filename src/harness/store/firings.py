@@ -184,9 +184,9 @@ class Firings:
     def with_events(self) -> list[Firing]:
         return list(self._all("WHERE event_id IS NOT NULL", ()))
 
-    def has_event(self, event: EventRef) -> bool:
+    def of_event(self, event: EventRef) -> list[Firing]:
         clause = "WHERE harness = ? AND source = ? AND event_id = ? AND received_at = ?"
-        return self._one(clause, event) is not None
+        return list(self._all(clause, event))
 
     def has_successor(self, firing: Firing) -> bool:
         """Whether another firing has the same key, or none like it, and a newer event."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from harness.model.errors import UnknownRun
@@ -256,10 +256,13 @@ class Runs:
     def has_settled(self, event: EventRef) -> bool:
         """Whether a record shows that the event succeeded, or was withdrawn."""
         query = (
-            "SELECT 1 FROM runs WHERE harness = ? AND event_id = ?"
+            "SELECT 1 FROM runs WHERE harness = ? AND event_id = ? AND started_at >= ?"
+            " AND json_extract(record, '$.source') = ?"
             " AND outcome IN ('success', 'cancelled', 'replaced')"
         )
-        return bool(self._db.scalar(query, (event.harness, _folded(event.event_id))))
+        received_at = rfc3339(datetime.fromtimestamp(event.received_at, UTC))
+        values = (event.harness, _folded(event.event_id), received_at, event.source)
+        return bool(self._db.scalar(query, values))
 
     def ids(self, harness: str) -> set[int]:
         query = "SELECT run_id FROM runs WHERE harness = ?"
