@@ -8,13 +8,15 @@ import sys
 import pytest
 
 from harness.execution.sandbox.system import System
-from tests.execution.bench import install
+from tests.execution.bench import install, shell
 from tests.execution.test_sandbox import boxed, bubblewrap, serve  # noqa: F401
 from tests.support.tls import write_certificate
 
 PYTHON = os.path.realpath(sys.executable)
 MODULE = "console.log(require('helper'))"
 HELPER = "module.exports = 'found'"
+FORKS = "for n in $(seq 60); do sleep 600 & done; wait"
+TELL_OUTCOME = shell("echo $HARNESS_RUN_OUTCOME")
 PNPM_WRAPPER = """#!/bin/sh
 basedir=$(dirname "$(echo "$0" | sed -e 's,\\\\,/,g')")
 if [ -x "$basedir/node" ]; then
@@ -169,10 +171,16 @@ async def test_java_and_git_trust_the_daemons_authority_beside_the_systems(bench
 
 
 async def test_a_run_cannot_fork_without_end(bench):
-    script = "for n in $(seq 60); do sleep 600 & done; wait"
-    ending = await bench.run(boxed(script, sandbox_processes=30))
-    assert ending.outcome == "failed"
+    ending = await bench.run(boxed(FORKS, sandbox_processes=30, durable=True, after=[TELL_OUTCOME]))
     assert "sandbox_processes, 30" in (ending.error or "") or "fork" in bench.lines()[0]
+    assert (ending.outcome, ending.agent_started, ending.reason) == ("failed", True, None)
+    assert bench.printed()[-1] == "failed"
+
+
+async def test_a_setup_that_forks_without_end_is_no_fault_of_the_machine(bench):
+    keys = {"workspace_setup": [shell(FORKS)], "sandbox_processes": 30, "durable": True}
+    ending = await bench.run(boxed("true", **keys))
+    assert (ending.failure_cause, ending.reason) == ("setup", None)
 
 
 async def test_folders_in_memory_are_limited(bench):

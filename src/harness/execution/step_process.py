@@ -30,6 +30,8 @@ class StepProcess:
             process = subprocess.Popen(argv, env=command.env, start_new_session=True, **options)
         process.returncode = 0  # so that Popen leaves the reaping to `has_exited`
         self.pid = process.pid
+        self.why_killed: str | None = None
+        """Set if it was killed for passing a limit."""
         self._terminal = terminal
         self._status: int | None = None
         self._loop = loop

@@ -36,7 +36,6 @@ class SandboxedProcess(StepProcess):
         self._sockets: list[socket.socket] = []
         self._max_tasks = command.max_tasks
         self._task_check: Timer | None = None
-        self._has_too_many_tasks = False
         self._proxy = proxy
         self._problem: str | None = None
         (status_read, status_write), (block_read, block_write) = os.pipe(), os.pipe()
@@ -64,8 +63,6 @@ class SandboxedProcess(StepProcess):
         with self._status_pipe:
             # Bubblewrap reports an exit code only for a command that it has started.
             has_run = b"exit-code" in (self._status_pipe.read() or b"")
-        if self._has_too_many_tasks:
-            raise CannotStart(f"it was killed for passing sandbox_processes, {self._max_tasks:,}")
         if (status > 0 and not has_run) or self._problem:
             last_line = self._last_output.decode(errors="replace").strip().rpartition("\n")[2]
             reason = one_line(last_line) or self._problem
@@ -78,7 +75,7 @@ class SandboxedProcess(StepProcess):
 
     def _check_tasks(self, first_process: int) -> None:
         if limits.count_tasks(first_process) > self._max_tasks:
-            self._has_too_many_tasks = True
+            self.why_killed = f"killed for passing sandbox_processes, {self._max_tasks:,}"
             with suppress(ProcessLookupError):
                 os.kill(first_process, signal.SIGKILL)  # the kernel then kills all the others
         else:

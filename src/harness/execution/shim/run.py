@@ -225,7 +225,7 @@ class ScriptRunner:
             datetime.now(UTC),
             code=status.code,
             signal=status.signal,
-            error=error or (self._report.failure if self._report else None),
+            error=error or status.why_killed or (self._report.failure if self._report else None),
             cause=None if self._supervisor.spawn_failed and not self._main_status else cause,
             reason=Reason.NOT_STARTED if self._goes_back(outcome) else None,
             report=self._report,

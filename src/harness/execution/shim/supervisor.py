@@ -31,8 +31,11 @@ from harness.model.records import Outcome
 class ExitStatus(NamedTuple):
     code: int | None = None
     signal: str | None = None
+    why_killed: str | None = None
 
     def __str__(self) -> str:
+        if self.why_killed:
+            return self.why_killed
         return f"killed by {self.signal}" if self.signal else f"exit {self.code}"
 
 
@@ -107,6 +110,8 @@ class Supervisor:
                 self.daemon.reserve(folder)
         status = self._process.wait()
         self._notice_abandonment()
+        if why_killed := self._process.why_killed:
+            return ExitStatus(signal="SIGKILL", why_killed=why_killed)
         return ExitStatus(status) if status >= 0 else ExitStatus(signal=_signal_name(-status))
 
     def stop(self, outcome: Outcome) -> None:
