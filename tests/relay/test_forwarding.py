@@ -54,6 +54,17 @@ async def test_another_providers_key_stays_out_unless_it_is_passed_by_name(bench
     assert "withheld from the agent: OPENAI_API_KEY;" in str(bench.lines())
 
 
+async def test_a_key_in_opencodes_own_config_stays_out(bench, home, provider):
+    config = {"provider": {"anthropic": {"options": {"apiKey": KEY}}}}
+    table = relayed(home, provider, "echo $OPENCODE_CONFIG_CONTENT", harness="opencode")
+    home.write(
+        "agent.env", f"ANTHROPIC_API_KEY={KEY}\nOPENCODE_CONFIG_CONTENT={json.dumps(config)}"
+    )
+    await bench.run(table)
+    options = json.loads(bench.printed()[0])["provider"]["anthropic"]["options"]
+    assert options["apiKey"] == "harness-placeholder-for-ANTHROPIC_API_KEY"
+
+
 async def test_the_relay_is_reached_directly_through_the_proxy_or_by_a_tunnel(
     bench, home, provider
 ):
@@ -98,6 +109,18 @@ async def test_an_error_is_passed_on_without_the_key_and_costs_nothing(bench, ho
         *("content-type: application/json", "retry-after: 7", ""),
         '{"error": "harness-placeholder-for-ANTHROPIC_API_KEY is over its limit"}',
     ]
+
+
+async def test_an_error_is_passed_on_without_a_gateways_secrets(bench, home, provider):
+    header, query = "9fK2mQ7xT4bW1zR8", "4hJ6nP3vY8cX5aS2"
+    provider.reply = 401, {"error": f"{header} and {query} have expired"}
+    env = {
+        "ANTHROPIC_CUSTOM_HEADERS": f"Gateway-Key: Bearer {header}",
+        "ANTHROPIC_BASE_URL": f"{provider.url}?token={query}",
+    }
+    await bench.run(relayed(home, provider, "ask > error", env=env))
+    error = json.loads((home.path / "work/error").read_text())["error"]
+    assert error == "[masked gateway-key] and [masked URL] have expired"
 
 
 async def test_an_answer_is_passed_on_as_it_arrives(bench, home, provider):

@@ -66,7 +66,9 @@ def route_calls(
         and not (_placeholder(name) in keys or name in plan.pass_env or name in setup.env)
     ]
     keys |= {_placeholder(name): from_env_files[name] for name in unused}
-    return Routing(config, setup, {**_hide_keys(from_env_files, keys), **setup.env}, unused)
+    # The setup may have copied a key, as from opencode's own config.
+    hidden = _hide_keys({**from_env_files, **setup.env}, keys)
+    return Routing(config, setup, {**setup.env, **hidden}, unused)
 
 
 def _is_provider_key(name: str, value: str) -> bool:

@@ -18,7 +18,9 @@ from harness.execution.relay.apis import APIS
 from harness.execution.relay.call import MAX_EVENT, Call
 from harness.execution.relay.meter import Meter
 from harness.execution.script import RelayConfig, Route
+from harness.model.masking import Masker, masks_for
 from harness.model.records import Json
+from harness.model.secrets import find_secrets
 from harness.model.units import MIB
 
 MAX_CALLS = 8
@@ -190,12 +192,8 @@ class CallHandler(BaseHTTPRequestHandler):
                 raise self._refusal(HTTPStatus.BAD_GATEWAY, reason)
         if answer.is_success:
             call.read_whole(bytes(body))
-        else:  # an error may quote the key
-            for placeholder, key in route.keys.items():
-                if len(key) >= MIN_KEY_LENGTH:
-                    body = body.replace(key.encode(), placeholder.encode())
         self._send_head(answer.status_code, answer.headers.items())
-        self._send(bytes(body))
+        self._send(bytes(body) if answer.is_success else _without_secrets(bytes(body), route))
 
     def _send_head(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
         self.send_response_only(status)
@@ -216,6 +214,15 @@ class CallHandler(BaseHTTPRequestHandler):
     def _refusal(self, status: int, reason: str) -> Refusal:
         self._meter.note(reason)
         return Refusal(status, reason)
+
+
+def _without_secrets(error: bytes, route: Route) -> bytes:
+    """An error may quote the key, or a secret from a gateway's headers or address."""
+    masks = masks_for(find_secrets([*route.headers.items(), ("URL", route.base_url)]))
+    for placeholder, key in route.keys.items():
+        if len(key) >= MIN_KEY_LENGTH:
+            masks[key.encode()] = placeholder.encode()
+    return Masker(masks).mask(error)
 
 
 def _url(route: Route, path: str) -> httpx.URL:
