@@ -1,5 +1,7 @@
 """What a run inherits, and what it cannot leave in its log or result."""
 
+import pytest
+
 from tests.execution.bench import install, shell
 from tests.support.home import until
 from tests.support.tables import LISTEN, agent, job, webhook
@@ -88,6 +90,33 @@ async def test_an_inherited_key_is_masked_in_an_agents_answer(bench, home):
 
     assert KEY not in str([ending.to_json(), bench.lines()])
     assert (bench.jobs / "review/1.result.txt").read_text() == "it is [masked ANTHROPIC_API_KEY]"
+
+
+@pytest.mark.parametrize("name", ["DATABASE_URL", "ALL_PROXY"])
+async def test_a_password_in_an_inherited_url_is_masked(bench, home, name):
+    install(home, "tee")
+    home.environ[name] = f"scheme://me:{KEY}@127.0.0.1/app"
+    await bench.run(job(argv=shell(f"echo ${name} | tee $HARNESS_RESULT_FILE")))
+    assert bench.printed() == [f"[masked {name}]"]
+    assert (bench.jobs / "review/1.result.txt").read_text() == f"[masked {name}]\n"
+
+
+async def test_a_key_file_is_masked_though_another_is_missing(bench, home):
+    home.write("app.key", KEY)
+    home.write("steps.env", "OLD_KEY_FILE=gone.key\nAPP_KEY_FILE=app.key")
+    await bench.run(job(argv=["true"], after=[["cat", "app.key"]], steps_env_file="steps.env"))
+    assert bench.printed() == ["[masked APP_KEY_FILE]"]
+
+
+async def test_a_result_too_large_to_mask_is_cut_and_not_published(bench, home):
+    home.write("run.env", f"API_KEY={KEY}")
+    script = "(echo first; head -c 64M /dev/zero; echo $API_KEY) > $HARNESS_RESULT_FILE"
+    ending = await bench.run(
+        job(argv=shell(script), env_file="run.env", after=[shell("echo sent")])
+    )
+    assert (ending.outcome, bench.printed()) == ("failed", [])
+    assert ending.error == "1.result.txt was cut, as secrets are masked only up to 64 MiB"
+    assert (bench.jobs / "review/1.result.txt").read_text() == "first\n"
 
 
 async def test_a_run_cannot_write_a_line_of_harnesss(bench):

@@ -71,13 +71,15 @@ class Environment:
 
     def secrets(self) -> dict[bytes, str]:
         """Those of the daemon's credentials, of the steps' and sources' env files, and of keys."""
-        variables = [item for item in self._environ.items() if names_a_credential(item[0])]
+        variables = [item for item in self._environ.items() if _may_be_secret(*item)]
         variables += (item for values in self._files.values() for item in values.items())
         for path in self._plan.source_env_files:
             with suppress(ValueError):  # the run does not need it, and a reload reports it
                 variables += read_env(path).items()
-        with suppress(CannotStart, ValueError):  # the step that needs the file reports it
-            variables += ((name, read_text(path)) for name, path in self.key_files.items())
+        with suppress(CannotStart):
+            for name, path in self.key_files.items():
+                with suppress(ValueError):  # the step that needs the file reports it
+                    variables.append((name, read_text(path)))
         return find_secrets([*self._passed.items(), *variables])
 
     @cached_property
@@ -88,3 +90,8 @@ class Environment:
             for name, value in self._environ.items()
             if fnmatchcase(name, pattern)
         }
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    # A URL is judged without its name: a proxy's password is not withheld, but is masked.
+    return names_a_credential(name) or ("@" in value and is_credential("", value))

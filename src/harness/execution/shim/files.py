@@ -91,11 +91,16 @@ def write_result(paths: RunFilePaths, answer: str | None, log: LogFile, *, requi
 
 @_as_cannot_start()
 def mask_file(path: str | None, log: LogFile) -> None:
-    if path and log.has_secrets and os.path.isfile(path):
-        with open(path, "rb") as file:
-            content = file.read(MAX_MASKED_FILE)
-        if (masked := log.mask(content)) != content:
-            _create(Path(path), masked)
+    if not (path and log.has_secrets and os.path.isfile(path)):
+        return
+    with open(path, "rb") as file:
+        content, has_more = file.read(MAX_MASKED_FILE), file.read(1)
+    if has_more:  # cut at the end of a line, so as to leave no part of a secret
+        _create(Path(path), log.mask(content[: content.rfind(b"\n") + 1]))
+        limit = f"{MAX_MASKED_FILE // MIB} MiB"
+        raise CannotStart(f"{Path(path).name} was cut, as secrets are masked only up to {limit}")
+    if (masked := log.mask(content)) != content:
+        _create(Path(path), masked)
 
 
 @_as_cannot_start()
