@@ -4,6 +4,8 @@ import math
 import re
 from typing import TypeVar
 
+from harness.payloads.lookup import MISSING, look_up
+
 _Number = TypeVar("_Number", int, float)
 
 
@@ -30,9 +32,8 @@ def as_id(value: object) -> str | None:
 
 def lookup(value: object, *path: str) -> object:
     """What `path` leads to in nested objects, or None."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    found = look_up(value, path)
+    return None if found is MISSING else found
 
 
 def max_or_none(first: _Number | None, second: _Number | None) -> _Number | None:
