@@ -44,9 +44,7 @@ class Environment:
         return values
 
     def given_to_main(self) -> dict[str, str]:
-        """Empty for a plan that only publishes."""
-        main = next((step for step in self._plan.steps if step.is_main), None)
-        return self.given(main) if main else {}
+        return self.given(main) if (main := self._plan.main_step) else {}
 
     @cached_property
     def withheld(self) -> list[str]:

@@ -193,6 +193,11 @@ class Plan:
         """It outlives the daemon or worker that started it, and the next one adopts it."""
         return self.durable or self.on_worker
 
+    @property
+    def main_step(self) -> Step | None:
+        """None in a plan that only publishes."""
+        return next((step for step in self.steps if step.is_main), None)
+
     def steps_in(self, phase: Phase) -> list[Step]:
         return [step for step in self.steps if step.phase is phase]
 

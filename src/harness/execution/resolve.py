@@ -1,6 +1,5 @@
 """Turns a plan into a script, by reading its files as they are now, on this machine."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -8,12 +7,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from harness.agents import AGENTS
-from harness.agents.base import Options
 from harness.agents.relaying import NotRelayed
 from harness.config.fields import fit_in_argument, read_schema
 from harness.config.files import read_prompt
 from harness.config.shell_syntax import why_not_found
 from harness.execution import output
+from harness.execution.agent_steps import AgentSteps
 from harness.execution.environment import Environment
 from harness.execution.git_scripts import GIT_SCRIPTS
 from harness.execution.plan import (
@@ -32,9 +31,9 @@ from harness.execution.plan import (
     Step,
 )
 from harness.execution.relay.routing import Routing, route_calls
+from harness.execution.run_variables import RUN_VARIABLES, run_variables
 from harness.execution.sandbox.bubblewrap import SCHEMA_FILE, Sandbox
 from harness.execution.script import (
-    SESSION_ID,
     ChangeSteps,
     CheckStep,
     CommandStep,
@@ -47,21 +46,11 @@ from harness.execution.terminal import STOP_GRACE, Command
 from harness.installation import module_command, resolve_harness
 from harness.model.errors import CannotStart
 from harness.model.records import Outcome
-from harness.model.trials import is_trial, live_name
 from harness.payloads.template import Template
 from harness.store.folder import CACHE, JobFolder
 
 SILENCE_SECONDS = 60
 PUBLISH_SECONDS = 300
-RUN_VARIABLES = (
-    *("HARNESS_TRIAL", "HARNESS_ORIGINAL_RUN_ID", "HARNESS_ORIGINAL_JOB_DIR"),
-    *("HARNESS_CACHE_DIR", "HARNESS_MOUNTS_FILE", "HARNESS_COMMIT_FILE"),
-    *("HARNESS_RUN_ID", "HARNESS_RUN_TRIGGER", "HARNESS_RUN_SOURCE", "HARNESS_EVENT_FILE"),
-    *("HARNESS_PROMPT_FILE", "HARNESS_WORKSPACE", "HARNESS_JOB_DIR", "HARNESS_NAME"),
-    *("HARNESS_RUN_OUTCOME", "HARNESS_RESULT_FILE", "HARNESS_STEPS_ENV_FILES"),
-    *("HARNESS_RUN_CAUSE", "HARNESS_CONTEXT_FILE", "HARNESS_SCHEMA_FILE"),
-    *("HARNESS_RETRY_AFTER_FILE", "HARNESS_FACTS_FILE"),
-)
 # Output is a terminal, so a pager would start, and then wait for a key that never comes.
 _NO_PAGER = dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat")
 _FILE_KEYS = {
@@ -69,7 +58,6 @@ _FILE_KEYS = {
     "prompt": "prompt_template_file",
     "check": "result_schema",
 }
-_SCHEMA_REQUEST = "\n\nYour final answer must be nothing but JSON that fits this schema:\n"
 
 
 def inline_file(action: Action) -> Action:
@@ -147,7 +135,7 @@ class Resolver:
         return [*self._environment.withheld, *unused_keys]
 
     def _change_steps(self) -> ChangeSteps | None:
-        paths, main = self._paths, next((step for step in self._plan.steps if step.is_main), None)
+        paths, main = self._paths, self._plan.main_step
         if not (paths.workspace and main) or _only_reads(main):
             return None
         folder = f"{paths.shim}/changes"
@@ -165,7 +153,7 @@ class Resolver:
         return [self._resolve(step) for step in self._plan.steps_in(phase)]
 
     def _resolve(self, step: Step) -> ScriptStep:
-        match action := inline_file(step.action):
+        match action := step.action:
             case RunProgram(argv):
                 return self._command_step(step, argv)
             case RunGitScript(name, args):
@@ -176,45 +164,39 @@ class Resolver:
                 argv = ["git", "clone", "--no-hardlinks", "--quiet", "--", origin, "."]
                 # With nobody there to type a password, git should fail and not wait.
                 return self._command_step(step, argv, GIT_TERMINAL_PROMPT="0")
-            case CallAgent(options, prompt):
-                prompt = prompt and self._with_schema_request(prompt)
-                afresh = self._agent_step(step, options._replace(resume=None), prompt)
-                if not options.resume:
-                    return afresh
-                return self._agent_step(step, options, prompt)._replace(without_session=afresh)
+            case CallAgent():
+                assert self._agent_steps
+                return self._agent_steps.main()
             case CheckResult():
                 return self._check_step(step)
             case RenderPrompt():
-                return replace(action, suffix=self._with_schema_request(""))
+                render = inline_file(action)
+                assert isinstance(render, RenderPrompt)
+                agent = self._agent_steps
+                return replace(render, suffix=agent.with_schema_request("")) if agent else render
             case SeedFiles() | RestoreContext():
                 return action
-
-    def _agent_step(self, step: Step, options: Options, prompt: str | None) -> CommandStep:
-        agent = AGENTS[self._plan.kind]
-        if options.trust is False and not agent.can_ignore_workspace:
-            raise CannotStart(agent.cannot_ignore_workspace())
-        home = [] if options.sandboxed else [self._environ.get("HOME", "/")]
-        options = options._replace(
-            args=[*options.args, *self._schema_flags], settings_folders=(*home, self.workdir)
-        )
-        if isinstance(self._routing, Routing):
-            options = self._routing.agent_options(options)
-        return self._command_step(step, agent.one_shot(options, prompt))
 
     def _check_step(self, step: Step) -> CheckStep:
         assert self._schema
         assert self._paths.schema
         argv = [*module_command("harness.results.__main__"), self._paths.schema, self._paths.result]
         check = CheckStep(self._command_step(step, argv), self._schema)
-        main = next(step for step in self._plan.steps if step.is_main)
-        if not isinstance(call := inline_file(main.action), CallAgent):
-            return check
-        afresh = self._agent_step(main, call.options._replace(resume=None), None)
-        check = check._replace(prompt=call.prompt, ask_afresh=afresh)
-        if not AGENTS[self._plan.kind].can_resume:
-            return check
-        in_session = self._agent_step(main, call.options._replace(resume=SESSION_ID), None)
-        return check._replace(ask_in_session=in_session)
+        return self._agent_steps.with_second_ask(check) if self._agent_steps else check
+
+    @cached_property
+    def _agent_steps(self) -> AgentSteps | None:
+        main = self._plan.main_step
+        if not (main and isinstance(call := inline_file(main.action), CallAgent)):
+            return None
+        home = [] if call.options.sandboxed else [self._environ.get("HOME", "/")]
+        return AgentSteps(
+            *(AGENTS[self._plan.kind], main, call, self._schema),
+            schema_file=SCHEMA_FILE if self._plan.sandbox else self._paths.schema,
+            settings_folders=(*home, self.workdir),
+            routing=self._routing if isinstance(self._routing, Routing) else None,
+            command_step=self._command_step,
+        )
 
     @cached_property
     def _schema(self) -> str | None:
@@ -223,23 +205,6 @@ class Resolver:
                 action = inline_file(step.action)
                 return action.schema if isinstance(action, CheckResult) else None
         return None
-
-    @cached_property
-    def _schema_flags(self) -> list[str]:
-        agent, file = AGENTS.get(self._plan.kind), self._paths.schema
-        if not (agent and file and self._schema):
-            return []
-        if (schema := json.loads(self._schema)).get("type") != "object":  # no agent's API takes it
-            return []
-        return agent.schema_flags(schema, SCHEMA_FILE if self._plan.sandbox else file)
-
-    def _with_schema_request(self, prompt: str) -> str:
-        if not self._schema or self._schema_flags or self._plan.kind not in AGENTS:
-            return prompt
-        try:
-            return fit_in_argument(prompt + _SCHEMA_REQUEST + self._schema)
-        except ValueError as error:
-            raise CannotStart(f"with result_schema added, {error}") from None
 
     def _command_step(self, step: Step, argv: list[str], **extra_env: str) -> CommandStep:
         sandbox = self._sandbox if step.place is Place.SANDBOX else None
@@ -308,41 +273,7 @@ class Resolver:
         # A variable that does not apply to this step must not come from somewhere else.
         for name in RUN_VARIABLES:
             env.pop(name, None)
-        return env | self._run_variables(step)
-
-    def _run_variables(self, step: Step) -> dict[str, str]:
-        plan, paths = self._plan, self._paths
-        writes_own_result = not plan.resident and plan.kind not in AGENTS
-        gets_result = writes_own_result or step.reads_result
-        gets_commit = step.action == RunGitScript("commit") or step.phase is Phase.PUBLISH
-        values = {
-            "HARNESS_NAME": live_name(plan.ref.harness),
-            "HARNESS_TRIAL": int(is_trial(plan.ref.harness)),
-            "HARNESS_JOB_DIR": self._folder.path,
-            "HARNESS_RUN_ID": plan.ref.run_id,
-            "HARNESS_RUN_TRIGGER": plan.trigger,
-            "HARNESS_RUN_SOURCE": plan.source,
-            "HARNESS_EVENT_FILE": paths.event,
-            "HARNESS_PROMPT_FILE": paths.prompt,
-            "HARNESS_CONTEXT_FILE": paths.context,
-            "HARNESS_SCHEMA_FILE": paths.schema if step.is_main else None,
-            "HARNESS_RETRY_AFTER_FILE": paths.retry_after if step.may_defer else None,
-            "HARNESS_WORKSPACE": paths.workspace,
-            "HARNESS_RESULT_FILE": paths.result if gets_result else None,
-            "HARNESS_COMMIT_FILE": paths.commit if gets_commit and paths.workspace else None,
-        }
-        variables = {name: str(value) for name, value in values.items() if value}
-        if step.place is Place.CONFIG_FOLDER:
-            variables["HARNESS_STEPS_ENV_FILES"] = os.pathsep.join(map(str, step.env_paths))
-            variables["HARNESS_FACTS_FILE"] = paths.facts
-            variables["HARNESS_CACHE_DIR"] = os.path.realpath(paths.cache)
-            if plan.original:
-                folder = JobFolder(self._folder.path.parent, plan.original.harness)
-                variables["HARNESS_ORIGINAL_JOB_DIR"] = str(folder.path)
-                variables["HARNESS_ORIGINAL_RUN_ID"] = str(plan.original.run_id)
-            if step.phase is Phase.WORK:
-                variables["HARNESS_MOUNTS_FILE"] = paths.mounts if plan.sandbox else os.devnull
-        return variables
+        return env | run_variables(step, self._plan, self._paths, self._folder)
 
 
 def _only_reads(step: Step) -> bool:
