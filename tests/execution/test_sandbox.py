@@ -300,21 +300,24 @@ async def test_the_proxy_chains_to_the_daemons_own_one_request_at_a_time(bench, 
     assert b"body" in heard
 
 
-async def test_each_key_resumes_in_a_home_of_its_own_which_goes_with_its_last_record(rig, home):
+async def test_each_key_resumes_in_a_home_of_its_own_which_goes_with_its_session(rig, home):
     script = """#!/bin/sh
         test -e ~/session || echo s-$HARNESS_RUN_ID > ~/session
         resume=$(echo "$*" | grep -o -e '--resume [^ ]*')
         echo '{"type": "result", "session_id": "'$(cat ~/session)'", "result": "'$resume'"}'
     """
     home.write("~/bin/claude", script, mode=0o755)
-    keys = {"sandbox": True, "workspace": True, "resume": True, "queue_key": KEY, "keep_runs": 3}
+    keys = {"sandbox": True, "workspace": True, "resume": True, "queue_key": KEY}
     await rig.start(LISTEN, webhook(), agent(**keys))
     sessions = []
-    for run_id, number in enumerate((7, 8, 7, 7, 7), 1):
+    for run_id, number in enumerate((8, 7, 7), 1):
+        await rig.clock.advance(10 * 86400)
         await rig.fire({"number": number})
         sessions.append((await rig.ended(run_id))["agent"]["session_id"])
 
-    assert sessions == ["s-1", "s-2", "s-1", "s-1", "s-1"]
-    assert "--resume s-1" in home.job_file("review", "5.result.txt").read_text()
+    assert sessions == ["s-1", "s-2", "s-2"]
+    assert "--resume s-2" in home.job_file("review", "3.result.txt").read_text()
+    await rig.clock.advance(11 * 86400)
+    await rig.clock.advance(600)
     await until(lambda: len(list(home.job_file("review", "").glob("*.home"))) == 1)
-    assert next(home.job_file("review", "").glob("*.home/session")).read_text() == "s-1\n"
+    assert next(home.job_file("review", "").glob("*.home/session")).read_text() == "s-2\n"
