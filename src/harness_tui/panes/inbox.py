@@ -168,10 +168,8 @@ class InboxPane(Pane[InboxItem]):
 
     async def _retry(self, item: InboxItem) -> None:
         name = name_of(item)
-        if self.session.inbox.is_of_setup(item):
-            self.session.inbox.check_setup()
-            self.toast("Checking the setup again.")
-        elif item["check"] == "source_down":
+        harness = self.state.harnesses.get(name)
+        if item["check"] == "source_down":
             await self.ops.poll(name=name)
             self.toast(f"Polling {name}.")
         elif item["check"] == "unpublished":
@@ -180,13 +178,16 @@ class InboxPane(Pane[InboxItem]):
             await firings.publish_runs(self, runs)
         elif item.get("cause") == "publish":
             await firings.publish_runs(self, [(name, item["run_id"])])
-        elif item["check"] == "cannot_start" and self.state.harnesses[name]["paused"]:
+        elif item["check"] == "cannot_start" and harness and harness["paused"]:
             raise HarnessError(f"{name} is paused; it tries again once it is resumed")
         elif item["check"] == "cannot_start":
             await self.ops.resume(name=name)
-        else:
+        elif item["check"] == "failing":
             await self.ops.start(name=name)
             self.toast(f"Started {name}.")
+        else:
+            self.session.inbox.check_setup()
+            self.toast("Checking the setup again.")
 
     async def _set_aside(self, item: InboxItem) -> None:
         if item["can_set_aside"]:
