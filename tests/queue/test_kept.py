@@ -327,7 +327,7 @@ async def test_doctor_reports_missed_windows_until_the_next_run(rig, home):
     await rig.start()
     await rig.ended(1)
     [finding] = await rig.call("doctor")
-    assert finding["message"] == "missed 2 windows of its schedule"
+    assert finding["message"] == "missed 2 windows of its schedule (run 1)"
 
     await rig.call("trigger", name="review")
     assert await rig.call("doctor") == []

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
+from datetime import datetime
 
 from harness.daemon import views
 from harness.daemon.doctor.finding import Finding
+from harness.daemon.status import StatusView
 from harness.engine.engine import Engine
 from harness.engine.queue import Waiting
 from harness.protocol.inbox import MAX_APPROVALS, InboxItem
@@ -24,11 +26,11 @@ def approvals(engine: Engine) -> list[InboxItem]:
     return list(map(_approval, engine.awaiting_approval(MAX_APPROVALS)))
 
 
-def items(engine: Engine, findings: Iterable[Finding], *, of_setup: bool) -> list[InboxItem]:
+def items(view: StatusView, findings: Iterable[Finding], *, of_setup: bool) -> list[InboxItem]:
     """An item that was set aside returns once it says something else."""
-    set_aside = engine.store.notes.notes(SET_ASIDE)
+    set_aside = view.engine.store.notes.notes(SET_ASIDE)
     wanted = (f for f in findings if f.severity != "note" and f.check not in _LEFT_OUT)
-    listed = (_item(finding, of_setup=of_setup) for finding in wanted)
+    listed = (_item(finding, view.started_at, of_setup=of_setup) for finding in wanted)
     return [item for item in listed if set_aside.get(item["key"]) != item["message"]]
 
 
@@ -50,7 +52,7 @@ def _approval(waiting: Waiting) -> InboxItem:
     )
 
 
-def _item(finding: Finding, *, of_setup: bool) -> InboxItem:
+def _item(finding: Finding, started_at: datetime, *, of_setup: bool) -> InboxItem:
     runs = finding.runs
     identity: tuple[str, ...] = (
         finding.check,
@@ -59,6 +61,8 @@ def _item(finding: Finding, *, of_setup: bool) -> InboxItem:
     )
     if of_setup:
         identity += (finding.message,)
+    if finding.check in _COUNTERS:  # each daemon counts from zero, so a message can recur
+        identity += (started_at.isoformat(),)
     is_past_failure = finding.check == "failing" and runs is not None
     is_advice = of_setup and finding.severity == "warning"
     item = InboxItem(

@@ -105,6 +105,7 @@ def _lost_window(engine: Engine, name: str) -> Iterator[Finding]:
     record, fix = last.record, f"run `harness trigger {name}`"
     if record.outcome is Outcome.MISSED:
         message = f"missed {plural(record.windows or 1, 'window')} of its schedule"
+        message += f" (run {record.run_id})"
         fix += "; catch_up = true does that by itself"
     elif record.outcome is Outcome.INTERRUPTED and not record.event_id:
         message = f"was interrupted in run {record.run_id}"

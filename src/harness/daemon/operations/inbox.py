@@ -15,10 +15,10 @@ from harness.protocol.inbox import FiringDetail, InboxItem
 
 
 async def inbox(view: StatusView, /, setup: bool = False) -> list[InboxItem]:
-    engine = view.engine
     if setup:
-        return listing.items(engine, await diagnose_setup(view), of_setup=True)
-    return [*listing.approvals(engine), *listing.items(engine, diagnose_live(view), of_setup=False)]
+        return listing.items(view, await diagnose_setup(view), of_setup=True)
+    approvals = listing.approvals(view.engine)
+    return [*approvals, *listing.items(view, diagnose_live(view), of_setup=False)]
 
 
 def set_finding_aside(engine: Engine, /, key: str, message: str) -> None:
