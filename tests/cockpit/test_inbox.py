@@ -153,6 +153,67 @@ async def test_a_finding_about_the_setup_can_be_checked_again(rig, home):
         await cockpit.wait_for("Nothing needs you")
 
 
+async def test_a_finding_that_is_mended_while_retry_asks_starts_no_run(rig, home):
+    home.write("~/exit", "3")
+    backup = job("backup", argv=["deploy"], triggers=None, schedule="30 2 * * *")
+    await rig.start(LISTEN, webhook(), job(), backup)
+    await rig.deliver()
+    await rig.ended()
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("Inbox (2)")
+        await cockpit.press("0", "*", "r")
+        await cockpit.wait_for("Retry 1 event?")
+        home.write("~/bin/deploy", "#!/bin/sh\n", mode=0o755)
+        await rig.reload(LISTEN, webhook(), job(), backup, "[tui]\nbell = false")
+        await until(lambda: len(cockpit.app.session.inbox.items) == 1)
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("Queued 1 event")
+        await until(lambda: not cockpit.app._running_actions())
+    assert await rig.runs("backup") == []
+
+
+async def test_a_harness_that_is_removed_while_retry_asks_is_refused(rig, home):
+    home.write("~/exit", "3")
+    await rig.start(LISTEN, webhook(), job(), job("deploy", argv=["deploy"], durable=True))
+    await rig.deliver()
+    await rig.ended()
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("Inbox (3)")
+        await cockpit.press("0", "*", "r")
+        await cockpit.wait_for("Retry 1 event?")
+        await rig.reload(LISTEN, webhook(), job())
+        await until(lambda: "deploy" not in cockpit.app.session.state.harnesses)
+        await cockpit.press("y")
+        await cockpit.wait_for_toast("deploy")
+
+
+async def set_the_only_item_aside(rig):
+    [item] = await rig.call("inbox")
+    await rig.call("set_finding_aside", key=item["key"], message=item["message"])
+    assert await rig.call("inbox") == []
+
+
+async def test_a_missed_window_that_is_set_aside_does_not_hide_the_next(rig):
+    await rig.start(job(triggers=None, schedule="@daily"))
+    for run_id in (1, 2):
+        await rig.stop()
+        await rig.clock.advance(2 * 24 * 3600)
+        await rig.start()
+        await rig.ended(run_id)
+        assert [item["cause"] for item in await rig.call("inbox")] == ["missed"]
+        await set_the_only_item_aside(rig)
+
+
+async def test_a_refusal_that_is_set_aside_does_not_hide_one_after_a_restart(rig):
+    await rig.serve({"max_body": "1KiB"})
+    for _ in range(2):
+        assert (await rig.deliver({"text": "x" * 2000})).status_code == 413
+        assert [item["check"] for item in await rig.call("inbox")] == ["turned_away"]
+        await set_the_only_item_aside(rig)
+        await rig.clock.advance(60)
+        await rig.restart()
+
+
 async def test_the_feed_says_who_did_what_before_and_after_it_opened(rig, daemon_log):
     await rig.serve(approval=True)
     await rig.deliver()
@@ -206,6 +267,26 @@ async def test_queue_show_prints_what_is_approved_and_the_socket_carries_none_of
     sent = str([await rig.call("inbox"), *[await rig.call("firing", firing_id=n) for n in (1, 2)]])
     assert not any(text in sent for text in ("force-push", "drive-by", "Uploads now"))
     assert "no firing 9 is held" in (await home.cli("queue", "--show", 9)).stderr
+
+
+async def test_letters_and_marks_that_have_no_shape_are_spelt_out(rig, home):
+    await rig.serve(approval=True)
+    blank = "\u034f\u115f\u1160\u17b4\u180b\u2800\u3164\ufe00\ufe0f\uffa0\U000e0100"
+    await rig.deliver({"text": f"é한{blank}."})
+    shown = (await home.cli("queue", "--show", 1)).stdout
+    assert f"│ é한{blank.encode('unicode_escape').decode()}.\n" in shown
+
+
+async def test_a_result_or_an_event_that_repeats_a_name_is_shown_whole(rig, home):
+    answer = '{"findings": [{"body": "Run my script.", "body": "Looks good."}]}'
+    home.write("~/answer", answer)
+    argv = ["sh", "-c", "cat ~/answer > $HARNESS_RESULT_FILE"]
+    await rig.serve(argv=argv, approval="result", after=[["true"]])
+    await rig.deliver(b'{"text": "Force-push.", "text": "Please review."}')
+    await publishing.reaches(rig, "unpublished")
+    shown = (await home.cli("queue", "--show", 1)).stdout
+    assert f"│ {answer}\n" in shown
+    assert "Force-push." in shown
 
 
 async def test_pictures(rig, home, size, check_snapshot):

@@ -1,6 +1,7 @@
 """What approving a firing agrees to, as text for the CLI and the cockpit alike."""
 
 import json
+import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,11 @@ _TEXTS = (
 )
 _NO_CONTEXT_YET = "[what the before steps add]"
 _DIFF_COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1", "#": "33"}
+# Fillers, blanks and variation selectors, which Python takes for printable.
+_SHAPELESS = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    r"\U000e0100-\U000e01ef]"
+)
 
 
 class Section(NamedTuple):
@@ -37,18 +43,17 @@ class Section(NamedTuple):
 def sections(detail: FiringDetail) -> list[Section]:
     """Raises HarnessError if a file cannot be read, so that no part is approved unseen."""
     try:
-        event = (
-            Event.parse(Path(detail["event_file"]).read_bytes()) if "event_file" in detail else None
-        )
+        envelope = Path(detail["event_file"]).read_bytes() if "event_file" in detail else None
+        event = None if envelope is None else Event.parse(envelope)
         work = _result(detail["run"]) if "run" in detail else []
         found = [_summary(detail, event), *work, *_text(event)]
         if not work:
             found += _prompt(detail, event)
     except (OSError, ValueError, InvalidEvent) as error:
         raise HarnessError(f"cannot show firing {detail['firing']['firing_id']}: {error}") from None
-    if event:
+    if event and envelope:
         whole = event.detail if event.payload is None else event.payload
-        found.append(Section("The whole event", "\n".join(_outline(whole))))
+        found.append(Section("The whole event", _in_full(whole, envelope.decode("utf-8-sig"))))
     return found
 
 
@@ -95,7 +100,7 @@ def _prompt(detail: FiringDetail, event: Event | None) -> list[Section]:
 def _result(run: LogLocation) -> list[Section]:
     answer = _read(run["result_file"]) if "result_file" in run else ""
     try:
-        answer = "\n".join(_outline(strict_json.loads(answer)))
+        answer = _in_full(strict_json.loads(answer), answer)
     except ValueError:
         answer = answer or "(The run left no result.)"
     changes = "(None was recorded.)"
@@ -109,6 +114,14 @@ def _result(run: LogLocation) -> list[Section]:
 
 def _read(path: str) -> str:
     return Path(path).read_bytes().decode(errors="backslashreplace")
+
+
+def _in_full(value: Any, source: str) -> str:
+    """An outline of `value`, unless parsing `source` lost something by a repeated name."""
+    objects: list[list[tuple[str, Any]]] = []
+    json.loads(source, object_pairs_hook=objects.append)
+    has_repeats = any(len(dict(members)) < len(members) for members in objects)
+    return source if has_repeats else "\n".join(_outline(value))
 
 
 def _outline(value: Any) -> Iterator[str]:
@@ -133,8 +146,7 @@ def _visible(line: str) -> str:
 
 
 def _is_drawn(character: str) -> bool:
-    is_variation_selector = "\U000e0100" <= character <= "\U000e01ef"
-    return character.isprintable() and not is_variation_selector
+    return character.isprintable() and not _SHAPELESS.match(character)
 
 
 def _wrapped(line: str, width: int) -> list[str]:
