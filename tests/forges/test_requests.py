@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harness.forges.errors import ForgeError, NothingToDo, TryLater
+from harness.forges.poll import poll
 from harness.forges.verbs.authorize import authorize
 from harness.forges.verbs.checkout import checkout
 from harness.forges.verbs.comment import comment
@@ -20,8 +21,8 @@ HOOK, POLL = "webhook.forge", "poll.forge"
 def ask(new_run):
     """A run of the fix recipe, for a comment that is on the pull request."""
 
-    def ask(forge, pull, request, source=HOOK):
-        run = new_run(forge, forge.post_event(pull, request), "fix", source)
+    def ask(forge, pull, request, source=HOOK, event=None):
+        run = new_run(forge, event or forge.post_event(pull, request), "fix", source)
         run.context = run.result.with_suffix(".context")
         run.environ["HARNESS_CONTEXT_FILE"] = str(run.context)
         return run
@@ -74,6 +75,38 @@ def test_a_request_does_not_cover_an_outsiders_later_push(forge, ask, seconds_la
         run.do(checkout)
     run.end("failed").do(push, reply)
     assert "pushed to before the work began" in replies(pull.comments)[1]
+
+
+@pytest.mark.parametrize(
+    ("author", "source", "is_edited_before_poll", "told"),
+    [
+        ("outsider", HOOK, False, ["Old title", "Old text"]),
+        ("outsider", POLL, False, ["Old title", "Old text"]),
+        ("outsider", POLL, True, ["may have changed since"]),
+        ("dev", POLL, True, ["New title", "New text"]),
+    ],
+)
+def test_a_request_does_not_cover_an_outsiders_later_words(
+    forge, ask, author, source, is_edited_before_poll, told
+):
+    pull = forge.open_pull(author, fork=True)
+    pull.title, pull.body = "Old title", "Old text"
+    forge.wait(seconds=1)
+    request = forge.say(pull, "dev", "/agent do what the description says")
+
+    def edit():
+        forge.wait(seconds=5)
+        pull.title, pull.body, pull.updated_at = "New title", "New text", forge.now
+
+    if is_edited_before_poll:
+        edit()
+    polled = [*poll(forge.client(), [pull.repo], None, None)][-1] if source == POLL else None
+    run = ask(forge, pull, request, source, polled)
+    edit()
+    run.do(authorize, reply, checkout, context)
+
+    words = ("Old title", "Old text", "New title", "New text", "may have changed since")
+    assert [each for each in words if each in run.context.read_text()] == told
 
 
 def test_a_request_whose_pull_request_closes_before_the_checkout_is_told(github, ask):

@@ -15,14 +15,14 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from harness.forges.api.access import NOBODY, User
 from harness.forges.api.client import ETag
-from harness.forges.api.events import MAX_POLLED_TEXT, REQUESTED_AT, EventMapping
+from harness.forges.api.events import MAX_POLLED_TEXT, MAY_BE_EDITED, REQUESTED_AT, EventMapping
 from harness.forges.api.forge import Forge
 from harness.forges.api.posts import Post
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import ApiError, ForgeError, TryLater
 from harness.forges.markdown import has_marker
 from harness.forges.poll_checks import ChecksCursor, failed_checks
-from harness.forges.poll_issues import ISSUE_KINDS, IssuesCursor, issue_events
+from harness.forges.poll_issues import ISSUE_KINDS, ROUNDING, IssuesCursor, issue_events
 from harness.model.records import Json
 
 ON_REQUEST = ("close", "failed_check", *ISSUE_KINDS)
@@ -180,9 +180,12 @@ def _comment_event(forge: Forge, pull_request: PullRequest, post: Post) -> Json:
     elif post.review_node:
         mapping = kind.review_event[0]
     facts = {"comment": comment.text[:MAX_POLLED_TEXT], "comment_id": comment.id}
-    return _event(
+    event = _event(
         forge, mapping, pull_request, f"/comment/{comment.id}", comment.author, (), **facts
     )
+    if pull_request.updated_at > post.published_at + ROUNDING:
+        event[MAY_BE_EDITED] = True
+    return event
 
 
 def _event(

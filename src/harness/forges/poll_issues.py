@@ -17,8 +17,8 @@ from harness.model.records import Json
 ISSUE_KINDS = ("issue", "label", "issue_comment", "internal_issue_comment")
 MAX_REMEMBERED = 500
 """The descriptions that a cursor holds, on a forge that does not tell of their edits."""
+ROUNDING = timedelta(seconds=1)
 
-_ROUNDING = timedelta(seconds=1)
 _FIRST_LISTING = timedelta(days=365)
 
 
@@ -106,6 +106,6 @@ class _Changes:
             updated_at=at.isoformat(),
             **facts,
         )
-        if self._unchanged_since and self._unchanged_since > at + _ROUNDING:
+        if self._unchanged_since and self._unchanged_since > at + ROUNDING:
             payload[MAY_BE_EDITED] = True
         return {"id": f"{issue}/{name}", "subject": f"{issue} {issue.title}", **payload}

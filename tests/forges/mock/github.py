@@ -26,7 +26,8 @@ class MockGitHub(MockForge):
         return self.pull_event(pull, sender) | request
 
     def comment_event(self, pull, sender, text):
-        issue = {"number": pull.number, "title": "Add", "pull_request": {"url": self.url}}
+        issue = {"number": pull.number, "title": pull.title, "body": pull.body}
+        issue["pull_request"] = {"url": self.url}
         return self._event(pull, sender, action="created", issue=issue, comment={"body": text})
 
     def post_event(self, pull, comment):

@@ -34,7 +34,7 @@ class MockGitLab(MockForge):
 
     def comment_event(self, pull, sender, text):
         attributes = {"action": "create", "note": text, "noteable_type": "MergeRequest"}
-        about = {"iid": pull.number, "title": "Add"}
+        about = {"iid": pull.number, "title": pull.title, "description": pull.body}
         return self._event(pull, sender, object_attributes=attributes, merge_request=about)
 
     def post_event(self, pull, comment):

@@ -20,7 +20,7 @@ T = TypeVar("T", bound=targets.Target, covariant=True)
 MAX_POLLED_TEXT = 32_000
 """The characters kept of a description or comment, so that its line fits a poll's limit."""
 MAY_BE_EDITED = "may_be_edited"
-"""The key by which a poll tells that an issue's description may be later than the event."""
+"""The key by which a poll tells that the title or description may be later than the event."""
 REQUESTED_AT = "requested_at"
 """The key by which a poll tells when a review was asked for, by the forge's clock."""
 
@@ -44,6 +44,7 @@ class ForgeEvent(Generic[T]):
     """Whether the comment is for the project's members only."""
     updated_at: datetime | None = None
     """When it happened, for finding a review or a label that the event gives no ID of."""
+    title: str | None = None
     description: str | None = None
     may_be_edited: bool = False
     is_new_issue: bool = False
@@ -131,6 +132,7 @@ class EventMapping:
         is_push = bool(head) and is_wanted and not (is_commit or is_empty_update or self.reviewer)
         reviewer_ids = _reviewer_ids(_at(payload, self.reviewer)) if self.reviewer else ()
         comment_id, description = _at(payload, self.comment_id), _at(payload, self.description)
+        title = _at(payload, self.title)
         return ForgeEvent(
             target=target,
             sender=User(user_id, login),
@@ -143,6 +145,7 @@ class EventMapping:
             comment_id=comment_id if isinstance(comment_id, int) else None,
             is_internal=self.is_internal,
             updated_at=_time(_at(payload, self.updated_at)),
+            title=title if isinstance(title, str) else None,
             description=description if isinstance(description, str) else None,
             may_be_edited=_at(payload, MAY_BE_EDITED) is True,
             is_new_issue=self.is_new_issue,

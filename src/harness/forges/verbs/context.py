@@ -17,7 +17,7 @@ from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.failed_checks import describe_failures
 from harness.forges.verbs.issue_requests import describe_issue
 from harness.forges.verbs.registry import verb
-from harness.forges.verbs.requests import describe_requests
+from harness.forges.verbs.requests import as_asked, describe_requests
 from harness.model.text import plural
 
 _DIFF = click.Option(["--diff", "with_diff"], is_flag=True, help="Include the diff itself.")
@@ -43,6 +43,8 @@ def context(run: CurrentRun, event: ForgeEvent[Target], *, with_diff: bool = Fal
         return f"described {event.target.repo}"
     pull_request = run.recent_pull_request(event.target)
     conversation, diff = run.recent_conversation(event.target), run.diff
+    if run.state.request_ids and not conversation.may_write(pull_request.author):
+        pull_request = as_asked(pull_request, event)
     run.add_context(describe(pull_request, conversation, diff, run.harness, with_diff=with_diff))
     run.add_context(describe_requests(run, event, conversation))
     return f"described {event.target}, which changes {plural(len(diff.files), 'file')}"

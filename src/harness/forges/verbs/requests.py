@@ -1,6 +1,7 @@
 """The requests that an event holds, and what the agent is told of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from harness.forges.api.comments import Comment
@@ -64,6 +65,14 @@ def covers_head(forge: Forge, pull_request: PullRequest, asked_at: datetime | No
     pushed_at = forge.reviews.last_push(pull_request)
     # Times are in whole seconds, so a push in the same second may be the later of the two.
     return bool(asked_at and pushed_at and pushed_at < asked_at)
+
+
+def as_asked(pull_request: PullRequest, event: ForgeEvent[Target]) -> PullRequest:
+    """With only the title and description that the event's sender can have read."""
+    if event.may_be_edited:
+        note = "[The title and description are left out, as they may have changed since.]"
+        return replace(pull_request, title=note, description="")
+    return replace(pull_request, title=event.title or "", description=event.description or "")
 
 
 def describe_requests(
