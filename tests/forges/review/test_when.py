@@ -2,6 +2,9 @@ import pytest
 
 from harness.forges.errors import NothingToDo
 from harness.forges.poll import poll
+from harness.forges.verbs.authorize import authorize
+from harness.forges.verbs.current_run import CurrentRun
+from harness.forges.verbs.refresh import refresh
 from tests.forges.review.conftest import Reviewer, answer, finding, numbered
 
 
@@ -209,6 +212,45 @@ def test_a_request_does_not_cover_a_later_push(outsiders):
     assert bot.status() == "success"
 
 
+def polled_request(bot):
+    events = poll(bot.forge.client(), [bot.pull.repo], None, None)
+    return max((e for e in events if "review-request" in e["id"]), key=lambda e: e["id"])
+
+
+@pytest.mark.parametrize("is_polled", [False, True])
+@pytest.mark.parametrize(
+    ("asker", "is_served", "times_told"),
+    [("dev", False, 1), ("dev", True, 0), ("outsider", False, 0)],
+)
+def test_a_member_is_told_once_that_a_push_overtook_a_request_of_the_bots_account(
+    outsiders, is_polled, asker, is_served, times_told
+):
+    bot, forge = outsiders, outsiders.forge
+    forge.wait(minutes=1)
+    forge.act(bot.pull, asker, reviewer="bot")
+    event = forge.review_request_event(bot.pull, asker, "bot")
+    if is_served:
+        bot.review(event=event)
+    forge.wait(minutes=1)
+    bot.push()
+    event = polled_request(bot) if is_polled else event
+
+    bot.skips("moved on|no write access", event)
+    bot.refresh(event)
+
+    assert sum("has pushed since" in c["body"] for c in bot.pull.comments) == times_told
+    assert bot.status() is None
+
+
+def test_the_sender_of_a_request_is_looked_up_once_in_a_step(github_bot, new_run):
+    forge = github_bot.forge
+    event = forge.review_request_event(github_bot.pull, "dev", "bot")
+    run = CurrentRun(new_run(forge, event).environ)
+    refresh(run)
+    authorize(run)
+    assert sum(request.path.endswith("/dev/permission") for request in forge.requests) == 1
+
+
 def test_a_request_that_came_with_the_opening_is_not_a_second_review(github_bot, new_run):
     bot, forge = github_bot, github_bot.forge
     request = forge.review_request_event(bot.pull, "dev", "bot")
@@ -224,19 +266,14 @@ def test_a_request_that_came_with_the_opening_is_not_a_second_review(github_bot,
 
 def test_a_request_that_a_poll_brings_late_is_not_a_second_review(bot):
     forge = bot.forge
-
-    def polled_request():
-        events = poll(forge.client(), [bot.pull.repo], None, None)
-        return max((e for e in events if "review-request" in e["id"]), key=lambda e: e["id"])
-
     forge.wait(minutes=1)
     forge.act(bot.pull, "dev", reviewer="bot")
     bot.review(event=forge.review_request_event(bot.pull, "dev", "bot"))
     bot.push()
     bot.review()
     forge.wait(minutes=10)
-    bot.skips("has been reviewed", polled_request())
+    bot.skips("has been reviewed", polled_request(bot))
 
     forge.act(bot.pull, "dev", reviewer="bot")
-    bot.review(finding(), event=polled_request())
+    bot.review(finding(), event=polled_request(bot))
     assert bot.status() == "failure"

@@ -5,6 +5,7 @@ anywhere else. Nothing is retried: after TryLater the verb runs again, and reads
 """
 
 import ssl
+import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
@@ -55,6 +56,10 @@ class ApiClient:
         self.is_read_only = False
         self._http = _http_client(url, auth)
         weakref.finalize(self, self._http.close)
+
+    def by_own_clock(self, at: datetime) -> float:
+        """A time of the forge's, as this machine's clock had it."""
+        return time.time() - (self.server_time - at).total_seconds()
 
     def get(self, path: str, **query: str) -> Any:
         return self._json(self._request("GET", path, params=query or None))

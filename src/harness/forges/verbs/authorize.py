@@ -57,7 +57,7 @@ def authorize(
     if sender == NOBODY:
         raise NothingToDo("the forge does not tell who is behind the event")
     is_open_to_all = anyone and event.is_new_issue
-    if not (is_open_to_all or run.forge.access.may_write(repo, sender)):
+    if not (is_open_to_all or _sender_may_write(run, event)):
         run.forge.access.repository(repo)  # raises if the token cannot see the repository
         raise NothingToDo(f"{sender.login} has no write access to {repo}")
     if source := earlier_source(run, event):
@@ -66,6 +66,12 @@ def authorize(
     if is_open_to_all:
         return f"anyone's new issue passes, and {sender.login} opened this one"
     return f"{sender.login} has write access to {repo}"
+
+
+def _sender_may_write(run: CurrentRun, event: ForgeEvent[Target]) -> bool:
+    if isinstance(event.target, PullRequestTarget):  # `refresh` may have asked already
+        return run.recent_conversation(event.target).may_write(event.sender)
+    return run.forge.access.may_write(event.target.repo, event.sender)
 
 
 def _own_doing(run: CurrentRun, event: ForgeEvent[Target]) -> str | None:

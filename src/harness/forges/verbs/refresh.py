@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from harness.forges.api.events import PullRequestEvent
 from harness.forges.api.pull_requests import PullRequest
 from harness.forges.errors import NothingToDo
+from harness.forges.markdown import marker
 from harness.forges.review.conversation import Conversation
 from harness.forges.review.findings import Finding
 from harness.forges.review.publisher import Publisher
@@ -13,7 +14,13 @@ from harness.forges.review.state import ReviewState, Verdict, passed
 from harness.forges.targets import PullRequestTarget
 from harness.forges.verbs.current_run import CurrentRun
 from harness.forges.verbs.registry import verb
+from harness.forges.verbs.requests import covers_head
 from harness.model.text import plural
+
+_PUSHED_SINCE = (
+    "No review began, as someone with no write access has pushed since it was asked for. "
+    "Comment `/review` for one."
+)
 
 
 @verb(PullRequestTarget)
@@ -22,13 +29,19 @@ def refresh(run: CurrentRun, event: PullRequestEvent) -> str:
 
     $ harness forge refresh
     """
-    # Anyone's event may run this. It goes only by what the forge holds, and starts no comment.
+    # Anyone's event may run this. It goes only by what the forge holds.
     with reviews_of(run, event.target) as (pull_request, conversation):
         states = dict(conversation.states)
         for harness, state in states.items():
             Publisher(conversation, pull_request, harness).publish(state)
         for harness in {*states, run.harness}:
             _unless_reviewed(conversation, pull_request, harness, states.get(harness))
+        # `checkout` or `authorize` will skip such a request. A poll gives it as the pusher's.
+        is_request = event.reviewer_ids and conversation.bot.id in event.reviewer_ids
+        if is_request and not (
+            event.head == pull_request.head and conversation.may_write(event.sender)
+        ):
+            _ask_for_another_request(conversation, pull_request)
     findings = [finding for state in states.values() for finding in state.findings]
     leave_findings(run, findings)
     count = sum(finding.state == "open" for finding in findings)
@@ -60,6 +73,21 @@ def reviews_of(
             leave_findings(run, conversation.findings)
             raise NothingToDo(f"{target} is closed")
         yield pull_request, conversation
+
+
+def _ask_for_another_request(conversation: Conversation, pull_request: PullRequest) -> None:
+    """Once, if a member asked the bot's account for a review and an outsider pushed first."""
+    forge, bot = conversation.forge, conversation.bot
+    requests = (each for each in forge.history.actions(pull_request) if each.reviewer == bot.login)
+    asked_at = max((r.at for r in requests if conversation.may_write(r.user)), default=None)
+    if not asked_at or covers_head(forge, pull_request, asked_at):
+        return
+    reviewed_at = max((state.reviewed_at for state in conversation.states.values()), default=0)
+    first_line = marker(f"review-request {asked_at.timestamp():.0f}")
+    own = (comment.text for comment in conversation.comments if comment.author.id == bot.id)
+    is_told = any(text.startswith(first_line) for text in own)
+    if reviewed_at < forge.api.by_own_clock(asked_at) and not is_told:
+        forge.comments.add(pull_request, f"{first_line}\n{_PUSHED_SINCE}")
 
 
 def _unless_reviewed(

@@ -214,7 +214,7 @@ class _ReviewStep:
     def _requested_at(self) -> float:
         """By this machine's clock."""
         if at := self._event.requested_at:
-            return time.time() - (self._run.forge.api.server_time - at).total_seconds()
+            return self._run.forge.api.by_own_clock(at)
         return datetime.fromisoformat(self._run.envelope.values["received_at"]).timestamp()
 
     def _comment_covers_head(self) -> bool:
