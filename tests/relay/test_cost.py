@@ -133,8 +133,18 @@ async def test_a_run_with_no_cap_may_spend_what_is_left_of_the_day(rig, home, pr
 async def test_a_daily_budget_that_nothing_could_count_fails_the_run(bench, home, provider):
     ending = await bench.run(relayed(home, provider, "", harness="codex", max_cost_per_day=5))
     assert ending.error == (
-        "max_cost_per_day: needs the relay, which cannot be used, as env_file has no CODEX_API_KEY"
+        "max_cost_per_run or max_cost_per_day needs the relay, which cannot be used, "
+        "as env_file has no CODEX_API_KEY"
     )
+
+
+@pytest.mark.parametrize("kind", ["codex", "gemini", "opencode", "claude-code"])
+async def test_an_operators_cap_that_nothing_could_keep_fails_the_run(bench, home, provider, kind):
+    no_key = {"ANTHROPIC_API_KEY": ""}
+    table = relayed(home, provider, "", env=no_key, harness=kind, max_cost_per_run=5)
+    ending = await bench.run(table, has_own_cap=True)
+    assert ("needs the relay" in (ending.error or "")) == (kind != "claude-code")
+    assert (await bench.run(table, 2)).outcome == "success"
 
 
 @pytest.mark.parametrize("kind", ["codex", "gemini"])

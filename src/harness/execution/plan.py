@@ -133,7 +133,7 @@ class RelaySettings:
     prices: dict[str, dict[str, float]]
     """By model, and then by kind of token: dollars for a million."""
     is_required: bool = False
-    """The harness has a daily budget, and only the relay can count its agent's cost."""
+    """The harness has a limit on cost that, for its agent, only the relay can keep."""
 
 
 @dataclass(frozen=True)

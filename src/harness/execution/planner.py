@@ -50,6 +50,8 @@ class RunFacts:
     source_env_files: Sequence[Path] = ()
     budget_left: float | None = None
     """Of the daily budgets in dollars, if any applies to this run."""
+    has_own_cap: bool = False
+    """Its `max_cost_per_run` is the operator's. A run may go without a recipe's."""
     model_prices: Mapping[str, ModelPriceTable] = field(default_factory=dict)
     original: RunRef | None = None
     original_context: Path | None = None
@@ -185,8 +187,10 @@ def _relay(table: HarnessTable, facts: RunFacts) -> RelaySettings | None:
     agent, prices = AGENTS.get(table.harness), facts.model_prices
     if not (table.relay and agent and agent.can_relay):
         return None
+    keeps_budget = bool(table.max_cost_per_day) and not agent.reports_cost
+    keeps_cap = facts.has_own_cap and "max_cost_per_run" not in agent.flags
     return RelaySettings(
         max_cost=table.max_cost_per_run or facts.budget_left,
         prices={model: price.model_dump(exclude_none=True) for model, price in prices.items()},
-        is_required=bool(table.max_cost_per_day) and not agent.reports_cost,
+        is_required=keeps_budget or keeps_cap,
     )

@@ -260,7 +260,7 @@ class Resolver:
         except NotRelayed as reason:
             if settings.is_required:
                 problem = f"needs the relay, which cannot be used, as {reason}"
-                raise CannotStart(f"max_cost_per_day: {problem}") from None
+                raise CannotStart(f"max_cost_per_run or max_cost_per_day {problem}") from None
             return str(reason)
 
     def _env(self, step: Step, inherited: Mapping[str, str]) -> dict[str, str]:
