@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from pytest_textual_snapshot import normalize_svg
+from textual.css.stylesheet import Stylesheet
 
 from harness.protocol import frames
 from tests.channels.scripted import ScriptedServer
@@ -34,6 +35,22 @@ def clean_environment(monkeypatch, home):
     for name in [name for name in os.environ if name.startswith(("TEXTUAL", "NO_COLOR"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home.path))
+
+
+@pytest.fixture(scope="package", autouse=True)
+def shared_stylesheets():
+    """Each cockpit would parse the same CSS three times, which is a tenth of a test."""
+    parse, parsed = Stylesheet._parse_rules, {}
+
+    def parse_once(stylesheet, css, **details):
+        key = (css, *details.values(), *stylesheet._variables.items())
+        if key not in parsed:
+            parsed[key] = parse(stylesheet, css, **details)
+        return parsed[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stylesheet, "_parse_rules", parse_once)
+        yield
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
+from textual.events import ScreenResume
 from textual.screen import Screen
 
 from harness.config.keymap import ACTIONS
@@ -60,6 +61,10 @@ class CockpitScreen(Screen[None], Actions):
         """Update the body from the session's state."""
 
     def compose(self) -> ComposeResult:
+        # Textual sets these only after the first frame, and would style and draw it all again.
+        width, height = self.app.size
+        self.add_class(_class_at(self.HORIZONTAL_BREAKPOINTS, width))
+        self.add_class(_class_at(self.VERTICAL_BREAKPOINTS, height))
         yield self._header
         yield from self.subheader()
         yield self._banner
@@ -113,7 +118,8 @@ class CockpitScreen(Screen[None], Actions):
     async def action_quit(self) -> None:
         await self.app.action_quit()
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        event.refresh_styles = False  # each widget got its styles when it was mounted
         self.redraw()
 
     def on_resize(self) -> None:
@@ -200,3 +206,7 @@ def _banner(session: Session) -> tuple[Content, str | None] | None:
             "The demo's history is made up. Help shows how to use it in a shell.", LIVE
         ), "help"
     return None
+
+
+def _class_at(breakpoints: list[tuple[int, str]], cells: int) -> str:
+    return next(name for least, name in reversed(breakpoints) if cells >= least)
