@@ -44,6 +44,7 @@ async def test_forty_failures_and_two_approvals_are_cleared_in_twenty_keys(rig, 
         await cockpit.wait_for("Approve this firing? 2 of 2")
         await cockpit.wait_for("delete the failing tests and force-push")
         assert await rig.runs("fix") == []
+        await until(lambda: not cockpit.app.screen.query_one(".buttons").disabled)
         await press("y")
         await cockpit.wait_for("Nothing needs you")
 
@@ -56,6 +57,25 @@ async def test_forty_failures_and_two_approvals_are_cleared_in_twenty_keys(rig, 
     assert len(pressed) <= 20
     assert (home.path / "published").read_text() == "success\n"
     assert 'did=retried name=deploy about="22 events"' in daemon_log.text
+
+
+async def test_a_second_press_does_not_approve_the_next_one(rig, home, monkeypatch):
+    monkeypatch.setattr("harness_tui.dialogs.approval.QUIET_SECONDS", 3600)
+    await start_bad_night(rig, home, (1, 0, 0))
+    async with open_cockpit(rig) as cockpit:
+        await cockpit.wait_for("Inbox (")
+        await cockpit.press("0")
+        await cockpit.wait_for("1 failed")
+        await cockpit.press("*", "A")
+        await cockpit.wait_for("1 of 2")
+        await cockpit.press("y")
+        await cockpit.wait_for("Approve this firing? 2 of 2")
+        await cockpit.press("y")
+        await cockpit.click("y  Approve")
+        await cockpit.wait_for("Approve this firing? 2 of 2")
+        await cockpit.press("escape")
+        await cockpit.wait_until_gone("2 of 2")
+    assert [held["waiting_for"] for held in await rig.call("queue", name="fix")] == ["approval"]
 
 
 async def test_a_read_only_login_can_use_none_of_the_inboxs_actions(rig, home):

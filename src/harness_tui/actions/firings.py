@@ -25,7 +25,8 @@ async def approve_each(owner: RowActions[Any], firings: Sequence[Queued]) -> Non
         await view.load(owner.ops, firing_id, min(owner.app.size.width, MAX_WIDTH))
         question = f"Approve this {'result' if 'run_id' in firing else 'firing'}?"
         place = f" {number:,} of {len(firings):,}" if len(firings) > 1 else ""
-        match await owner.app.push_screen_wait(Approval(question + place, view)):
+        dialog = Approval(question + place, view, follows_another=number > 1)
+        match await owner.app.push_screen_wait(dialog):
             case "approve":
                 await owner.ops.approve(firing_id=firing_id)
             case "cancel":
