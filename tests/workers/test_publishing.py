@@ -8,6 +8,7 @@ import pytest
 from harness.workers import runs as worker_runs
 from tests.support.home import until
 from tests.support.publishing import agent_runs, blocked, exits, reaches, step, told
+from tests.support.tables import job
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -102,3 +103,36 @@ async def test_exit_75_before_puts_the_firing_back(site, rig):
     await rig.clock.advance(1)
     await reaches(rig, "success", 2)
     assert agent_runs(site.a) == ["review.2"]
+
+
+async def test_a_worker_prunes_an_unpublished_run_once_it_is_cancelled(site, rig, monkeypatch):
+    monkeypatch.setattr(worker_runs, "KEPT_RUNS", 0)
+    exits(site.a, "a", 75)
+    await site.start(workers="a", after=[step("a")])
+    for run_id in (1, 2):
+        await rig.fire()
+        await reaches(rig, "unpublished", run_id)
+    await until(lambda: not site.a.worker._runs.unrecorded())
+    await rig.call("cancel", firing_id=1)
+    await until(lambda: not site.a.job_file("review", "1.log").exists(), 5)
+    assert site.a.job_file("review", "2.log").exists()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_run_is_no_success_until_its_result_is_copied(site, rig, daemon_log, restarts):
+    argv = ["sh", "-c", "until [ -e ~/go ]; do sleep 0.01; done; echo Fine > $HARNESS_RESULT_FILE"]
+    await site.start(job("next", triggers=["harness.review"]), workers="a", argv=argv)
+    await rig.fire()
+    (result := rig.home.job_file("review", "1.result.txt")).symlink_to("/dev/full")
+    site.a.write("~/go", "")
+    await until(lambda: "cannot copy a run's file" in daemon_log.text)
+    if restarts:
+        await rig.restart()
+    assert await rig.outcomes() == ["interrupted" if restarts else "running"]
+
+    result.unlink()
+    await reaches(rig, "success")
+    assert result.read_text() == "Fine\n"
+    if not restarts:
+        await rig.ended(1, "next")
+        assert rig.home.event("next", 1)["harness"]["body"]["result"] == "Fine\n"

@@ -167,7 +167,10 @@ class Fleet:
                     now = self._engine.clock.now()
                     run.handle.give_up(Ending(Outcome.INTERRUPTED, now, error=error))
             self._engine.worker_joined()
-        return Welcome(challenge, [token for token in hello.ended if token not in self._runs])
+        recorded = [token for token in hello.ended if token not in self._runs]
+        waiting = self._store.publications.of_run
+        dropped = [token for token, ref in hello.unpublished.items() if not waiting(*ref)]
+        return Welcome(challenge, recorded, dropped)
 
     async def _check_periodically(self) -> None:
         while True:

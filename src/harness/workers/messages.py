@@ -9,7 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Base64Bytes
 
-from harness.execution.executor import HandleState
+from harness.execution.executor import HandleState, RunRef
 from harness.execution.plan import Plan
 from harness.execution.spend import Spend
 from harness.model.records import Json, Outcome
@@ -53,6 +53,8 @@ class Welcome:
     recorded: list[str] | None
     """The ended runs that the worker may prune. None if the hello was ignored, because its
     challenge did not come from this daemon."""
+    dropped: list[str] = field(default_factory=list)
+    """Those of the hello's unpublished runs that no longer wait to be published."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Hello(Call[Welcome]):
     lease: Lease
     challenge: Challenge
     ended: list[str]
+    unpublished: dict[str, RunRef]
+    """By token, the recorded runs whose files are kept for their `after` steps."""
 
     def is_later_than(self, other: "Hello") -> bool:
         return (self.challenge, self.lease.issued) > (other.challenge, other.lease.issued)

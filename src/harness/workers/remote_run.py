@@ -57,6 +57,7 @@ class RemoteRun:
         """The worker process that the start was sent to, until it answers."""
         self._refusal: str | None = None
         self._ending: Ending | None = None
+        self._copy_failed = False
         self._done = False
         handle.on_stop = self.retry_call
 
@@ -147,8 +148,12 @@ class RemoteRun:
         handle.log.add(progress.data)
         handle.set_state(progress.state, progress.spend)
         if progress.ending:
-            for file, size in progress.files.items():
-                await self._fetch(file, min(size, output.MAX_RUN_LOG), lease)
+            try:
+                for file, size in progress.files.items():
+                    await self._fetch(file, min(size, output.MAX_RUN_LOG), lease)
+            except OSError as problem:
+                await self._wait_for_disk(problem)
+                return
             at = now - timedelta(seconds=progress.ended_ago)  # the two clocks may differ
             self._ending = replace(Ending.from_json(progress.ending), at=at)
             self._done = True
@@ -157,14 +162,22 @@ class RemoteRun:
 
     async def _fetch(self, file: RunFile, size: int, lease: Lease) -> None:
         path = copied_files(self.handle.folder, self._assignment.ref.run_id)[file]
-        try:
-            with open(path, "wb", opener=private_opener) as copy:
-                for offset in range(0, size, CHUNK):
-                    fetch = FetchFile(self._assignment.token, file, offset)
-                    chunk = await self._calls.link().call(lease.queue, fetch)
-                    copy.write(chunk.data[: size - offset])
-        except OSError as error:
-            log.error("cannot copy a run's file", file=path, error=error.strerror)
+        with open(path, "wb", opener=private_opener) as copy:
+            for offset in range(0, size, CHUNK):
+                fetch = FetchFile(self._assignment.token, file, offset)
+                chunk = await self._calls.link().call(lease.queue, fetch)
+                copy.write(chunk.data[: size - offset])
+
+    async def _wait_for_disk(self, problem: OSError) -> None:
+        """The next query brings the ending again. A stop or a shutdown cannot wait for that."""
+        assignment = self._assignment
+        if not self._copy_failed:
+            log.error("cannot copy a run's files yet", **assignment.ref._asdict(), error=problem)
+        self._copy_failed = True
+        if assignment.stop:
+            error = f"cannot copy its files from worker {assignment.worker}: {problem.strerror}"
+            self.handle.give_up(Ending(assignment.stop, self._clock.now(), error=error))
+        await asyncio.sleep(link.RETRY_SECONDS)
 
     def _current_lease(self) -> Lease:
         if worker := self._registry.online(self._assignment.identity):

@@ -65,6 +65,10 @@ class WorkerRuns:
     def unrecorded(self) -> list[WorkerRun]:
         return [run for run in self.by_token.values() if run.ending and not run.recorded]
 
+    def unpublished(self) -> list[WorkerRun]:
+        runs = self.by_token.values()
+        return [run for run in runs if run.recorded and run.ending and run.ending.is_held]
+
     def notify(self, _: object = None) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
@@ -129,12 +133,12 @@ class WorkerRuns:
             earlier.handle.forget()
         self._watch(run, self._executor.start(plan))
 
-    def release(self, tokens: Iterable[str]) -> None:
-        """The daemon has recorded these, so they may be pruned."""
+    def release(self, tokens: Iterable[str], dropped: Iterable[str]) -> None:
+        """The daemon has recorded these, and will not publish `dropped`, so they may be pruned."""
         for run in filter(None, map(self.by_token.get, tokens)):
             run.recorded = True
             self._save(run)
-        self._prune()
+        self._prune(set(dropped))
 
     async def close(self) -> None:
         """Runs go on, for the next process to adopt."""
@@ -164,12 +168,12 @@ class WorkerRuns:
         note = {"ref": run.ref, "ending": ending, "recorded": run.recorded}
         self._store.notes.set_note(_TOPIC, run.token, note)
 
-    def _prune(self) -> None:
+    def _prune(self, dropped: set[str]) -> None:
         now, newer = self._clock.now(), Counter[str]()
         recorded = [
             (run.ending.at, run)
             for run in self.by_token.values()
-            if run.ending and run.recorded and not run.ending.is_held
+            if run.ending and run.recorded and (run.token in dropped or not run.ending.is_held)
         ]
         for ended_at, run in sorted(recorded, key=lambda pair: pair[0], reverse=True):
             newer[run.ref.harness] += 1

@@ -22,14 +22,14 @@ from harness.workers import link
 from harness.workers.cipher import Incompatible
 from harness.workers.handlers import WorkerHandlers
 from harness.workers.link import Link, NoAnswer
-from harness.workers.messages import DAEMON_QUEUE, Challenge, Hello
+from harness.workers.messages import DAEMON_QUEUE, Challenge, Hello, Welcome
 from harness.workers.portable_plan import localize
 from harness.workers.runs import WorkerRuns
 
 HELLO_SECONDS = 5.0
 HANDOVER_SECONDS = 60
 """For how long a drained worker waits for the daemon to record its last runs."""
-MAX_ENDED_LISTED = 10_000
+MAX_LISTED = 10_000
 
 
 @dataclass(frozen=True)
@@ -124,25 +124,25 @@ class Worker:
 
     async def _say_hello(self) -> None:
         try:
-            recorded = await self._join()
+            welcome = await self._join()
         except HarnessError as error:
             if self._last_logged != str(error):
                 write = log.warning if isinstance(error, NoAnswer) else log.error
                 write("not joined to a daemon", error=error)
-            self._last_logged, recorded = str(error), []
+            self._last_logged, welcome = str(error), Welcome(self._challenge, [])
         else:
             if self._last_logged != "joined":
                 log.info("joined the daemon")
             self._last_logged = "joined"
         with log.catch("cannot prune old runs"):
-            self._runs.release(recorded)
+            self._runs.release(welcome.recorded or [], welcome.dropped)
             self._handlers.prune()
 
-    async def _join(self) -> list[str]:
-        """Returns the runs that the daemon has recorded. The first try may only get a challenge."""
+    async def _join(self) -> Welcome:
+        """The first try may only get a challenge."""
         flags = self._settings.flags
         for _ in range(2):
-            ended = [run.token for run in self._runs.unrecorded()[:MAX_ENDED_LISTED]]
+            ended = [run.token for run in self._runs.unrecorded()[:MAX_LISTED]]
             hello = Hello(
                 identity=self._identity,
                 name=flags.name,
@@ -152,11 +152,12 @@ class Worker:
                 lease=self._handlers.lease(),
                 challenge=self._challenge,
                 ended=ended,
+                unpublished={run.token: run.ref for run in self._runs.unpublished()[:MAX_LISTED]},
             )
             welcome = await self._link.call(DAEMON_QUEUE, hello)
             self._challenge = welcome.challenge
             if welcome.recorded is not None:
-                return welcome.recorded
+                return welcome
         raise Incompatible("two daemons answer; give each a Temporal namespace of its own")
 
     def _log_refusal(self, _: str, reason: str) -> None:
