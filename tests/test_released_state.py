@@ -186,6 +186,7 @@ async def all_work(rig, home):
         return runs if all(run["outcome"] != "running" for run in runs) else None
 
     runs = await until(runs_if_idle)
+    await rig.daemon.engine.store.syncer.sync()  # the event file of a durable run goes only then
     queues = (home.paths.state / name for name in ("queue", "kept"))
     return {
         "runs": [(run["name"], run["run_id"], run["outcome"], run.get("event_id")) for run in runs],

@@ -4,10 +4,13 @@ import asyncio
 import os
 import threading
 
+import pytest
+
 from tests.queue.pulls import KEY, finish, held, history, records, send
 from tests.support.daemon_process import daemon_process
 from tests.support.home import until
 from tests.support.notices import NOTIFY, notices
+from tests.support.publishing import reaches, step, told, tried
 from tests.support.tables import LISTEN, job, webhook
 
 
@@ -127,3 +130,53 @@ async def test_answers_wait_for_the_disk_together_and_the_loop_does_not(rig, hom
     state = home.paths.state
     assert {path.stat().st_ino for path in state.glob("queue/*")} < set(synced)
     assert synced.count((state / "state.db-wal").stat().st_ino) <= 2
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """Clear it, and no fsync of the daemon's returns until it is set."""
+    is_free, fsync = threading.Event(), os.fsync
+    is_free.set()
+    monkeypatch.setattr("os.fsync", lambda descriptor: is_free.wait(30) and fsync(descriptor))
+    yield is_free
+    is_free.set()
+
+
+@pytest.mark.parametrize("approval", [False, "result"])
+async def test_a_runs_files_stay_until_its_ending_would_survive_a_power_cut(
+    rig, home, disk, approval
+):
+    files = home.job_file("review", "1.shim/ending.json"), home.paths.state / "queue/1.review.json"
+    await rig.serve(durable=True, approval=approval, after=[step("a")])
+    await send(rig, "a")
+    await home.seen("review", 1)
+    if approval:
+        await finish(rig, home, 1)
+        await until(lambda: not files[0].exists())
+        await rig.call("approve", firing_id=1)
+    disk.clear()
+    home.release()
+    await rig.clock.advance()
+    await reaches(rig, "success")
+    assert all(file.exists() for file in files)
+    disk.set()
+    await rig.stop()
+    assert not any(file.exists() for file in files)
+
+
+async def test_a_slow_disk_does_not_take_the_folder_of_steps_that_have_begun(rig, home, disk):
+    block = home.write("~/block.a", "")
+    await rig.serve(durable=True, approval="result", after=[step("a")])
+    await send(rig, "a")
+    await home.seen("review", 1)
+    disk.clear()
+    await finish(rig, home, 1)
+    await rig.call("approve", firing_id=1)
+    await rig.clock.advance()
+    await tried(home, 1)
+    disk.set()
+    await rig.daemon.engine.store.syncer.sync()
+    await rig.restart()
+    block.unlink()
+    await reaches(rig, "success")
+    assert told(home) == ["a 1 success"]

@@ -159,6 +159,23 @@ async def test_steps_that_changed_during_the_run_start_from_the_first(rig, home)
     assert [line[0] for line in told(home)] == ["a", "b", "c"]
 
 
+@pytest.mark.parametrize(("names", "steps_run"), [("ab", "abb"), ("cd", "abcd")])
+async def test_an_adopted_run_knows_whether_its_steps_have_changed(rig, home, names, steps_run):
+    exits(home, "b", 75)
+    block = home.write("~/block.a", "")
+    await rig.serve(durable=True, after=[step("a"), step("b")])
+    await rig.fire()
+    await tried(home, 1)
+    await rig.stop()
+    await rig.serve(durable=True, after=[step(name) for name in names])
+    block.unlink()
+    await reaches(rig, "unpublished")
+    exits(home, "b", 0)
+    await rig.clock.advance(10)
+    await reaches(rig, "success")
+    assert "".join(line[0] for line in told(home)) == steps_run
+
+
 @pytest.mark.parametrize(("verb", "outcome"), [("approve", "success"), ("cancel", "cancelled")])
 async def test_a_result_waits_for_a_person_however_long(rig, home, verb, outcome):
     await rig.start(NOTIFY, LISTEN, webhook(), job(approval="result", after=[step("a")]))
@@ -238,6 +255,25 @@ async def test_publish_is_refused_after_a_later_run_with_its_key_even_a_pruned_o
     assert await records(rig) == [("1a", "failed"), ("2a", "success")]
     with pytest.raises(Refused, match="run 2, with its key, has published"):
         await rig.call("publish", name="review", run_id=1)
+
+
+@pytest.mark.parametrize("defers", [False, True])
+async def test_a_later_run_with_a_step_that_failed_has_not_published(rig, home, defers):
+    exits(home, "a", 1)
+    await rig.serve(queue_key=KEY, queue_keep="all", after=[step("a"), step("b")])
+    await send(rig, "1a")
+    await reaches(rig, "failed")
+    exits(home, "b", 75 if defers else 0)
+    await send(rig, "1b")
+    await rig.ended(2)
+    exits(home, "b", 0)
+    await rig.clock.advance(10)
+    await reaches(rig, "failed", 2)
+
+    exits(home, "a", 0)
+    await rig.call("publish", name="review", run_id=1)
+    await rig.clock.advance()
+    await reaches(rig, "success")
 
 
 async def test_trigger_waits_until_the_run_is_published(rig, home):

@@ -210,7 +210,9 @@ class Dispatcher:
             # Before the commit, so that no crash leaves a record that might have started.
             with writing(context.store.jobs_folder):
                 context.executor.mark_pending(RunRef(harness.name, record.run_id))
-        run = Run(firing, record, harness.table.harness, steps=harness.steps_digest)
+        if harness.table.after:
+            context.store.publications.note_steps(firing.id, harness.steps_digest)
+        run = Run(firing, record, harness.table.harness)
         if harness.table.resume and firing.key:
             context.store.sessions.use(harness.name, firing.key, record.run_id, record.started_at)
         if firing.attempt == 1 and not harness.table.durable:

@@ -201,6 +201,7 @@ class Engine:
                 self._finisher.finish(run, run.ending)
             self._queue.interrupt()
         self._dispatcher.cancel_alarm()
+        await self.store.syncer.close()  # the executors then clear up after the last endings
         await self._executor.close()
         if self._context.workers:
             await self._context.workers.close()

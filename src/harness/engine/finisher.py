@@ -18,7 +18,7 @@ from harness.model.announcements import ApprovalWanted
 from harness.model.deferral import next_try
 from harness.model.errors import Unavailable
 from harness.model.firing import Firing, FiringState
-from harness.model.records import Outcome, Reason, RunRecord, omit_none
+from harness.model.records import Cause, Outcome, Reason, RunRecord, omit_none
 from harness.model.retry import Attempt
 from harness.model.trials import is_trial
 from harness.model.units import KIB
@@ -28,6 +28,7 @@ from harness.store.files import read_untrusted
 from harness.store.publications import Publication, Stage
 from harness.store.sessions import Session
 from harness.store.stats import note_findings
+from harness.store.transactions import Effect
 
 MAX_CHAINED_RESULT = 256 * KIB
 
@@ -48,9 +49,10 @@ class Finisher:
             context.in_flight.remove(run)
             db.on_rollback(partial(context.in_flight.add, run))
             if run.handle:
-                db.on_commit(run.handle.forget)
+                self.clear_up(run.firing, run.handle.forget)
+            steps = self._store.publications.take_steps(run.firing.id)
             if ending and ending.is_held:
-                self._hold(run, record, ending)
+                self._hold(run, record, ending, steps)
             else:
                 self._conclude(run, record, ending)
             self._note_findings(run.name, record.run_id, ending)
@@ -93,7 +95,15 @@ class Finisher:
                 self._history.correct(ref.harness, old, self._final_record(run, ending))
                 self._note_findings(*ref, ending)
 
-    def _hold(self, run: Run, record: RunRecord, ending: Ending) -> None:
+    def clear_up(self, firing: Firing, removal: Effect) -> None:
+        """A power cut can undo an ending. A durable run then needs its files, or it runs again."""
+        harness = self._context.harness_of(firing)
+        if harness and harness.table.durable:
+            self._store.on_sync(removal)
+        else:
+            self._store.db.on_commit(removal)
+
+    def _hold(self, run: Run, record: RunRecord, ending: Ending, steps: bytes | None) -> None:
         now = self._context.clock.now()
         if run.stopped_as in (Outcome.CANCELLED, Outcome.REPLACED):
             ending = replace(ending, retryable=False)
@@ -103,7 +113,7 @@ class Finisher:
             record.run_id,
             Stage.UNAPPROVED,
             ending.without_answer().to_json(),
-            run.steps,
+            steps,
         )
         self._history.hold(run.name, record)
         if ending.publishing is Publishing.UNAPPROVED:
@@ -124,14 +134,18 @@ class Finisher:
             if retry.state is FiringState.UNAPPROVED:  # approval was turned on during its run
                 self._context.announce(ApprovalWanted(retry))
         else:
-            self._store.firings.remove(run.firing)
+            self._store.firings.remove(run.firing, partial(self.clear_up, run.firing))
         self._history.finish(run.firing, record)
         if record.outcome is Outcome.SUCCESS:
             self._fire_downstream(run.name, record)
 
     def _note_key(self, firing: Firing, record: RunRecord, ending: Ending | None) -> None:
         if firing.key:
-            passed = bool(ending and ending.publishing is Publishing.PASSED)
+            passed = bool(
+                ending
+                and ending.publishing is Publishing.PASSED
+                and ending.cause is not Cause.PUBLISH  # a step failed in an earlier try
+            )
             self._store.publications.note_ending(
                 firing.harness, record.run_id, firing.key, published=passed
             )

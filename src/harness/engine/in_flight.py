@@ -18,8 +18,6 @@ class Run:
     kind: str
     handle: Handle | None = None
     """None until its record is committed."""
-    steps: bytes | None = None
-    """A digest of its `after` steps, which a reload may change before they are held."""
     start_logged: bool = False
     stopped_as: Outcome | None = None
     ending: Ending | None = None

@@ -220,7 +220,7 @@ class Publisher:
             ending = ending.failed_to_publish("its after steps were cut off")
         with self._store.db.transaction():
             self._store.db.on_commit(partial(self._tries.pop, publication.firing_id))
-            self._store.db.on_commit(attempt.handle.forget)
+            self._finisher.clear_up(self._firing(publication), attempt.handle.forget)
             if not ending.is_held:
                 self._finish(publication, ending)
                 return

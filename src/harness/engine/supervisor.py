@@ -35,8 +35,6 @@ class Supervisor:
                 name, record.trigger, record.started_at, attempt=MAX_TRIES
             )
             run = Run(firing, record, kind or "command")
-            if harness := self._context.find_triggered(name):
-                run.steps = harness.steps_digest
             executor = self._context.workers if record.worker else self._context.executor
             run.handle = executor.reattach(RunRef(name, record.run_id)) if executor else None
             self._context.in_flight.add(run)

@@ -223,6 +223,9 @@ class LocalExecutor:
             with suppress(FileNotFoundError):  # it has been pruned meanwhile
                 await asyncio.to_thread(remove_tree, path)
 
+        handles = self._handles.get(ref.harness, ())
+        if any(other.ref == ref and not other.ended for other in handles):
+            return  # its after steps have begun meanwhile, and use the folder
         if not (folder := self._shim_folder(ref)).remove():
             task = self._tasks.spawn(f"forget {ref.harness}", remove(folder.path))
             self._removals[ref] = task

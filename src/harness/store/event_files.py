@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.payloads.envelope import Event
 from harness.store.files import link_or_copy, write_private, writing
-from harness.store.transactions import Database
+from harness.store.transactions import Database, When
 
 
 class EventFiles:
@@ -33,8 +33,10 @@ class EventFiles:
                 write_private(file, event.to_bytes())
         return file
 
-    def remove(self, harness: str, number: int) -> None:
-        self._db.on_commit(partial(self.path(harness, number).unlink, missing_ok=True))
+    def remove(self, harness: str, number: int, when: When | None = None) -> None:
+        """The file goes at the commit, unless `when` says otherwise."""
+        when = when or self._db.on_commit
+        when(partial(self.path(harness, number).unlink, missing_ok=True))
 
     def strays(self, rows: Iterable[tuple[str, int]]) -> list[Path]:
         """The files that belong to none of these rows."""

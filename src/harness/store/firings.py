@@ -13,7 +13,7 @@ from harness.model.records import Trigger
 from harness.payloads.envelope import Event
 from harness.payloads.strict_json import utf8
 from harness.store.event_files import EventFiles
-from harness.store.transactions import Database, Values
+from harness.store.transactions import Database, Values, When
 
 _COLUMNS = [field.name for field in fields(Firing)]
 _TIMES = ("held_at", "not_before", "burst_since", "limited_since", "deferred_since", "received_at")
@@ -114,12 +114,12 @@ class Firings:
             {"harness": harness, "now": now.timestamp(), "debounce": debounce, "retry": retry},
         )
 
-    def remove(self, firing: Firing) -> None:
+    def remove(self, firing: Firing, when: When | None = None) -> None:
         self._db.write("DELETE FROM firings WHERE id = ?", (firing.id,))
         if firing.key and (head := self._first_with_key(firing)):
             self._db.write("UPDATE firings SET behind = 0 WHERE id = ?", (head,))
         if firing.event_id:
-            self.files.remove(firing.harness, firing.id)
+            self.files.remove(firing.harness, firing.id, when)
 
     def get(self, firing_id: int) -> Firing | None:
         return self._one("WHERE id = ?", (firing_id,))

@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from harness.model.records import Json, Outcome
+from harness.store.notes import Notes
 from harness.store.transactions import Database, Values
 
 
@@ -33,11 +34,23 @@ class Publication(NamedTuple):
 
 _COLUMNS = ", ".join(Publication._fields)
 _TIMES = ("not_before", "deferred_since")
+_STEPS = "after-steps"
 
 
 class Publications:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._notes = Notes(db)
+
+    def note_steps(self, firing_id: int, digest: bytes) -> None:
+        """Keep the `after` steps that a run begins with, which may change before they are held."""
+        self._notes.set_note(_STEPS, str(firing_id), digest.hex())
+
+    def take_steps(self, firing_id: int) -> bytes | None:
+        if (digest := self._notes.note(_STEPS, str(firing_id))) is None:
+            return None
+        self._notes.set_note(_STEPS, str(firing_id), None)
+        return bytes.fromhex(digest)
 
     def save(self, publication: Publication) -> None:
         row: Json = publication._asdict() | {"ending": json.dumps(publication.ending)}

@@ -19,7 +19,7 @@ from harness.store.sessions import Sessions
 from harness.store.spending import Spending
 from harness.store.state_files import StateFiles
 from harness.store.sync import Syncer
-from harness.store.transactions import Database
+from harness.store.transactions import Database, Effect
 from harness.store.trash import Trash
 from harness.store.trials import Trials
 
@@ -62,6 +62,10 @@ class Store:
         files = self.firings.files
         paths = [files.path(d.harness, d.firing_id) for d in decisions if d.firing_id]
         return self.syncer.sync([*paths, files.folder])
+
+    def on_sync(self, effect: Effect) -> None:
+        """Run `effect` once the open transaction would survive a power cut, or the sync fails."""
+        self.db.on_commit(lambda: self.syncer.sync().add_done_callback(lambda _: effect()))
 
     def write_problem(self) -> str | None:
         """Try a write, and return why it failed if it did."""

@@ -10,6 +10,8 @@ from harness.model.errors import Unavailable
 from harness.store.state_files import StateFiles
 
 Effect = Callable[[], object]
+When = Callable[[Effect], None]
+"""Arranges for an effect to run later, as `on_commit` does."""
 Values = Sequence[object] | Mapping[str, object]
 
 
