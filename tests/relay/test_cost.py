@@ -147,6 +147,15 @@ async def test_an_operators_cap_that_nothing_could_keep_fails_the_run(bench, hom
     assert (await bench.run(table, 2)).outcome == "success"
 
 
+@pytest.mark.parametrize(("own", "outcome"), [({}, "success"), ({"max_cost_per_run": 2}, "failed")])
+async def test_a_run_goes_without_only_a_recipes_cap(rig, home, provider, own, outcome):
+    home.write("capped/recipe.toml", "max_cost_per_run = 2")
+    table = relayed(home, provider, "", harness="codex", recipe="./capped", **own)
+    await rig.start(LISTEN, webhook(), table)
+    await rig.fire()
+    assert (await rig.ended(1))["outcome"] == outcome
+
+
 @pytest.mark.parametrize("kind", ["codex", "gemini"])
 def test_budgets_need_no_report_of_the_agents_own(home, provider, kind):
     money = {"harness": kind, "max_cost_per_run": 1, "max_cost_per_day": 5}

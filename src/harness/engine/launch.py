@@ -24,6 +24,8 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
     session_key = firing.key if table.resume else None
     session = store.sessions.of(name, session_key) if session_key else None
     has_budget = firing.trigger is not Trigger.MANUAL or is_trial(name)
+    recipe = context.config.recipes.get(live_name(name))
+    recipes_cap = recipe.inherited.get("max_cost_per_run") if recipe else None
     facts = RunFacts(
         ref=RunRef(name, run_id),
         trigger=firing.trigger,
@@ -38,6 +40,7 @@ def launch(context: Context, harness: TriggeredHarness, run: Run) -> Handle:
         resume_session=session.session_id if session and session.worker == worker else None,
         home=folder.home(session_key) if session_key else None,
         budget_left=budget_left(context, harness) if has_budget else None,
+        has_own_cap=table.max_cost_per_run not in (None, recipes_cap),
         model_prices=context.config.daemon.model_prices,
     )
     if firing.original:
