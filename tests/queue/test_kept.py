@@ -246,6 +246,9 @@ async def test_failures_outlast_keep_runs_and_expire_with_a_notice(rig, home):
     last = (await notices(home, 1))[-1]
     assert (last["type"], last["count"]) == ("events_dropped", 2)
     assert "dropped 2 events" in (await findings(rig, "events_dropped"))[0]["message"]
+    await fail(rig, home, "5")
+    await home.cli("set-aside", "review", "--cause", "exit_status")
+    assert [finding["check"] for finding in await rig.call("doctor")] == ["events_dropped"]
     await home.cli("set-aside", "review")
     assert await rig.call("doctor") == []
 

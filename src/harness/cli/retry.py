@@ -56,7 +56,6 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
     name = wanted["name"]
     if to and not name:
         raise click.UsageError("--as needs the NAME of the harness that has the events.")
-    has_filter = any(value is not None for key, value in wanted.items() if key != "name")
     queued: list[KeptEvent] = []
     left_out = Counter[str]()
 
@@ -73,7 +72,7 @@ def retry(options: Options, to: str | None, dry_run: bool, **wanted: Any) -> Non
             )
             queued.extend(e for e, v in zip(batch, verdicts, strict=True) if v == "queued")
             left_out.update(verdict for verdict in verdicts if verdict != "queued")
-        if not to or has_filter:
+        if not to or _has_filter(wanted):
             return 0
         moved = await daemon.move_firings(name=name, to=to, dry_run=dry_run)
         count = moved.pop("queued", 0)
@@ -102,8 +101,10 @@ def set_aside(options: Options, dry_run: bool, **wanted: Any) -> None:
     async def work(daemon: Operations) -> list[KeptEvent]:
         chosen = [e for e in await _list(daemon, wanted) if e["status"] == KeptStatus.OPEN]
         if not dry_run:
-            for batch in _batches(chosen, progress) if chosen else [[]]:
+            for batch in _batches(chosen, progress):
                 await daemon.set_aside(ids=[e["id"] for e in batch], name=wanted["name"])
+            if not _has_filter(wanted):  # the warning about dropped events goes too
+                await daemon.set_aside(ids=[], name=wanted["name"])
         return chosen
 
     with Progress(options, "Finding the events") as progress:
@@ -112,6 +113,10 @@ def set_aside(options: Options, dry_run: bool, **wanted: Any) -> None:
         print_table(map(_row, chosen))
     done = f"{'Would set' if dry_run else 'Set'} aside {plural(len(chosen), 'event')}."
     print_result(options, {"set_aside": len(chosen)}, done)
+
+
+def _has_filter(wanted: dict[str, Any]) -> bool:
+    return any(value is not None for key, value in wanted.items() if key != "name")
 
 
 def _batches(events: list[KeptEvent], progress: Progress) -> Iterator[list[KeptEvent]]:

@@ -85,7 +85,7 @@ def _about(operation: str, args: Json, result: Any) -> str | None:
         case "retry":
             return plural(result.count("queued"), "event")
         case "set_aside":
-            return plural(len(args["ids"]), "event")
+            return plural(len(args["ids"]), "event") if args["ids"] else "any dropped events"
         case "start_trial" | "stop_trial":
             return f"trial {result['trial_id']}"
         case "set_finding_aside":

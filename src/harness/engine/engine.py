@@ -323,10 +323,11 @@ class Engine:
         return await self._retrier.move(name, self.triggered(to).name, dry_run=dry_run)
 
     def set_aside(self, ids: Sequence[int], name: str | None) -> None:
-        """Also acknowledges the events that this harness, or with no name any, has dropped."""
+        """With no `ids`, acknowledges what this harness, or with no name any, has dropped."""
         with self.store.db.transaction():
             self._retrier.set_aside(ids)
-            self._history.retention.acknowledge_dropped(name)
+            if not ids:
+                self._history.retention.acknowledge_dropped(name)
 
     # Operations on trials
 
