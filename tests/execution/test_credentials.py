@@ -108,12 +108,11 @@ async def test_a_key_file_is_masked_though_another_is_missing(bench, home):
     assert bench.printed() == ["[masked APP_KEY_FILE]"]
 
 
-async def test_a_result_too_large_to_mask_is_cut_and_not_published(bench, home):
+@pytest.mark.parametrize("after", [[], [shell("echo sent")]])
+async def test_a_result_too_large_to_mask_is_cut_and_fails_the_run(bench, home, after):
     home.write("run.env", f"API_KEY={KEY}")
     script = "(echo first; head -c 64M /dev/zero; echo $API_KEY) > $HARNESS_RESULT_FILE"
-    ending = await bench.run(
-        job(argv=shell(script), env_file="run.env", after=[shell("echo sent")])
-    )
+    ending = await bench.run(job(argv=shell(script), env_file="run.env", after=after))
     assert (ending.outcome, bench.printed()) == ("failed", [])
     assert ending.error == "1.result.txt was cut, as secrets are masked only up to 64 MiB"
     assert (bench.jobs / "review/1.result.txt").read_text() == "first\n"

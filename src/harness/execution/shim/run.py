@@ -63,8 +63,7 @@ class ScriptRunner:
             files.write_result(script.paths, self._answer, self._log, required=bool(steps))
         except CannotStart as error:
             self._log.note(str(error))
-            if steps or plan.needs_approval:
-                return ending.failed_to_publish(str(error))
+            return ending.failed_to_publish(str(error))
         if plan.needs_approval and ending.outcome is Outcome.SUCCESS and not plan.work_ending:
             return replace(ending, publishing=Publishing.UNAPPROVED)
         if steps or plan.work_ending:
