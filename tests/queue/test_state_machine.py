@@ -258,6 +258,19 @@ class Daemon(RuleBasedStateMachine):
         assert not any(map(is_alive, self.pids))
 
 
+def test_a_stopped_run_that_can_never_publish_ends_as_cancelled():
+    daemon = Daemon("after")
+    try:
+        keys = dict.fromkeys(("restart", "debounce", "max_runs_per_day"))
+        daemon.start(keys | {"queue_key": KEY, "durable": True, "concurrency": 2}, history=0)
+        daemon.cancel_one_or_stop_all(which=5)
+        daemon.let_time_pass(8 * DAY)
+        daemon.check()
+        assert daemon.ledger.settled == {"event-1": "cancelled"}
+    finally:
+        daemon.teardown()
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("broken_at_first", [None, *PARTS])
 def test_the_daemon(broken_at_first):

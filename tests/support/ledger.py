@@ -29,6 +29,8 @@ class Ledger:
         self._retriable = set()
         self._expired = set()
         self._person_is_cancelling = False
+        self._cancelled_unpublished = set()
+        """These get their outcome only when their `after` steps end."""
 
     def fired(self, event_id, key=None):
         """Only a later event with the same `key` may supersede it."""
@@ -84,9 +86,12 @@ class Ledger:
             previous = held, records, kept
 
     def _observe(self, event_id, outcome, reason):
+        by_a_person = self._person_is_cancelling or event_id in self._cancelled_unpublished
         if outcome == "success" or reason == "nothing_to_do":
             self.settled[event_id] = "done"
-        elif outcome == "cancelled" and self._person_is_cancelling:
+        elif outcome == "unpublished" and self._person_is_cancelling:
+            self._cancelled_unpublished.add(event_id)
+        elif outcome == "cancelled" and by_a_person:
             self.settled.setdefault(event_id, "cancelled")
         elif (outcome == "replaced" or reason == "superseded") and self._has_successor(event_id):
             self.settled.setdefault(event_id, "superseded")
