@@ -59,6 +59,12 @@ class Driver:
 
     async def field(self, key):
         """Open the tab that has this field, and return the field's control."""
+
+        def form_is_open():
+            screen = self.app.screen
+            return screen.is_mounted and screen.focused and screen.query("FieldRow")
+
+        await self._until(form_is_open, "no form is open")
         if tabs := self.app.screen.query("Tabs"):
             tabs.first().active = tab = TAB_OF.get(key, "Basics")
             await self._until(lambda: TAB_OF.get(self.focused_key, "Basics") == tab, "no focus")
@@ -68,6 +74,11 @@ class Driver:
             return [row.control for row in rows if row.display and row.control.is_mounted]
 
         return (await self._until(shown, f"no field is named {key}"))[0]
+
+    async def focus(self, key):
+        field = await self.field(key)
+        self.app.screen.set_focus(field)
+        return field
 
     async def choose(self, key, words):
         """Press `key`, and pick `words` from the list that it opens."""
@@ -81,8 +92,7 @@ class Driver:
 
     async def fill(self, key, text):
         """Replace what one of a form's fields holds."""
-        field = await self.field(key)
-        self.app.screen.set_focus(field)
+        field = await self.focus(key)
         field.clear()
         self.app.post_message(events.Paste(text))
         await self._routed()

@@ -59,7 +59,7 @@ async def test_a_new_harness_goes_in_a_drop_in_once_it_is_valid(rig, home):
         await cockpit.wait_for("Give it a name")
         await cockpit.fill("name", "fresh")
         cockpit.app.screen.query_one("#field-file Select").value = str(drop_in)
-        cockpit.app.screen.set_focus(await cockpit.field("triggers"))
+        await cockpit.focus("triggers")
         await cockpit.press("space")
         await cockpit.wait_for("✗ triggers: needs a prompt")
         await cockpit.press("ctrl+s")
@@ -154,7 +154,7 @@ def typed_in_the_editor(monkeypatch):
 async def compose(cockpit, key):
     await cockpit.wait_for("review")
     await cockpit.press("e")
-    cockpit.app.screen.set_focus(await cockpit.field(key))
+    await cockpit.focus(key)
     await cockpit.wait_for("ctrl+g edit the file")
     await cockpit.press("ctrl+g")
 
