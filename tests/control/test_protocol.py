@@ -201,3 +201,18 @@ async def test_a_program_that_stops_reading_events_also_starts_again_from_a_snap
         kinds = [(await anext(events))["type"] for _ in range(4)]
         await events.aclose()
     assert kinds == ["config_reloaded"] * 3 + ["snapshot"]
+
+
+@pytest.mark.parametrize("turns", range(8))
+async def test_a_client_that_connects_during_a_shutdown_is_closed(rig, home, turns):
+    await rig.serve()
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(home.paths.socket))
+        client.setblocking(False)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await rig.daemon.control.close()
+        with suppress(ConnectionResetError):
+            async with asyncio.timeout(30):
+                while await asyncio.get_running_loop().sock_recv(client, 1024):
+                    pass

@@ -18,6 +18,7 @@ from harness.model.errors import CannotStart, HarnessError
 from harness.model.records import Json
 from harness.protocol import frames
 from harness.protocol.frames import MAX_REQUEST, Frame, ProtocolError
+from harness.sources.webhook.acceptor import Acceptor
 from harness.tasks import Tasks
 from harness.version import __version__
 
@@ -35,23 +36,26 @@ class ControlServer:
         self._parts = parts
         self._socket: ControlSocket | None = None
         self._unreachable = False
-        self._server: asyncio.Server | None = None
+        self._acceptor: Acceptor | None = None
         self._clients = Tasks()
         self._connections: set[Connection] = set()
 
     def bind(self) -> None:
         self._socket = ControlSocket(self._path)
 
-    async def start(self) -> None:
+    def start(self) -> None:
         assert self._socket
-        # Not start_unix_server, which from Python 3.13 removes the file by itself.
-        self._server = await asyncio.start_server(
-            self._accept, sock=self._socket.listener, backlog=MAX_CLIENTS
-        )
+        self._socket.listener.listen(MAX_CLIENTS)
+        # asyncio's own server leaks a connection that arrives just as it closes.
+        self._acceptor = Acceptor(self._socket.listener, None, self._new_protocol)
+        self._acceptor.resume()
 
     async def restore(self) -> None:
         """Bind again if the socket's file has gone, as it does at a logout."""
-        if self._socket and self._server and not self._socket.is_in_place:
+        if not (self._socket and self._acceptor):
+            return
+        self._acceptor.resume()  # it pauses when descriptors run out
+        if not self._socket.is_in_place:
             try:
                 self.bind()
             except CannotStart as error:
@@ -60,8 +64,8 @@ class ControlServer:
                 self._unreachable = True
             else:
                 self._unreachable = False
-                self._server.close()
-                await self.start()
+                await self._acceptor.close()
+                self.start()
                 log.warning("the socket had been removed, and is back", socket=self._path)
 
     def serve(self, connected: socket.socket, role: Role, who: str = "ssh") -> None:
@@ -73,17 +77,24 @@ class ControlServer:
     async def close(self) -> None:
         if self._socket:
             self._socket.remove()
-            (self._server or self._socket.listener).close()
+            if self._acceptor:
+                await self._acceptor.close()
+            self._socket.listener.close()
         # A client that waits for a run is told how it ended before its connection closes.
         await asyncio.gather(*(client.finish_tickets() for client in self._connections))
         await self._clients.cancel()
 
+    def _new_protocol(self) -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._accept)
+
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if len(self._clients) < MAX_CLIENTS:
-            who = local_user(writer.get_extra_info("socket"))
-            self._clients.spawn("control client", self._serve_client(reader, writer, "full", who))
-        else:
+        if writer.is_closing() or len(self._clients) >= MAX_CLIENTS:
             writer.close()
+            return
+        who = local_user(writer.get_extra_info("socket"))
+        serving = self._serve_client(reader, writer, "full", who)
+        task = self._clients.spawn("control client", serving)
+        task.add_done_callback(lambda _: writer.close())  # it may be cancelled before it begins
 
     async def _serve_client(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, role: Role, who: str
@@ -102,8 +113,10 @@ class ControlServer:
             pass  # the client left, or never spoke
         finally:
             self._connections.discard(connection)
-            await connection.close()
-            await _close_writer(writer)
+            try:
+                await connection.close()
+            finally:  # a shutdown may cancel it just as the client leaves
+                await _close_writer(writer)
 
 
 async def _read_requests(

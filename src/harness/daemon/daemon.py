@@ -105,7 +105,7 @@ class Daemon:
         self._notifier.config_loads()  # otherwise the daemon would not have started
         self._tick()
         await self.listeners.open(early, late)
-        await control.start()
+        control.start()
         self._tasks.spawn("tick", self._tick_forever())
         self._tasks.spawn("watch", self.reloader.watch())
         early.push_async_callback(self._tasks.cancel)
